@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from causal_jax import ace, pns
+    from causal_jax.algorithms.registry import register
+    from causal_jax.audit.scoring import score
+    from causal_jax.classifier.fitting import fit
+    from causal_jax.classifier.model import Classifier, load
+    from causal_jax.data.inspection import inspect
     from causal_jax.data.record import Dataset
     from causal_jax.head import Head
-    from causal_jax.pipeline.classifier import Classifier, load
-    from causal_jax.pipeline.fitting import fit
-    from causal_jax.pipeline.inspection import inspect
-    from causal_jax.pipeline.methods import register
-    from causal_jax.pipeline.scoring import score
     from causal_jax.report import write_report
     from causal_jax.selector import PNSSelector
 
@@ -35,15 +35,15 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Classifier": "pipeline.classifier",
+    "Classifier": "classifier.model",
     "Dataset": "data.record",
     "Head": "head",
     "PNSSelector": "selector",
-    "fit": "pipeline.fitting",
-    "inspect": "pipeline.inspection",
-    "load": "pipeline.classifier",
-    "register": "pipeline.methods",
-    "score": "pipeline.scoring",
+    "fit": "classifier.fitting",
+    "inspect": "data.inspection",
+    "load": "classifier.model",
+    "register": "algorithms.registry",
+    "score": "audit.scoring",
     "write_report": "report",
 }
 

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from causal_jax import benchmark
+from causal_jax._internal import run_folder
 from causal_jax.cli import options, runtime
 from causal_jax.data import datasets
-from causal_jax.pipeline import presets
 from causal_jax.report import ace_figures, canvas
 from causal_jax.report.comparisons import by_seed, write_comparison
+from causal_jax.training import presets
 
 RADII = (0.5, 2.5, 5.0, 10.0, 25.0)
 OTHER_ESTIMATORS = ("sampling", "jacobian")
@@ -32,17 +33,17 @@ def main(
     out: options.Out = Path("runs/ace_ablation"),
     backend: options.Backend = "auto",
 ) -> None:
+    out = out.expanduser()
+    run_folder.refuse_strangers(out, [run_folder.ROWS, *run_folder.TABLES, "intervals.png"])
     with runtime.started(backend):
         loaded, names = datasets.load(dataset, data), options.names(methods)
         splits = benchmark.splits_for(loaded.domain_names, "leave-one-out")
 
         def run(folder: Path, names: list[str], **settings: Any) -> list[benchmark.Results]:
-            conditions = presets.choose(
+            setup = presets.choose(
                 loaded, preset=preset, backbone=backbone, trials=1, steps=steps, settings=settings
             )
-            return [
-                benchmark.sweep(loaded, benchmark.Plan(names, splits, seeds), conditions, folder)
-            ]
+            return [benchmark.sweep(loaded, benchmark.Plan(names, splits, seeds), setup, folder)]
 
         radii = {r: run(out / f"radius-{r:g}", names, radius=r) for r in RADII}
         estimators = {"auto": radii[0.5]}  # Both are the defaults, so it is the same sweep.

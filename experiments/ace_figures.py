@@ -14,14 +14,16 @@ from typing import Annotated
 import numpy as np
 from typer import Option
 
-from causal_jax import storage
-from causal_jax.algorithms import Algorithm
+from causal_jax._internal import run_folder, storage
+from causal_jax.algorithms import GradientMethod, registry
+from causal_jax.audit import ace_observer, maps
+from causal_jax.classifier import stages
 from causal_jax.cli import options, runtime
 from causal_jax.data import datasets
 from causal_jax.data.splits import evaluation_set, given, split_sources
 from causal_jax.errors import InputError
-from causal_jax.pipeline import analysis, maps, presets
 from causal_jax.report import ace_figures, canvas
+from causal_jax.training import presets
 from causal_jax.training.loop import train
 
 CHECKS, MAPS, WATCHED = 20, 8, 500
@@ -40,19 +42,21 @@ def main(
     out: options.Out = Path("runs/ace_figures"),
     backend: options.Backend = "auto",
 ) -> None:
+    out = storage.as_path(out)
+    run_folder.refuse_strangers(out, ["histories.json", "training.png", "anova.png", "maps.png"])
     with runtime.started(backend):
         raw = datasets.load(dataset, data).at_most(per_domain)
         split = given(raw.domain_names, targets=[target or raw.domain_names[0]])
-        conditions = presets.choose(raw, preset=preset, backbone=backbone, trials=1, steps=steps)
-        conditions.check(options.names(methods), len(split.sources))
-        prepared, often = conditions.prepare(raw), max(1, conditions.setup.steps // CHECKS)
-        setup = dataclasses.replace(conditions.setup, evaluate_every=often)
+        setup = presets.choose(raw, preset=preset, backbone=backbone, trials=1, steps=steps)
+        registry.check(options.names(methods), setup, len(split.sources))
+        prepared, often = stages.features(raw, setup), max(1, setup.steps // CHECKS)
+        setup = dataclasses.replace(setup, evaluate_every=often)
         sources = split_sources(prepared, split.sources, seed)
         unseen = evaluation_set(prepared, split.targets[0]).at_most(WATCHED)
-        observer, runs = analysis.observer(unseen, sources.validation.at_most(WATCHED)), {}
+        observer, runs = ace_observer.observer(unseen, sources.validation.at_most(WATCHED)), {}
         for name in options.names(methods):
-            [method] = conditions.trials_of(name, seed)
-            if not isinstance(method, Algorithm):
+            [method] = registry.trials(name, setup, seed)
+            if not isinstance(method, GradientMethod):
                 raise InputError(f"{name} is not one training loop; use erm, cace-nd or the like")
             runs[name] = train(method, sources, setup, seed=seed, observer=observer)
 
@@ -60,11 +64,12 @@ def main(
         storage.write_json(out / "histories.json", {"format_version": 1, "histories": histories})
         canvas.save(ace_figures.training_curves(histories), out / "training.png")
         canvas.save(ace_figures.anova_curves(histories), out / "anova.png")
-        frozen = conditions.frozen
+        frozen = setup.frozen
         if all(maps.has_maps(run.network, frozen) for run in runs.values()):
-            shown = evaluation_set(conditions.sized(raw), split.targets[0])
+            shown = evaluation_set(prepared, split.targets[0])
             labels, rows = (part[:MAPS] for part in np.unique(shown.labels, return_index=True))
-            images, titles = shown.inputs[rows], [shown.classes[label] for label in labels]
+            assert shown.images is not None
+            images, titles = shown.images[rows], [shown.classes[label] for label in labels]
             found = {
                 name: maps.activation_maps(run.network, images, labels, backbone=frozen)
                 for name, run in runs.items()

@@ -6,20 +6,23 @@ The two-view Stage I is trained on the sources of multi-domain MNIST with 2, 3 a
 at random positions. No target domain is read. Time, hardware and scores are in docs/results.md.
 """
 
-import shutil
 from pathlib import Path
 
 import numpy as np
 
 from causal_jax import pns
+from causal_jax._internal import run_folder
+from causal_jax.algorithms.segment_pns.heads import OnSegments
+from causal_jax.classifier import stages
 from causal_jax.cli import options, runtime
 from causal_jax.data import datasets
 from causal_jax.data.datasets import multidomain
 from causal_jax.data.splits import split_sources
-from causal_jax.pipeline import methods, presets
-from causal_jax.pipeline.recipe import Fitted, Workspace
 from causal_jax.report import formats
 from causal_jax.report.tables import Table
+from causal_jax.training import presets
+from causal_jax.training.checkpoints import Store
+from causal_jax.training.workspace import Workspace
 
 
 def main(
@@ -30,27 +33,23 @@ def main(
     out: options.Out = Path("runs/shared_segments"),
     backend: options.Backend = "auto",
 ) -> None:
-    checkpoints = out / "checkpoints" / "shared-segments"
+    out = out.expanduser()
+    run_folder.refuse_strangers(out, run_folder.TABLES)
+    store = Store(out / "checkpoints" / "shared-segments")
     with runtime.started(backend):
         digits = datasets.load("multidomain-mnist", data)
         rng, rows = np.random.default_rng(seed), []
         sources = split_sources(digits, multidomain.SOURCES, seed)
         for count in (2, 3, 5):
             shared = sorted(rng.choice(8, count, replace=False).tolist())
-            conditions = presets.choose(
-                digits, preset=preset, steps=steps, settings={"shared": shared}
-            )
-            workspace = Workspace(sources, conditions.setup, seed, checkpoints)
-            [[fitted]] = methods.fit_trials([conditions.trials_of("pns", seed)], [workspace])
-            if not isinstance(fitted, Fitted):
-                raise fitted
-            found = fitted.selection
-            assert found is not None
+            setup = presets.choose(digits, preset=preset, steps=steps, settings={"shared": shared})
+            found, _ = stages.fit("pns", Workspace(sources, setup, seed, store))
+            assert isinstance(found, OnSegments)
             scores = " ".join(f"{score:.3f}" for score in pns.cross_domain(found.heads.scores))
             rows.append([str(shared), str(list(found.order)), str(found.k), scores])
     header = ["Shared", "Ranking, best first", "auto", "Scores of segments 0 to 7"]
     print(formats.write(out, [Table("Shared segments, and what PNS finds", header, rows, [])]))
-    shutil.rmtree(checkpoints, ignore_errors=True)
+    store.release()
 
 
 if __name__ == "__main__":

@@ -20,12 +20,13 @@ from PIL import Image
 from typer import Option
 
 from causal_jax import Dataset, benchmark, write_report
+from causal_jax._internal import run_folder
 from causal_jax.cli import options, runtime
 from causal_jax.data import datasets
 from causal_jax.data.images import Images, decode
 from causal_jax.errors import InputError
-from causal_jax.pipeline import presets
 from causal_jax.report.comparisons import write_comparison
+from causal_jax.training import presets
 
 SIDE, MARK = 224, 84
 CASES = {"one source": (1.0,), "both sources": (0.95, 0.7), "random everywhere": ()}
@@ -88,11 +89,13 @@ def main(
     explain: Annotated[bool, Option(help="Write a report for each marked source.")] = True,
     backend: options.Backend = "auto",
 ) -> None:
+    out = out.expanduser()
+    run_folder.refuse_strangers(out, [run_folder.ROWS, *run_folder.TABLES])
     with runtime.started(backend):
         clean = datasets.load("pacs", data).at_most(per_domain)
         if not isinstance(clean.inputs, Images):
             raise InputError("the mark is drawn on image files; give those, and not features")
-        conditions = presets.choose(clean, preset=preset, backbone=backbone, steps=steps)
+        setup = presets.choose(clean, preset=preset, backbone=backbone, steps=steps)
         found: dict[str, list[benchmark.Results]] = {case: [] for case in CASES}
         for case, rates in CASES.items():
             for split in benchmark.splits_for(clean.domain_names, "2to2"):
@@ -101,7 +104,7 @@ def main(
                 plan = benchmark.Plan(options.names(methods), [split], seeds, explain=reported)
                 folder = out / case.replace(" ", "_") / "+".join(split.sources)
                 marked = plant(clean, right)
-                found[case].append(benchmark.sweep(marked, plan, conditions, folder))
+                found[case].append(benchmark.sweep(marked, plan, setup, folder))
                 if (folder / "pns").is_dir():
                     print(f"Marked: {split.sources[0]}. {folder / 'pns' / 'report.html'}")
                     print(write_report(folder / "pns"))

@@ -1,6 +1,8 @@
 """Strict numerics, a private cache, and the optional real data."""
 
 import os
+import runpy
+import sys
 from pathlib import Path
 
 import jax
@@ -8,11 +10,14 @@ import pytest
 from jaxtyping import install_import_hook
 
 # Shape annotations are checked here and nowhere else.
-install_import_hook(["causal_jax.pns", "causal_jax.ace", "causal_jax.align"], "beartype.beartype")
+install_import_hook(
+    ["causal_jax.pns", "causal_jax.ace", "causal_jax.bases.aligned"], "beartype.beartype"
+)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 # Tests spend their time compiling, not running.
 jax.config.update("jax_disable_most_optimizations", True)
 
+EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 REAL = Path(os.environ.get("CAUSAL_JAX_TEST_DATA", Path(__file__).parents[2] / "shared"))
 
 
@@ -33,3 +38,28 @@ def real():
         return REAL / name
 
     return find
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Runs a command line, or a script's, in this process. Gives its exit and its output."""
+    import synthetic
+
+    from causal_jax.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    synthetic.write_features(tmp_path / "data.npz", synthetic.features())
+    names = "jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs"
+    before = {name: getattr(jax.config, name) for name in names}
+
+    def run(line):
+        first, *_ = words = line.split()
+        is_script = first.endswith(".py")
+        monkeypatch.setattr(sys, "argv", words if is_script else ["causal-jax", *words])
+        with pytest.raises(SystemExit) as stop:
+            runpy.run_path(str(EXPERIMENTS / first), run_name="__main__") if is_script else main()
+        return stop.value.code, capsys.readouterr().out
+
+    yield run
+    for name, value in before.items():
+        jax.config.update(name, value)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from causal_jax.pipeline import methods
+from causal_jax.algorithms import registry
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,7 +23,7 @@ def examples(page):
 def test_the_examples_run(page, tmp_path, monkeypatch):
     module = types.ModuleType("example")
     monkeypatch.setitem(sys.modules, "example", module)
-    monkeypatch.setattr(methods, "METHODS", dict(methods.METHODS))
+    monkeypatch.setattr(registry, "METHODS", dict(registry.METHODS))
     monkeypatch.chdir(tmp_path)
     for code in examples(page):
         exec(compile(code, str(page), "exec"), vars(module))
@@ -45,4 +45,4 @@ def test_the_reference_covers_every_export(name):
 
 def test_every_method_is_in_the_manual():
     page = (ROOT / "docs" / "benchmarks.md").read_text(encoding="utf-8")
-    assert [name for name in methods.METHODS if f"`{name}`" not in page] == []
+    assert [name for name in registry.METHODS if f"`{name}`" not in page] == []

@@ -1,6 +1,7 @@
-"""Imports point down the list in docs/architecture.md, and never up."""
+"""Imports point down the list in docs/architecture.md, and never round in a circle."""
 
 import ast
+import graphlib
 from pathlib import Path
 
 import pytest
@@ -9,41 +10,61 @@ import causal_jax
 
 PACKAGE = Path(causal_jax.__file__).parent
 LAYERS = [
-    {"__main__"},
+    {"__main__", "pipeline"},
     {"cli"},
     {"report"},
     {"benchmark"},
-    {"pipeline", "selector"},
+    {"classifier"},
+    {"audit"},
     {"algorithms"},
     {"training"},
-    {"data"},
+    {"bases"},
+    {"backbones"},
     {"models"},
-    {"pns", "ace", "align"},
-    {"overlap"},
-    {"segments", "head", "devices", "settings", "provenance"},
-    {"storage", "progress"},
+    {"data"},
+    {"selector"},
+    {"pns", "ace"},
+    {"segments", "head"},
+    {"_internal"},
     {"errors"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
-# A name that the package exports belongs to the layer that defines it.
-HOMES = {name: home.split(".")[0] for name, home in causal_jax._HOMES.items()}
+FILES = {
+    ".".join(file.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}
+}
 
 
-def imported_by(file):
-    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+def imported_by(source):
+    """The package's modules that `source` imports anywhere, under TYPE_CHECKING too."""
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), "imports are absolute"
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            for parts in ((prefix + alias.name).split(".") for alias in node.names):
-                if parts[0] == "causal_jax" and len(parts) > 1:
-                    yield HOMES.get(parts[1], parts[1])
+            for top, _, name in ((prefix + alias.name).partition(".") for alias in node.names):
+                if top == "causal_jax" and name:
+                    name = name if name in FILES else causal_jax._HOMES.get(name, name)
+                    yield name if name in FILES else name.rpartition(".")[0]
+
+
+GRAPH = {name: set(imported_by(file.read_text(encoding="utf-8"))) for name, file in FILES.items()}
 
 
 def test_imports_point_down():
-    upward = []
-    for file in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
-        own = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        upward += [(file.name, n) for n in imported_by(file) if n != own and DEPTH[n] <= DEPTH[own]]
-    assert upward == []
+    pairs = ((a.split(".")[0], b.split(".")[0], a, b) for a in GRAPH for b in GRAPH[a])
+    assert [
+        (a, b) for own, other, a, b in pairs if own != other and DEPTH[other] <= DEPTH[own]
+    ] == []
+
+
+def test_no_imports_form_a_circle():
+    graphlib.TopologicalSorter(GRAPH).prepare()
+
+
+def test_a_circle_behind_type_checking_would_be_seen():
+    hidden = "if TYPE_CHECKING:\n    from causal_jax.training.loop import train"
+    with pytest.raises(graphlib.CycleError):
+        graphlib.TopologicalSorter(GRAPH | {"training.setup": set(imported_by(hidden))}).prepare()
 
 
 @pytest.mark.parametrize("name", causal_jax.__all__)

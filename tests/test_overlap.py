@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from causal_jax import overlap
+from causal_jax._internal import overlap
 
 
 @pytest.fixture(params=[True, False], ids=["lone cpu", "other devices"])

@@ -1,5 +1,7 @@
 """Whether the classes differ in their ACE scores: the paper's Fig. 7."""
 
+import warnings
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -25,19 +27,18 @@ def anova(vectors: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray
     >>> f.round(2).tolist(), p.round(2).tolist()
     ([32.0], [0.03])
     """
-    from scipy.special import fdtrc
+    from scipy.stats import f_oneway
 
     values, labels = np.asarray(vectors, np.float64), np.asarray(labels)
     _check(values, labels)
     scores = _scores(values)
-    _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    means = np.stack([scores[classes == c].mean(0) for c in range(len(counts))])
-    degrees = len(counts) - 1, len(labels) - len(counts)
-    between = counts @ means**2 / degrees[0]
-    within = np.square(scores - means[classes]).sum(0) / degrees[1]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        f = np.where(between > 0, between / within, 0.0)
-    return f, fdtrc(*degrees, f)
+    varies = np.ptp(scores, axis=0) > 0
+    f, p = np.zeros(len(varies)), np.ones(len(varies))
+    by_class = [scores[labels == label][:, varies] for label in np.unique(labels)]
+    if varies.any():
+        with warnings.catch_warnings(action="ignore"):  # SciPy remarks on an infinite F.
+            f[varies], p[varies] = f_oneway(*by_class)
+    return f, p
 
 
 def _scores(values: np.ndarray) -> np.ndarray:

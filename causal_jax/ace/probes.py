@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from causal_jax import devices
+from causal_jax._internal import devices
 from causal_jax.errors import InputError
 from causal_jax.head import Classify, Head
 

@@ -1,15 +1,20 @@
-"""One file a method, all behind the protocol of `Algorithm`.
+"""One file a method, all behind the protocol of `GradientMethod`.
 
 The names here are all that a method written outside the package needs.
 """
 
-from causal_jax.settings import log_uniform, setting, times, uniform
-from causal_jax.training.protocol import Algorithm, Batch, Model, State, Terms, cross_entropy
+from causal_jax.training.protocol import GradientMethod, cross_entropy
+from causal_jax.training.settings import log_uniform, setting, times, uniform
 from causal_jax.training.setup import Task
+from causal_jax.training.state import Batch, Model, State, Terms
+
+Algorithm = GradientMethod
+"""The name that release 0.1.0 gave it."""
 
 __all__ = [
     "Algorithm",
     "Batch",
+    "GradientMethod",
     "Model",
     "State",
     "Task",

@@ -3,10 +3,10 @@
 import jax
 from flax import nnx
 
-from causal_jax.algorithms import Algorithm, Batch, Model, Task, Terms, cross_entropy
+from causal_jax.algorithms import Batch, GradientMethod, Model, Task, Terms, cross_entropy
 
 
-class ARM(Algorithm):
+class ARM(GradientMethod):
     """Joins to each input the mean output of a context network over its domain.
 
     The context is mapped linearly and added. For a first layer that is linear, that spans the same

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from flax import nnx
 
 from causal_jax.algorithms import (
-    Algorithm,
     Batch,
+    GradientMethod,
     Model,
     Task,
     Terms,
@@ -18,7 +18,7 @@ from causal_jax.algorithms.irm import irm_penalty
 from causal_jax.models.mlp import MLP
 
 
-class CaSN(Algorithm):
+class CaSN(GradientMethod):
     """CaSN(IRM), with the terms of its authors' release.
 
     From the features u, two networks of three layers give a cause z and an intervention δ. The

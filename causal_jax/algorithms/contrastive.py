@@ -9,8 +9,8 @@ from flax import nnx
 
 from causal_jax import ace
 from causal_jax.algorithms import (
-    Algorithm,
     Batch,
+    GradientMethod,
     Model,
     Task,
     Terms,
@@ -26,7 +26,7 @@ MOMENTUM = 0.9
 """Of the running mean and variance of the features."""
 
 
-class ContrastiveFeature(Algorithm):
+class ContrastiveFeature(GradientMethod):
     """Pulls the features of a class together, and pushes those of other classes away.
 
     Attributes:

@@ -5,8 +5,8 @@ import jax
 import jax.numpy as jnp
 
 from causal_jax.algorithms import (
-    Algorithm,
     Batch,
+    GradientMethod,
     Model,
     Terms,
     cross_entropy,
@@ -25,7 +25,7 @@ def coral_penalty(features: jax.Array) -> jax.Array:
     return 2 * (means.var(axis=0, ddof=1).mean() + covariances.var(axis=0, ddof=1).mean())
 
 
-class CORAL(Algorithm):
+class CORAL(GradientMethod):
     """Matches the first two moments of the domains' features."""
 
     weight: float = setting(1.0, log_uniform(0.1, 10))

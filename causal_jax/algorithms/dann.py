@@ -5,8 +5,8 @@ import jax
 from flax import nnx
 
 from causal_jax.algorithms import (
-    Algorithm,
     Batch,
+    GradientMethod,
     Model,
     State,
     Task,
@@ -24,7 +24,7 @@ def reverse_gradient(x: jax.Array, weight: float | jax.Array) -> jax.Array:
     return fixed - weight * (x - fixed)
 
 
-class DANN(Algorithm):
+class DANN(GradientMethod):
     """Hides the domain from a predictor of three layers. The two sides take turns to step."""
 
     weight: float = setting(1.0, log_uniform(0.01, 10))

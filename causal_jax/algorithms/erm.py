@@ -3,15 +3,15 @@
 import jax
 from flax import nnx
 
-from causal_jax.algorithms import Algorithm, Batch, Model, Task, Terms, cross_entropy, setting
+from causal_jax.algorithms import Batch, GradientMethod, Model, Task, Terms, cross_entropy, setting
 from causal_jax.data import views
 
 
-class ERM(Algorithm):
+class ERM(GradientMethod):
     """The mean cross-entropy."""
 
 
-class LinearERM(Algorithm):
+class LinearERM(GradientMethod):
     """ERM with no adapter: logistic regression on the features."""
 
     takes = "features"
@@ -20,7 +20,7 @@ class LinearERM(Algorithm):
         return Model(task.network(rngs, body="identity", widths=(), head=self.head))
 
 
-class ViewsERM(Algorithm):
+class ViewsERM(GradientMethod):
     """ERM on the random views that the two-view Stage I learns from."""
 
     warp: float = setting(views.WARP)

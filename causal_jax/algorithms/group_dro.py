@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from flax import nnx
 
 from causal_jax.algorithms import (
-    Algorithm,
     Batch,
+    GradientMethod,
     Model,
     Task,
     Terms,
@@ -16,7 +16,7 @@ from causal_jax.algorithms import (
 )
 
 
-class GroupDRO(Algorithm):
+class GroupDRO(GradientMethod):
     """Weights the domains by q ∝ q · exp(`eta` · loss), so that hard ones count for more."""
 
     eta: float = setting(0.01, log_uniform(1e-3, 0.1))

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 
 from causal_jax.algorithms import (
-    Algorithm,
     Batch,
+    GradientMethod,
     Model,
     Terms,
     cross_entropy,
@@ -21,7 +21,7 @@ def draw_pairs(key: jax.Array, domains: int, alpha: float) -> tuple[jax.Array, j
     return partners, jax.random.beta(share_key, alpha, alpha, (domains,))
 
 
-class Mixup(Algorithm):
+class Mixup(GradientMethod):
     """Trains on mixtures of inputs, and of labels, from pairs of domains."""
 
     alpha: float = setting(0.2, log_uniform(0.1, 10))

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import optax
 from flax import nnx
 
-from causal_jax.algorithms import Algorithm, Batch, Model, Terms, log_uniform, setting
-from causal_jax.training.protocol import split
+from causal_jax.algorithms import Batch, GradientMethod, Model, Terms, log_uniform, setting
+from causal_jax.training.protocol import take_apart
 
 
-class MLDG(Algorithm):
+class MLDG(GradientMethod):
     """Asks that a step on the meta-train domains also help the meta-test domain. First order.
 
     Each source in turn is the one meta-test domain, so two sources are enough. The inner step is
@@ -25,7 +25,7 @@ class MLDG(Algorithm):
         order = (jnp.arange(batch.sources) + batch.step) % batch.sources
         inner, model, train = super().gradients(model, batch.of_domains(order[1:]), key)
 
-        graph, parameters, memory = split(model)
+        graph, parameters, memory = take_apart(model)
         direction = jax.tree.map(lambda g: g / (jnp.abs(g) + 1e-8), inner)
         stepped = optax.tree.add_scale(parameters, -self.rate_at(batch), direction)
         ahead = nnx.merge(graph, stepped, memory, copy=True)

@@ -5,8 +5,8 @@ import jax
 import jax.numpy as jnp
 
 from causal_jax.algorithms import (
-    Algorithm,
     Batch,
+    GradientMethod,
     Model,
     Terms,
     cross_entropy,
@@ -32,7 +32,7 @@ def mmd_penalty(features: jax.Array) -> jax.Array:
     return 2 * (domains * jnp.trace(blocks) - blocks.sum()) / (domains * (domains - 1))
 
 
-class MMD(Algorithm):
+class MMD(GradientMethod):
     """Matches the distributions of the domains' features."""
 
     weight: float = setting(1.0, log_uniform(0.1, 10))

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from flax import nnx
 
 from causal_jax.algorithms import (
-    Algorithm,
     Batch,
+    GradientMethod,
     Model,
     Task,
     Terms,
@@ -16,7 +16,7 @@ from causal_jax.algorithms import (
 )
 
 
-class MTL(Algorithm):
+class MTL(GradientMethod):
     """The head also sees the domain's mean feature: in training, a moving average of it."""
 
     momentum: float = setting(0.99, uniform(0.5, 0.99), below=1)

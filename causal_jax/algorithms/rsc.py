@@ -3,7 +3,15 @@
 import jax
 import jax.numpy as jnp
 
-from causal_jax.algorithms import Algorithm, Batch, Model, Terms, cross_entropy, setting, uniform
+from causal_jax.algorithms import (
+    Batch,
+    GradientMethod,
+    Model,
+    Terms,
+    cross_entropy,
+    setting,
+    uniform,
+)
 from causal_jax.head import Classify
 
 
@@ -29,7 +37,7 @@ def _highest(values: jax.Array, share: float) -> jax.Array:
     return values > jnp.take(falling, count, axis=-1, mode="clip")[..., None]
 
 
-class RSC(Algorithm):
+class RSC(GradientMethod):
     """Mutes the features that the classifier relies on most, so that it must find others."""
 
     of_features: float = setting(1 / 3, uniform(0.05, 0.5), below=1)

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from flax import nnx
 
 from causal_jax.algorithms import (
-    Algorithm,
     Batch,
+    GradientMethod,
     Model,
     Task,
     Terms,
@@ -32,7 +32,7 @@ def randomise(
     return restyled, jax.lax.stop_gradient(content[donors]) * jnp.sqrt(variance) + mean
 
 
-class SagNet(Algorithm):
+class SagNet(GradientMethod):
     """Classifies from content, and keeps a second head from classifying from style."""
 
     weight: float = setting(0.1, log_uniform(0.01, 10))

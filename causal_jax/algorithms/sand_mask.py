@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from causal_jax.algorithms import Algorithm, Batch, Model, Terms, log_uniform, setting, uniform
+from causal_jax.algorithms import Batch, GradientMethod, Model, Terms, log_uniform, setting, uniform
 
 
 def masked_mean(gradients: jax.Array, threshold: float, sharpness: float) -> jax.Array:
@@ -17,7 +17,7 @@ def masked_mean(gradients: jax.Array, threshold: float, sharpness: float) -> jax
     return mask * gradients.mean(axis=0) / (mask.mean() + 1e-10)
 
 
-class SANDMask(Algorithm):
+class SANDMask(GradientMethod):
     """Follows a gradient only where the domains agree on its sign.
 
     Agreement is at most 1, so a `threshold` of 1 would mask everything, and is refused.
@@ -31,7 +31,7 @@ class SANDMask(Algorithm):
         # A loop and not `vmap`, which would turn convolutions into slow grouped ones.
         parts = [batch.of_domains(jnp.array([domain])) for domain in range(batch.sources)]
         gradients, _, terms = zip(
-            *(Algorithm.gradients(self, model, part, key) for part in parts), strict=True
+            *(GradientMethod.gradients(self, model, part, key) for part in parts), strict=True
         )
         masked = jax.tree.map(
             lambda *same: masked_mean(jnp.stack(same), self.threshold, self.sharpness), *gradients

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from causal_jax.algorithms import Algorithm, Batch, State, Terms, setting
+from causal_jax.algorithms import Batch, GradientMethod, State, Terms, setting
 
 
-class WarmedUp(Algorithm):
+class WarmedUp(GradientMethod):
     """A penalty whose weight is 1 for the first `warm_up` of the steps, and then `weight`.
 
     Adam starts afresh at the switch, because its moments belong to the old scale of the loss.

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from causal_jax.algorithms.segment_pns.heads import OnSegments
+from causal_jax.audit.accuracy import hits
 from causal_jax.benchmark.plan import Plan
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import Sources, Split, evaluation_set, hold_out
-from causal_jax.pipeline import methods
-from causal_jax.pipeline.assessment import hits
-from causal_jax.pipeline.methods import Outcome
-from causal_jax.pipeline.recipe import Fitted, Workspace
+from causal_jax.training.fitted import Fitted, Outcome
 from causal_jax.training.method import Method
+from causal_jax.training.trials import best_trial, fit_trials
+from causal_jax.training.workspace import Workspace
 
 Row = dict[str, Any]
 
@@ -43,7 +44,7 @@ def rows_of(name: str, run: Run, tests: dict[str, Dataset], rules: Sequence[str]
     for rule in rules:
         for target, trial, right in _RULES[rule](run, tests):
             fitted = run.fitted[trial]
-            family = {"model": [fitted]} | fitted.controls
+            family = fitted.family
             for role, values in right.items():
                 row = {
                     "method": name if role == "model" else f"{name}-{role}",
@@ -58,8 +59,8 @@ def rows_of(name: str, run: Run, tests: dict[str, Dataset], rules: Sequence[str]
                 }
                 if role != "model":
                     row["control_of"] = name
-                elif fitted.selection:
-                    row["kept"] = list(fitted.selection.order[: fitted.selection.k])
+                elif isinstance(fitted, OnSegments):
+                    row["kept"] = fitted.kept
                 yield row
 
 
@@ -67,7 +68,7 @@ Choice = tuple[str, int, dict[str, np.ndarray]]
 
 
 def _by_source(run: Run, tests: dict[str, Dataset]) -> Iterator[Choice]:
-    return _evaluated(run, methods.best_trial(run.outcomes), tests)
+    return _evaluated(run, best_trial(run.outcomes), tests)
 
 
 def _by_left_out_source(run: Run, tests: dict[str, Dataset]) -> Iterator[Choice]:
@@ -76,8 +77,8 @@ def _by_left_out_source(run: Run, tests: dict[str, Dataset]) -> Iterator[Choice]
     for name in whole.train.domain_names if len(totals) > 1 else ():
         others = [other for other in whole.train.domain_names if other != name]
         fewer = Sources(whole.train.only(others), whole.validation.only(others))
-        place = Workspace(fewer, run.workspace.setup, run.workspace.seed, run.workspace.checkpoints)
-        [outcomes] = methods.fit_trials([run.trials], [place])
+        place = run.workspace.on(fewer)
+        [outcomes] = fit_trials([run.trials], [place])
         left_out = whole.train.only([name]).at_most(place.setup.validate_on)
         for trial in totals:
             if isinstance(fitted := outcomes[trial], Fitted):

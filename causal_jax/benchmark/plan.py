@@ -3,11 +3,11 @@
 import dataclasses
 from collections.abc import Sequence
 
+from causal_jax.algorithms import registry
 from causal_jax.data import splits
 from causal_jax.data.splits import Split
 from causal_jax.errors import InputError, unknown
-from causal_jax.pipeline import methods
-from causal_jax.pipeline.conditions import Conditions
+from causal_jax.training.setup import Setup
 
 PROTOCOLS = {"leave-one-out": splits.leave_one_out, "2to2": splits.two_to_two}
 SELECTIONS = ("source", "leave-one-source-out", "oracle")
@@ -33,19 +33,19 @@ class Plan:
     test_sources: bool = False
     explain: Sequence[str] = ()
 
-    def check(self, conditions: Conditions) -> None:
+    def check(self, setup: Setup) -> None:
         """Refuses a plan that can't be run, before any long work starts."""
         if self.seeds < 1 or not self.methods or not self.selections:
             raise InputError("a sweep needs at least one seed, one method and one selection rule")
         if strangers := [rule for rule in self.selections if rule not in SELECTIONS]:
             raise unknown("selection rule", strangers[0], SELECTIONS)
         sources = min(len(split.sources) for split in self.splits)
-        conditions.check(self.methods, sources)
+        registry.check(self.methods, setup, sources)
         if "leave-one-source-out" in self.selections:
             if sources < 2:
                 raise InputError("leave-one-source-out needs two sources or more; select by source")
             try:
-                conditions.check(self.methods, sources - 1)
+                registry.check(self.methods, setup, sources - 1)
             except InputError as error:
                 raise InputError(f"with one source left out to choose settings, {error}") from None
 
@@ -63,12 +63,12 @@ def splits_for(
     )
 
 
-def usable(names: Sequence[str], conditions: Conditions, sources: int) -> list[str]:
+def usable(names: Sequence[str], setup: Setup, sources: int) -> list[str]:
     """Those of `names` that can learn from this kind of data and this many sources."""
 
     def fits(name: str) -> bool:
         try:
-            methods.find(name).check(name, sources, conditions.trains_on_images)
+            registry.find(name).check(name, sources, setup.trains_on_images)
         except InputError:
             return False
         return True

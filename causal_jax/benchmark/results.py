@@ -8,17 +8,20 @@ import dataclasses
 import json
 import os
 import re
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from causal_jax import storage
+from causal_jax._internal import devices, storage
+from causal_jax._internal.run_folder import ROWS, SWEEP
+from causal_jax._internal.wording import warn
 from causal_jax.data.splits import Split
-from causal_jax.errors import DataWarning, InputError
+from causal_jax.errors import InputError
 
-FORMAT_VERSION = 1
-SWEEP, RUNS, ROWS = "sweep.json", "runs", "results.jsonl"
+FORMAT_VERSION = 2
+ROW_VERSION = 1
+"""Of a line of `results.jsonl`."""
+RUNS, OUTDATED = "runs", "outdated"
 NOT_RUN = "not run yet"
 RunKey = tuple[str, Split, int]
 """A method, a split and a seed."""
@@ -40,18 +43,26 @@ class Results:
     @classmethod
     def load(cls, folder: str | os.PathLike) -> Self:
         """Reads a sweep's folder, finished or not."""
-        folder = Path(folder).expanduser()
+        folder = storage.as_path(folder)
         if not (folder / SWEEP).is_file():
             raise InputError(f"{folder} has no {SWEEP}; give the folder that a sweep wrote")
         about = storage.read_json(folder / SWEEP, newest=FORMAT_VERSION)
+        about |= {"concerns": about.get("concerns", []), "revisions": about.get("revisions", {})}
         jobs = dict(_read_jobs(folder / RUNS))
         for name, job in jobs.items():
-            if job["sweep"] != storage.fingerprint(about["fixed"]):
+            contents = {about.get("contents"), job.get("contents")} - {None}
+            if job["sweep"] != storage.fingerprint(about["fixed"]) or len(contents) > 1:
                 raise InputError(
                     f"{folder / RUNS / name} comes from a sweep with other data or settings; "
                     "move it out of this folder"
                 )
-        return cls(folder, about, jobs)
+        results = cls(folder, about, jobs)
+        for name in results._outdated():
+            warn(
+                f"{folder / RUNS / name} comes from another version of its method, and is left out"
+            )
+            del jobs[name]
+        return results
 
     @classmethod
     def start(cls, folder: Path, about: dict[str, Any]) -> Self:
@@ -63,17 +74,58 @@ class Results:
             return cls(folder, about, {})
         results = cls.load(folder)
         old = results.about
-        shared = [name for name in about["methods"] if name in old["methods"]]
+        revised = [name for name in about["methods"] if results._is_revised(name, about)]
+        shared = (about["methods"].keys() & old["methods"].keys()) - set(revised)
         before, now = ({**a["fixed"], **{m: a["methods"][m] for m in shared}} for a in (old, about))
+        if old.get("contents", about["contents"]) != about["contents"]:
+            before["data"] = None
         if changes := list(_differences(before, now)):
             raise InputError(
                 f"{folder} holds a sweep with other settings ({'; '.join(changes[:4])}); repeat "
                 "those settings, or choose another folder"
             )
+        old |= {key: about[key] for key in ("format_version", "contents", "concerns")}
         old["methods"] |= about["methods"]
+        old["revisions"] |= about["revisions"]
+        results._set_aside(revised)
         old["splits"] += [split for split in about["splits"] if split not in old["splits"]]
         old["seeds"] = max(old["seeds"], about["seeds"])
         return results
+
+    def _is_revised(self, name: str, about: dict[str, Any]) -> bool:
+        """Whether a method has changed. Format 1 recorded no code, and every version was 1."""
+        if name not in self.about["methods"]:
+            return False
+        if name in self.about["revisions"]:
+            return self.about["revisions"][name] != about["revisions"][name]
+        version, _, code = about["revisions"][name].partition("+")
+        if code and version == "1":
+            warn(
+                f"{self.folder} has no record of the code of {name}, and its runs are kept; if "
+                "you have changed that code since, choose another folder"
+            )
+        return version != "1"
+
+    def _outdated(self) -> list[str]:
+        """The jobs that another revision of their method ran."""
+        revisions = self.about["revisions"]
+
+        def is_current(job: dict[str, Any]) -> bool:
+            wanted = revisions.get(job["method"], "1")
+            return job["revision"] == wanted if "revision" in job else wanted.split("+")[0] == "1"
+
+        return [name for name, job in self.jobs.items() if not is_current(job)]
+
+    def _set_aside(self, methods: list[str]) -> None:
+        """Moves the jobs of these methods out of the record, so that they run again."""
+        place = self.folder / RUNS / OUTDATED
+        for method in methods:
+            warn(f"{method} has changed, so its runs are repeated; the old ones move to {place}")
+        for name in [name for name, job in self.jobs.items() if job["method"] in methods]:
+            job = self.jobs.pop(name)
+            if devices.is_lead():
+                storage.write_json(place / f"{storage.fingerprint(job)}.{name}", job)
+                (self.folder / RUNS / name).unlink(missing_ok=True)
 
     @property
     def splits(self) -> list[Split]:
@@ -134,6 +186,8 @@ class Results:
         stamp = {
             "format_version": FORMAT_VERSION,
             "sweep": storage.fingerprint(self.about["fixed"]),
+            "contents": self.about["contents"],
+            "revision": self.about["revisions"][job["method"]],
         }
         self.jobs[name] = stamp | job
         if write:
@@ -154,9 +208,7 @@ def _read_jobs(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         try:
             job = json.loads(path.read_text(encoding="utf-8-sig"))
         except ValueError:
-            warnings.warn(
-                f"{path} is damaged, so its runs count as not run", DataWarning, stacklevel=2
-            )
+            warn(f"{path} is damaged, so its runs count as not run")
             continue
         storage.check_version(
             (isinstance(job, dict) and job.get("format_version")) or None, FORMAT_VERSION, path

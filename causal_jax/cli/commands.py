@@ -19,12 +19,9 @@ def demo(
 ) -> None:
     """Run both stages of segment PNS on handwritten digits, with no download."""
     with started(backend):
-        from causal_jax.pipeline.demo import run_demo
-        from causal_jax.report import formats, overviews
+        from causal_jax.classifier.demo import run_demo
 
-        summary = run_demo(out, steps=steps, seed=seed).summary
-        print(formats.terminal(overviews.selection_table(summary)))
-        _report(out)
+        run_demo(out.expanduser(), steps=steps, seed=seed, then=_report_demo)
 
 
 def inspect(
@@ -33,7 +30,7 @@ def inspect(
     splits: options.Splits = None,
 ) -> None:
     """Count the examples by domain and class, and list what is wrong with them."""
-    from causal_jax import progress
+    from causal_jax._internal import progress
 
     with progress.showing():
         found = causal_jax.inspect(data, splits=splits)
@@ -66,7 +63,7 @@ def fit(
     distributed: options.Distributed = None,
 ) -> None:
     """Fit a classifier, estimate its accuracy on a new domain, and write a report."""
-    with started(backend, distributed) as lead:
+    with started(backend, distributed):
         causal_jax.fit(
             data,
             out=out,
@@ -84,9 +81,8 @@ def fit(
             seed=seed,
             skip_unreadable=skip_unreadable,
             overwrite=overwrite,
+            then=_report,
         )
-        if lead:
-            _report(out)
 
 
 def predict(
@@ -126,10 +122,8 @@ def score(
     distributed: options.Distributed = None,
 ) -> None:
     """Score the segments of your own features by PNS, and write a report."""
-    with started(backend, distributed) as lead:
-        from causal_jax.report import formats, overviews
-
-        scores = causal_jax.score(
+    with started(backend, distributed):
+        causal_jax.score(
             features,
             out=out,
             head=head,
@@ -138,10 +132,8 @@ def score(
             draws=draws,
             seed=seed,
             overwrite=overwrite,
+            then=_report_scores,
         )
-        if lead:
-            print(formats.terminal(overviews.scores_table(scores)))
-            _report(out)
 
 
 def report(
@@ -154,3 +146,19 @@ def report(
 def _report(folder: Path) -> None:
     print(causal_jax.write_report(folder))
     print(f"The report is {folder / 'report.html'}")
+
+
+def _report_demo(folder: Path) -> None:
+    from causal_jax.audit.result import read_summary
+    from causal_jax.report import formats, overviews
+
+    print(formats.terminal(overviews.segments_table(read_summary(folder)[0])))
+    _report(folder)
+
+
+def _report_scores(folder: Path) -> None:
+    from causal_jax.report import formats, overviews
+
+    scores = causal_jax.pns.Scores.load(folder / "scores.npz")
+    print(formats.terminal(overviews.scores_table(scores)))
+    _report(folder)

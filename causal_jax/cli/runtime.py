@@ -13,7 +13,7 @@ from typing import Any
 
 import typer
 
-from causal_jax import progress, storage
+from causal_jax._internal import progress, storage
 from causal_jax.errors import CausalJaxError, DataWarning, InputError, unknown
 
 BACKENDS = ("auto", "cpu", "gpu", "tpu")
@@ -69,7 +69,7 @@ def started(backend: str, distributed: str | None = None) -> Iterator[bool]:
     """Starts JAX and shows progress. Yields whether this host is the one that writes results."""
     import jax
 
-    from causal_jax import devices
+    from causal_jax._internal import devices
 
     _choose(backend, distributed)
     if not jax.config.values["jax_compilation_cache_dir"]:

@@ -90,15 +90,15 @@ def command(usual: Experiment) -> Callable[..., None]:
             raise InputError(f"--shard={shard} can't be used; give I/N, as in 0/4")
         with runtime.started(backend, distributed) as lead:
             from causal_jax import benchmark, write_report
-            from causal_jax.pipeline import presets
-            from causal_jax.pipeline.methods import METHODS, find
+            from causal_jax.algorithms.registry import METHODS, find
+            from causal_jax.training import presets
 
             chosen = [] if methods == "all" else options.names(methods)
             for name in chosen:
                 find(name)
             loaded = _load(dataset, data or given, splits)
             paper = usual.paper if preset == "paper" else {}
-            conditions = presets.choose(
+            setup = presets.choose(
                 loaded,
                 preset=preset,
                 backbone=backbone,
@@ -116,7 +116,7 @@ def command(usual: Experiment) -> Callable[..., None]:
             )
             offered = list(METHODS) if methods == "all" else usual.methods
             plan = benchmark.Plan(
-                chosen or benchmark.usable(offered, conditions, len(cuts[0].sources)),
+                chosen or benchmark.usable(offered, setup, len(cuts[0].sources)),
                 cuts,
                 paper.get("seeds", usual.seeds) if seeds is None else seeds,
                 options.names(selection or paper.get("selection", usual.selection)),
@@ -126,7 +126,7 @@ def command(usual: Experiment) -> Callable[..., None]:
             results = benchmark.sweep(
                 loaded,
                 plan,
-                conditions,
+                setup,
                 out,
                 shard=(int(share[1]), int(share[2])),
                 skip_unreadable=skip_unreadable,

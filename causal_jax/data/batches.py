@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 
-from causal_jax import devices
+from causal_jax._internal import devices
 from causal_jax.data.augment import augment
 from causal_jax.data.images import Images, decode, to_pillow, workers
 from causal_jax.data.record import Dataset

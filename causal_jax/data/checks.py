@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from causal_jax._internal.wording import some
 from causal_jax.data.duplicates import Duplicates
-from causal_jax.data.readers.wording import some
 from causal_jax.data.record import Dataset
 from causal_jax.data.screening import screen
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from causal_jax.data.images import Images, digest_if_readable
-from causal_jax.data.readers.wording import count
+from causal_jax._internal.wording import count
+from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 
 
@@ -18,7 +18,8 @@ class Duplicates:
     def __init__(self, data: Dataset) -> None:
         digests: Iterable[object]
         if isinstance(data.inputs, Images):
-            digests = data.inputs.map(digest_if_readable, "Comparing images")
+            data = data.with_inputs(images := data.inputs.hashed())
+            digests = images.known or ()
         else:
             digests = (hashlib.sha256(row.tobytes()).digest() for row in data.inputs)
         seen: dict[object, int] = {}

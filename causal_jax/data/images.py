@@ -14,7 +14,7 @@ from typing import Protocol, Self, TypeVar
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from causal_jax import progress
+from causal_jax._internal import progress
 from causal_jax.errors import InputError
 
 DECODING_VERSION = 1
@@ -113,11 +113,13 @@ def _explain(error: Exception) -> str:
 class Images:
     """Image files that read like a uint8 array `[n, size, size, 3]`.
 
-    Indexing with an array of rows decodes them and resizes them (bilinear, no crop).
+    Indexing with an array of rows decodes them and resizes them (bilinear, no crop). `known`
+    holds the files' digests once they are `hashed`, so that no later stage reads them for that.
     """
 
     files: Sequence[Path | Encoded]
     size: int = 224
+    known: Sequence[str | None] | None = None
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -135,7 +137,8 @@ class Images:
 
     def take(self, rows: np.ndarray | Sequence[int]) -> Self:
         """The files at `rows`, still encoded."""
-        return dataclasses.replace(self, files=[self.files[row] for row in rows])
+        known = self.known and [self.known[row] for row in rows]
+        return dataclasses.replace(self, files=[self.files[row] for row in rows], known=known)
 
     def resized(self, size: int) -> Self:
         """The same files, read at another size."""
@@ -143,7 +146,12 @@ class Images:
 
     def digests(self) -> list[str]:
         """The SHA-256 of each file's bytes."""
-        return list(self.map(_digest, "Reading images"))
+        pairs = zip(self.files, self.known or self.hashed().known or (), strict=True)
+        return [digest or _digest(file) for file, digest in pairs]
+
+    def hashed(self) -> Self:
+        """The same files, with their digests as they are now. An unreadable one has None."""
+        return dataclasses.replace(self, known=list(self.map(digest_if_readable, "Reading images")))
 
     def map(self, function: Callable[[Encoded], Result], description: str) -> Iterator[Result]:
         """`function` of every file, on all threads, in chunks so that Ctrl-C is heard at once."""

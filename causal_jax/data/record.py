@@ -6,17 +6,18 @@ import hashlib
 import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from causal_jax._internal import storage
 from causal_jax.data.images import Images
 from causal_jax.errors import InputError, unknown
 
 
-class Part(enum.IntEnum):
-    """The role that a dataset's own lists give an example."""
+class Subset(enum.IntEnum):
+    """Whether a dataset's own lists put an example in training, validation or the test."""
 
     ANY = 0
     """Not listed: split by seed when its domain is a source, evaluated when it is a target."""
@@ -24,6 +25,10 @@ class Part(enum.IntEnum):
     VALIDATION = 2
     TEST = 3
     """Never trained on. A target that has such examples is evaluated on them alone."""
+
+
+Part = Subset
+"""The name that release 0.1.0 gave it."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,9 +43,10 @@ class Dataset:
         domain_names: the names of the domains.
         name: the name that results carry.
         paths: `[n]` names of the examples, relative to the data folder, if they have any.
-        parts: `[n]` values of `Part`, if the dataset has its own splits.
+        parts: `[n]` values of `Subset`, if the dataset has its own splits.
         groups: `[n]` integers, equal for examples made from the same original. A split never
             separates a group.
+        originals: the images that `inputs` were computed from, if they are features.
     """
 
     inputs: np.ndarray | Images
@@ -52,6 +58,7 @@ class Dataset:
     paths: np.ndarray | None = None
     parts: np.ndarray | None = None
     groups: np.ndarray | None = None
+    originals: np.ndarray | Images | None = None
 
     def __post_init__(self) -> None:
         for field in ("labels", "domains", "paths", "parts", "groups"):
@@ -98,10 +105,13 @@ class Dataset:
     def take(self, rows: np.ndarray) -> Self:
         """The examples at `rows`, given as indices or as a mask."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        fields = ("labels", "domains", "paths", "parts", "groups")
-        columns = {f: c[rows] for f in fields if (c := getattr(self, f)) is not None}
-        inputs = self.inputs.take(rows) if isinstance(self.inputs, Images) else self.inputs[rows]
-        return dataclasses.replace(self, inputs=inputs, **columns)
+        fields = ("inputs", "labels", "domains", "paths", "parts", "groups", "originals")
+        columns: Any = {f: _rows(c, rows) for f in fields if (c := getattr(self, f)) is not None}
+        return dataclasses.replace(self, **columns)
+
+    def listed(self, subset: Subset) -> np.ndarray:
+        """A mask of the examples that the dataset's own lists put in `subset`."""
+        return (np.zeros(len(self), int) if self.parts is None else self.parts) == subset
 
     def only(self, names: Iterable[str]) -> Self:
         """The examples of the named domains, with domains numbered again and classes unchanged."""
@@ -137,8 +147,19 @@ class Dataset:
         """The same examples with other inputs, such as their features."""
         return dataclasses.replace(self, inputs=inputs)
 
+    @property
+    def images(self) -> np.ndarray | Images | None:
+        """What the examples look like, if that is known."""
+        return self.inputs if self.holds_images else self.originals
+
     def fingerprint(self) -> str:
-        """Changes when the examples do, and not when their folder moves.
+        """Changes when any example or group does, and not when the folder moves."""
+        groups = None if self.groups is None else self.groups.tolist()
+        files = self.inputs.digests() if isinstance(self.inputs, Images) else None
+        return storage.fingerprint([self.sketch(), groups, files])
+
+    def sketch(self) -> str:
+        """A quicker fingerprint, which names checkpoints. It leaves out the groups.
 
         Of image files it reads every size, and the bytes of 256 spread through the data.
         """
@@ -158,6 +179,10 @@ class Dataset:
         table = np.zeros((len(self.domain_names), len(self.classes)), np.int64)
         np.add.at(table, (self.domains, self.labels), 1)
         return table
+
+
+def _rows(column: Any, rows: np.ndarray) -> Any:
+    return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
 
 
 def check_inputs(inputs: ArrayLike) -> np.ndarray:

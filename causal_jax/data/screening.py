@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from causal_jax import storage
+from causal_jax._internal import storage
+from causal_jax._internal.wording import count, some, warn
 from causal_jax.data import images as decoding
 from causal_jax.data.images import Encoded, Images, UnreadableImage
-from causal_jax.data.readers.wording import count, some, warn
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError, StorageError
 

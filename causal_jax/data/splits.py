@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causal_jax.data.record import Dataset, Part
+from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError, unknown
 
 HOLDOUT = 0.2
@@ -85,12 +85,11 @@ def hold_out(data: Dataset, seed: int) -> np.ndarray:
 def split_sources(data: Dataset, names: Sequence[str], seed: int) -> Sources:
     """The named domains, parted for training and validation by their own lists, or else by seed."""
     data = data.only(names)
-    if data.parts is not None:
-        data = data.take(data.parts != Part.TEST)
-    held = hold_out(data, seed)
-    if data.parts is not None:
-        listed = np.isin(data.domains, data.domains[data.parts == Part.VALIDATION])
-        held = np.where(listed & (data.parts != Part.ANY), data.parts == Part.VALIDATION, held)
+    if data.listed(Subset.TEST).any():
+        data = data.take(~data.listed(Subset.TEST))
+    validation = data.listed(Subset.VALIDATION)
+    by_list = np.isin(data.domains, data.domains[validation]) & ~data.listed(Subset.ANY)
+    held = np.where(by_list, validation, hold_out(data, seed))
     sources = Sources(data.take(~held), data.take(held))
     for part in (sources.train, sources.validation):
         for name, count in zip(part.domain_names, part.counts().sum(axis=1), strict=True):
@@ -107,6 +106,6 @@ def split_sources(data: Dataset, names: Sequence[str], seed: int) -> Sources:
 def evaluation_set(data: Dataset, name: str) -> Dataset:
     """What a domain is evaluated on: its test part if it has one, or else all of it."""
     rows = data.domains == data.domain_index(name)
-    if data.parts is not None and (test := rows & (data.parts == Part.TEST)).any():
+    if (test := rows & data.listed(Subset.TEST)).any():
         rows = test
     return data.take(rows).only([name])

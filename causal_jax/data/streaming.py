@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import jax
 import numpy as np
 
-from causal_jax import devices, overlap
+from causal_jax._internal import devices, overlap
 from causal_jax.data.images import Images
 
 

@@ -9,18 +9,16 @@ or a wide forward convolution. `slope` is the gradient with respect to the outpu
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
 
-from causal_jax.models import conv_forms, winograd
+from causal_jax.models import conv_forms
 
 CHUNK_VALUES = 2**19
 """How many values of the image's patches to build at once, so that they stay in the cache."""
-WINOGRAD_CHANNELS, WINOGRAD_PIXELS = 32, 512
-"""With fewer, Winograd's passes over the images or over the kernel cost more than they save."""
 
 Pair = tuple[jax.Array, jax.Array]
 
@@ -46,16 +44,7 @@ def _forward(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     size, _, inputs, outputs = kernel.shape
     if size == 3 and inputs <= 3 and inputs * outputs <= 64 and x.dtype == jnp.float32:
         return conv_forms.by_shifts(x, kernel, stride)
-    if _suits_winograd(x, size, stride, outputs):
-        return winograd.convolve(x, kernel)
     return conv_forms.as_one_image(x, kernel, stride)
-
-
-def _suits_winograd(x: jax.Array, size: int, stride: int, outputs: int) -> bool:
-    """It costs a digit of precision, which bfloat16 can't spare."""
-    wide = min(x.shape[3], outputs) >= WINOGRAD_CHANNELS
-    many = math.prod(x.shape[:3]) >= WINOGRAD_PIXELS
-    return (size, stride) == (3, 1) and x.dtype == jnp.float32 and wide and many
 
 
 def _operation(function: Callable[[_Geometry, jax.Array, jax.Array], jax.Array]) -> jax.custom_vjp:
@@ -97,17 +86,16 @@ def _kernel_gradient(geometry: _Geometry, x: jax.Array, slope: jax.Array) -> jax
         wide = jnp.promote_types(x.dtype, jnp.float32)
         return jnp.tensordot(patches.astype(wide), slope.astype(wide), [(0, 1, 2)] * 2)
 
-    if _suits_winograd(x, size, stride, outputs):
-        a_line = values // (size * winograd.TILE)
-        total = winograd.kernel_gradient(_in_chunks(winograd.line_gradients, x, slope, a_line))
-    else:
-        total = _in_chunks(by_patches, x, slope, values)
+    total = _in_chunks(by_patches, x, slope, values)
     return total.reshape(size, size, inputs, outputs).astype(x.dtype)
 
 
 def _in_chunks(
-    function: Callable[[jax.Array, jax.Array], Any], x: jax.Array, slope: jax.Array, values: int
-) -> Any:
+    function: Callable[[jax.Array, jax.Array], jax.Array],
+    x: jax.Array,
+    slope: jax.Array,
+    values: int,
+) -> jax.Array:
     """Adds up `function`, which expands the batch to so many `values`, over parts of the batch."""
     # Chunks hold 4, 8, 16, … images, because those divide most batches.
     fit = max(CHUNK_VALUES * len(x) // max(values, 1), 4)
@@ -118,11 +106,11 @@ def _in_chunks(
     blanks = [(0, -len(x) % chunks), (0, 0), (0, 0), (0, 0)]
     x, slope = (jnp.pad(part, blanks).reshape(-1, chunks, *part.shape[1:]) for part in (x, slope))
 
-    def add(chunk: jax.Array, total: Any) -> Any:
-        return jax.tree.map(jnp.add, total, function(x[:, chunk], slope[:, chunk]))
+    def add(chunk: jax.Array, total: jax.Array) -> jax.Array:
+        return total + function(x[:, chunk], slope[:, chunk])
 
     like = jax.eval_shape(function, x[:, 0], slope[:, 0])
-    nothing = jax.tree.map(lambda part: jnp.zeros_like(slope, part.dtype, part.shape), like)
+    nothing = jnp.zeros_like(slope, like.dtype, like.shape)
     return jax.lax.fori_loop(0, chunks, add, nothing)
 
 

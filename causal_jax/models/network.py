@@ -1,20 +1,25 @@
 """The classifier that every method produces: inputs → encoder → neck → head → logits."""
 
 import dataclasses
-from typing import Any, Literal, Self
+from typing import Any, Literal, Protocol, Self
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
 from causal_jax.models.autoencoder import SegmentEncoder
-from causal_jax.models.backbones import Backbone, BackboneConfig
 from causal_jax.models.conv import Conv
 from causal_jax.models.convnet import ConvNet
 from causal_jax.models.mlp import MLP
 from causal_jax.models.precision import run_in
 
 Body = Literal["identity", "adapter", "convnet", "segments", "backbone"]
+
+
+class Blueprint(Protocol):
+    """The configuration of a pretrained body."""
+
+    def build(self, rngs: nnx.Rngs) -> nnx.Module: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Architecture:
     widths: tuple[int, ...] = ()
     strides: tuple[int, ...] = ()
     segments: int = 8
-    backbone: BackboneConfig | None = None
+    backbone: Blueprint | None = None
     unit_length: bool = False
     neck: tuple[int, ...] = ()
     head: Literal["linear", "mlp"] = "linear"
@@ -51,13 +56,9 @@ class Architecture:
     dtype: str = "float32"
 
     @classmethod
-    def from_json(cls, content: dict[str, Any]) -> Self:
-        fields: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in content.items()
-        }
-        if fields["backbone"]:
-            fields["backbone"] = BackboneConfig.from_json(fields["backbone"])
-        return cls(**fields)
+    def from_json(cls, content: dict[str, Any], backbone: Blueprint | None) -> Self:
+        fields: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in content.items()}
+        return cls(**fields | {"backbone": backbone})
 
 
 class Scaler(nnx.Module):
@@ -90,11 +91,11 @@ class Context(nnx.Module):
 class Encoder(nnx.Module):
     """Maps raw inputs to float32 features `[n, self.width]`."""
 
-    def __init__(self, plan: Architecture, rngs: nnx.Rngs, backbone: Backbone | None) -> None:
+    def __init__(self, plan: Architecture, rngs: nnx.Rngs, backbone: nnx.Module | None) -> None:
         self.dtype = plan.dtype
         self.scaler = Scaler(plan.input_shape[-1], plan.unit_length)
-        self.body = backbone or _body(plan, rngs)
-        self.width: int = plan.input_shape[0] if self.body is None else self.body.width
+        self.body: Any = backbone or _body(plan, rngs)
+        self.width: int = getattr(self.body, "width", plan.input_shape[0])
         self.context = Context(plan.input_shape, rngs) if plan.context == "input" else None
         # A backbone does its own scaling, so its input is still in pixel units.
         self.unit = 64.0 if plan.body == "backbone" else 1.0
@@ -115,7 +116,7 @@ def _body(plan: Architecture, rngs: nnx.Rngs) -> Any:
         case "segments":
             return SegmentEncoder(plan.input_shape, plan.widths, plan.segments, rngs=rngs)
         case "backbone" if plan.backbone:
-            return Backbone(plan.backbone, rngs=rngs)
+            return plan.backbone.build(rngs)
     return None
 
 
@@ -123,7 +124,7 @@ class Network(nnx.Module):
     """A whole classifier. `backbone` supplies pretrained weights for a `backbone` body."""
 
     def __init__(
-        self, architecture: Architecture, *, rngs: nnx.Rngs, backbone: Backbone | None = None
+        self, architecture: Architecture, *, rngs: nnx.Rngs, backbone: nnx.Module | None = None
     ) -> None:
         self.architecture = plan = architecture
         self.encoder = Encoder(plan, rngs, backbone)

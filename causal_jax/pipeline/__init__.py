@@ -1,1 +1,1 @@
-"""The stages put together: from data to a saved classifier, and from that to predictions."""
+"""Import paths of release 0.1.0. The code is in `audit` and `algorithms`."""

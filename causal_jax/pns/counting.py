@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from causal_jax import devices
+from causal_jax._internal import devices
 from causal_jax.pns import hybrids
 from causal_jax.pns.design import RING
 from causal_jax.pns.hybrids import Plan

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from causal_jax import devices, overlap, progress
+from causal_jax._internal import devices, overlap, progress
 from causal_jax.errors import InputError, unknown
 from causal_jax.head import Head
 from causal_jax.pns import classifiers, counting, design, hybrids, inputs

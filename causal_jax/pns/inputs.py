@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from causal_jax import devices
+from causal_jax._internal import devices
 from causal_jax.errors import InputError
 
 _SCAN_VALUES = 1 << 22

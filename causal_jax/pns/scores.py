@@ -3,14 +3,11 @@
 import dataclasses
 import json
 import os
-import zipfile
-import zlib
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from causal_jax import storage
+from causal_jax._internal import storage
 from causal_jax.errors import InputError
 
 FORMAT_VERSION = 1
@@ -75,28 +72,21 @@ class Scores:
         about = {name: getattr(self, name) for name in _NAMES + _SETTINGS}
         arrays = {name: np.asarray(getattr(self, name)) for name in _ARRAYS + _RATES}
         header = {"format_version": FORMAT_VERSION, "about": json.dumps(about)}
-        storage.write_arrays(Path(path), header | arrays, compress=True)
+        storage.write_arrays(storage.as_path(path), header | arrays, compress=True)
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> "Scores":
         """Reads what `save` wrote."""
-        if not Path(path).is_file():
+        if not (place := storage.as_path(path)).is_file():
             raise InputError(f"there is no scores file at {path}; check the path")
-        try:
-            with Path(path).open("rb") as raw, np.lib.npyio.NpzFile(raw) as file:
-                version = file["format_version"].item() if "format_version" in file else None
-                storage.check_version(version, FORMAT_VERSION, path)
-                about = json.loads(file["about"].item())
-                fields: dict[str, Any] = {name: file[name] for name in _ARRAYS}
-                fields |= {name: Rates(*file[name]) for name in _RATES}
+        with storage.opened_arrays(place, "a scores file") as file:
+            version = file["format_version"].item() if "format_version" in file else None
+            storage.check_version(version, FORMAT_VERSION, path)
+            about = json.loads(file["about"].item())
+            fields: dict[str, Any] = {name: file[name] for name in _ARRAYS}
+            fields |= {name: Rates(*file[name]) for name in _RATES}
             fields |= {name: tuple(about[name]) for name in _NAMES}
             return cls(**fields, **{name: about[name] for name in _SETTINGS})
-        except InputError:
-            raise
-        except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(
-                f"{path} is damaged, or is not a scores file ({error}); compute the scores again"
-            ) from error
 
 
 _NAMES = ("domains", "donor_domains", "segments")

@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from causal_jax import storage
+from causal_jax._internal import run_folder, storage
 
 BLUE, ORANGE, GREEN, GREY, PURPLE = "#1f6fb2", "#d9730d", "#2a8a5a", "#8a8f98", "#8a56ac"
 COLOURS = (BLUE, ORANGE, GREEN, PURPLE, GREY)
@@ -40,10 +40,11 @@ def picture(axes: Any, image: np.ndarray) -> None:
 
 def save(figure: Figure, path: Path) -> bytes:
     """Replaces `path` with the figure as a PNG file, and returns the file's bytes."""
+    run_folder.refuse_strangers(path.parent, [path.name])
     file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(file, format="png", dpi=130, metadata={"Software": None})
+        figure.savefig(file, format="png", dpi=130, metadata={"Software": "causal-jax"})
     with storage.replacing(path) as scratch:
         scratch.write_bytes(file.getvalue())
     return file.getvalue()

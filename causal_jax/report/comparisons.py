@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from causal_jax import storage
-from causal_jax.benchmark.results import ROWS, Results
+from causal_jax._internal import run_folder, storage
+from causal_jax._internal.run_folder import ROWS
+from causal_jax.benchmark.results import Results
 from causal_jax.errors import InputError
 from causal_jax.report import formats
-from causal_jax.report.tables import RULES, Accuracies, Table, conditions_note, overall, summarised
+from causal_jax.report.tables import RULES, Accuracies, Table, overall, setup_note, summarised
 
 Variants = Mapping[str, Sequence[Results]]
 """For each column of the table, the sweeps whose mean it shows."""
@@ -39,8 +40,9 @@ def write_comparison(folder: Path, title: str, variants: Variants) -> str:
         f"{title}: accuracy (%). {RULES['source']}",
         ["Method", *variants],
         rows,
-        [conditions_note(sweeps[0][1])],
+        [setup_note(sweeps[0][1])],
     )
+    run_folder.refuse_strangers(folder, [ROWS])
     lines = (row | {"variant": name} for name, results in sweeps for row in results.rows)
     storage.write_text(folder / ROWS, "".join(json.dumps(line) + "\n" for line in lines))
     return formats.write(folder, [table])

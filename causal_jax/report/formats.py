@@ -3,10 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from causal_jax import storage
+from tabulate import tabulate
+
+from causal_jax._internal import run_folder, storage
+from causal_jax._internal.wording import printable
 from causal_jax.report.tables import Table
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -25,31 +28,26 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 }
 
 
+def _grid(table: Table, style: str, text: Callable[[str], str]) -> str:
+    header, *rows = ([text(cell) for cell in line] for line in (table.header, *table.rows))
+    sides = ["left", *["right"] * (len(header) - 1)] if rows else None
+    return tabulate(rows, header, style, disable_numparse=True, colalign=sides)
+
+
 def terminal(table: Table) -> str:
     """Aligned columns."""
-    lines = [[_printable(cell) for cell in line] for line in (table.header, *table.rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["─" * width for width in widths])
-    body = (
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
-        for name, *cells in lines
-    )
-    return "\n".join([_printable(table.title), "", *body, *map(_printable, table.notes)]) + "\n"
+    grid = _grid(table, "simple", printable)
+    return "\n".join([printable(table.title), "", grid, *map(printable, table.notes)]) + "\n"
 
 
 def markdown(table: Table) -> str:
     """A GitHub table."""
 
     def text(cell: str) -> str:
-        return re.sub(r"([\\`*_<>|&]|\](?=[(\[]))", r"\\\1", _printable(cell))
+        return re.sub(r"([\\`*_<>|&]|\](?=[(\[]))", r"\\\1", printable(cell))
 
-    def line(cells: Sequence[str]) -> str:
-        return "| " + " | ".join(cells) + " |"
-
-    rule = line(["---", *["---:"] * (len(table.header) - 1)])
-    header, *rows = (line([text(cell) for cell in row]) for row in (table.header, *table.rows))
-    body = "\n".join([header, rule, *rows])
-    return "\n\n".join([f"**{text(table.title)}**", body, *map(text, table.notes)]) + "\n"
+    parts = [f"**{text(table.title)}**", _grid(table, "pipe", text), *map(text, table.notes)]
+    return "\n\n".join(parts) + "\n"
 
 
 def latex(table: Table) -> str:
@@ -58,12 +56,10 @@ def latex(table: Table) -> str:
     def text(cell: str) -> str:
         return "".join(_LATEX.get(character, character) for character in cell)
 
-    header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))
     caption = text(" ".join([f"{table.title}.", *table.notes]))
-    opening = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}"]
-    opening += [rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}", r"\toprule"]
-    closing = [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
-    return "\n".join([*opening, header, r"\midrule", *rows, *closing]) + "\n"
+    top, middle, bottom = _grid(table, "latex_raw", text).rsplit("\\hline", 3)[:3]
+    rules = f"{top}\\toprule{middle}\\midrule{bottom}\\bottomrule\n\\end{{tabular}}"
+    return f"\\begin{{table}}\n\\centering\n\\caption{{{caption}}}\n{rules}\n\\end{{table}}\n"
 
 
 def comma_separated(table: Table) -> str:
@@ -84,12 +80,9 @@ def inert(cell: str) -> str:
     return f"'{cell}" if is_formula else cell
 
 
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
 def write(folder: Path, tables: Sequence[Table]) -> str:
     """Writes `tables.md`, `tables.tex` and `tables.csv`, and returns the tables for a terminal."""
+    run_folder.refuse_strangers(folder, run_folder.TABLES)
     for suffix, lay_out in {"md": markdown, "tex": latex, "csv": comma_separated}.items():
         storage.write_text(folder / f"tables.{suffix}", "\n".join(map(lay_out, tables)))
     return "\n".join(map(terminal, tables))

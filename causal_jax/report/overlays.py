@@ -4,7 +4,7 @@ import matplotlib
 import numpy as np
 from PIL import Image
 
-from causal_jax.report.findings import excess
+from causal_jax.audit.shortcuts import excess
 
 
 def overlay(image: np.ndarray, activation: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from causal_jax import pns
-from causal_jax.report.findings import mean_accuracy
+from causal_jax.audit.summary import Summary, mean_accuracy
 from causal_jax.report.tables import Table
 
 
@@ -19,9 +19,10 @@ def counts_table(found: dict[str, Any]) -> Table:
     return Table(title, ["Class", *counts, "All"], rows, notes)
 
 
-def selection_table(summary: dict[str, Any]) -> Table:
+def segments_table(summary: Summary) -> Table:
     """Accuracy on the unseen domains before and after selection, and of the other controls."""
-    unseen, k = summary["unseen"], len(summary["selection"]["kept"])
+    assert summary.segments
+    unseen, k = summary.unseen, len(summary.segments.kept)
     labels = {
         "all": "before: all segments",
         None: f"after: PNS top {k}",

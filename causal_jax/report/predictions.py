@@ -4,9 +4,9 @@ import csv
 from collections.abc import Iterable
 from pathlib import Path
 
-from causal_jax import storage
+from causal_jax._internal import run_folder, storage
+from causal_jax.classifier.model import Predictions
 from causal_jax.errors import InputError
-from causal_jax.pipeline.classifier import Predictions, refuse_to_replace
 from causal_jax.report.formats import inert
 
 HEADER = b"path,label,confidence"
@@ -14,11 +14,13 @@ HEADER = b"path,label,confidence"
 
 def write_predictions(chunks: Iterable[Predictions], path: Path, *, overwrite: bool = False) -> int:
     """Streams rows to `path`, and counts them. Only earlier predictions are replaced unasked."""
+    path = storage.as_path(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file, such as {path / 'predictions.csv'}")
     if path.is_file():
         with path.open("rb") as old:
-            refuse_to_replace(path, overwrite or old.readline(99).strip() == HEADER)
+            ours = old.readline(99).strip() == HEADER
+        run_folder.refuse_finished(path.parent, [path.name], overwrite or ours)
     count = 0
     with (
         storage.replacing(path) as scratch,

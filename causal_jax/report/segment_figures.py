@@ -1,12 +1,13 @@
 """Figures of segments: their scores, their ranking, what keeping them gives, and what they hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from causal_jax import pns
+from causal_jax.audit.summary import Curve
 from causal_jax.report.canvas import BLUE, GREEN, GREY, ORANGE, drawing, picture
 
 
@@ -24,7 +25,7 @@ def scores_by_domain(scores: pns.Scores) -> Figure:
             image = axes.imshow(values, cmap=colours, aspect="auto")
             axes.set_title(title, loc="left")
             axes.set_yticks(range(domains), map(str, scores.domains))
-            axes.set_xticks(range(segments), scores.segments)
+            axes.set_xticks(range(segments), [name.split()[-1] for name in scores.segments])
             axes.set_frame_on(False)
             for (row, column), value in np.ndenumerate(values if segments <= 24 else []):
                 ink = "white" if sum(image.to_rgba(value)[:3]) < 1.6 else "black"
@@ -62,7 +63,7 @@ def ranking(scores: pns.Scores, kept: Sequence[int] = (), **rule: Any) -> Figure
     return figure
 
 
-def accuracy_against_k(curve: Mapping[str, Any], kept: int) -> Figure:
+def accuracy_against_k(curve: Curve, kept: int) -> Figure:
     """The accuracy of the best K* segments, beside that of the controls."""
     lines = (
         ("model", "best by PNS", BLUE, "o-"),
@@ -74,11 +75,11 @@ def accuracy_against_k(curve: Mapping[str, Any], kept: int) -> Figure:
         axes = figure.subplots()
         for key, label, colour, style in lines:
             axes.plot(
-                curve["k"], 100 * np.array(curve[key]), style, color=colour, label=label, ms=4
+                curve.k, 100 * np.array(getattr(curve, key)), style, color=colour, label=label, ms=4
             )
         axes.axvline(kept, color=GREY, lw=0.8, ls=":", label=f"chosen: K* = {kept}")
-        axes.set(xlabel="segments kept, K*", ylabel="accuracy (%)", xticks=curve["k"])
-        where = "unseen domains" if curve["on"] == "targets" else "held-out source data"
+        axes.set(xlabel="segments kept, K*", ylabel="accuracy (%)", xticks=curve.k)
+        where = "unseen domains" if curve.on == "targets" else "held-out source data"
         axes.set_title(f"Accuracy on {where}", loc="left")
         axes.legend(loc="best")
     return figure

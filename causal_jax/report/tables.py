@@ -139,7 +139,8 @@ def _tables(results: Results, rule: str) -> Iterator[Table]:
         header.append(paper.label)
         rows = [[*row, str(paper.accuracy.get(row[0], ""))] for row in rows]
     title = f"{fixed['dataset']}, {protocol.replace('2to2', '2→2').replace('given', 'given split')}"
-    notes = [conditions_note(results), *_holes(results)]
+    notes = [setup_note(results), *_holes(results)]
+    notes += [f"Note: {concern}." for concern in results.about["concerns"]]
     key = [f"{initial} = {name}" for name, initial in short.items() if initial != name]
     if key and len(splits) > 1 and protocol != "leave-one-out":
         notes.insert(1, ", ".join(key) + ".")
@@ -165,7 +166,7 @@ def _initials(splits: Sequence[Split]) -> dict[str, str]:
     return initials if len(set(initials.values())) == len(names) else {n: n for n in names}
 
 
-def conditions_note(results: Results) -> str:
+def setup_note(results: Results) -> str:
     """The seeds, data, encoder and budget behind a table."""
     about, fixed = results.about, results.about["fixed"]
     setup = fixed["setup"]

@@ -6,15 +6,14 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from causal_jax import storage
-from causal_jax.benchmark.results import SWEEP, Results
+from causal_jax._internal import run_folder, storage
+from causal_jax._internal.run_folder import PAGE, REPORT, ROWS, SUMMARY, SWEEP, TABLES
+from causal_jax.audit.result import Audit
+from causal_jax.benchmark.results import Results
 from causal_jax.errors import InputError
-from causal_jax.pipeline.account import SUMMARY, Account
 from causal_jax.report import canvas, formats, page, segment_figures, sweep_figures
 from causal_jax.report.findings import findings
 from causal_jax.report.tables import tables_of
-
-PAGE = "report.html"
 
 
 def write_report(folder: str | os.PathLike) -> str:
@@ -25,7 +24,7 @@ def write_report(folder: str | os.PathLike) -> str:
     Returns:
         The findings or the tables, as text for a terminal.
     """
-    folder = Path(folder).expanduser()
+    folder = storage.as_path(folder)
     if (folder / SWEEP).is_file():
         return _of_sweep(Results.load(folder))
     if (folder / SUMMARY).is_file():
@@ -37,34 +36,35 @@ def write_report(folder: str | os.PathLike) -> str:
 
 
 def _of_model(folder: Path) -> str:
-    account = Account.load(folder)
-    for stale in ("scores", "ranking", "accuracy-against-k", "swaps"):
-        (folder / "figures" / f"{stale}.png").unlink(missing_ok=True)
-    figures = _saved(folder, _model_figures(account))
-    storage.write_text(folder / PAGE, page.model_page(account, figures))
-    return "".join(f"- {finding.text}\n" for finding in findings(account))
+    audit = Audit.load(folder)
+    run_folder.refuse_strangers(folder, REPORT)
+    run_folder.remove(folder, REPORT)
+    figures = _saved(folder, _model_figures(audit))
+    storage.write_text(folder / PAGE, page.model_page(audit, figures))
+    return "".join(f"- {finding.text}\n" for finding in findings(audit))
 
 
-def _model_figures(account: Account) -> Iterator[tuple[str, Figure]]:
-    selection = account.summary.get("selection")
-    kept = selection["kept"] if selection else []
-    if account.scores:
-        yield "scores", segment_figures.scores_by_domain(account.scores)
-        yield "ranking", segment_figures.ranking(account.scores, kept, **page.rule_of(account))
-    if selection:
+def _model_figures(audit: Audit) -> Iterator[tuple[str, Figure]]:
+    chosen = audit.summary.segments
+    kept = chosen.kept if chosen else []
+    if audit.scores:
+        yield "scores", segment_figures.scores_by_domain(audit.scores)
+        yield "ranking", segment_figures.ranking(audit.scores, kept, **page.rule_of(audit))
+    if chosen:
         yield (
             "accuracy-against-k",
-            segment_figures.accuracy_against_k(selection["curve"], len(kept)),
+            segment_figures.accuracy_against_k(chosen.curve, len(kept)),
         )
-    if "swaps" in account.gallery:
+    if "swaps" in audit.gallery:
         yield (
             "swaps",
-            segment_figures.swaps(account.gallery["originals"], account.gallery["swaps"], kept),
+            segment_figures.swaps(audit.gallery["originals"], audit.gallery["swaps"], kept),
         )
 
 
 def _of_sweep(results: Results) -> str:
     folder, fixed, tables = results.folder, results.about["fixed"], tables_of(results)
+    run_folder.refuse_strangers(folder, [ROWS, *TABLES, *REPORT])
     results.write_rows()
     text = formats.write(folder, tables)
     drawn = (
@@ -73,8 +73,9 @@ def _of_sweep(results: Results) -> str:
     storage.write_text(
         folder / PAGE, page.sweep_page(fixed["dataset"], tables, _saved(folder, drawn))
     )
-    for summary in sorted(folder.glob(f"*/{SUMMARY}")):
-        _of_model(summary.parent)
+    for explained in (folder / name for name in results.about["methods"]):
+        if run_folder.is_ours(explained / SUMMARY):
+            _of_model(explained)
     return text
 
 

@@ -1,0 +1,1 @@
+"""The protocol that methods follow, the one loop, presets, selection rules and checkpoints."""

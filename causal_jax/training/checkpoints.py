@@ -5,7 +5,9 @@ devices. The lead host writes; every host reads. Random keys and the data order 
 seed and the step, so the step number restores both.
 """
 
+import contextlib
 import json
+import re
 import shutil
 import warnings
 from pathlib import Path
@@ -13,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from causal_jax import devices, storage
+from causal_jax._internal import devices, storage
 from causal_jax.errors import DataWarning, StorageError
 
 FORMAT_VERSION = 1
@@ -24,6 +26,46 @@ class Checkpoint(NamedTuple):
     step: int
     arrays: dict[str, np.ndarray]
     progress: dict[str, Any]
+
+
+class Store:
+    """A folder that holds the checkpoints of many runs, each under the run's fingerprint."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.used = folder, set[Path]()
+
+    def place(self, identity: str) -> Path:
+        """The folder of one run."""
+        self.used.add(place := self.folder / identity)
+        return place
+
+    def release(self, *, keep: bool = False) -> None:
+        """Removes the checkpoints of the runs since the last call, unless asked to keep them."""
+        while self.used:
+            if (place := self.used.pop()) and not keep:
+                discard(place)
+
+
+def discard(folder: Path) -> None:
+    """Removes our checkpoints at any depth, and the folders that this empties. Others stay."""
+    if not devices.is_lead():
+        return
+    for place in [folder, *folder.rglob("*")]:
+        if re.fullmatch("[0-9a-f]{16}", place.name) and place.is_dir():
+            for entry in filter(_is_ours, place.iterdir()):
+                shutil.rmtree(entry, ignore_errors=True) if entry.is_dir() else entry.unlink()
+            with contextlib.suppress(OSError):  # It stops at the first that holds something.
+                for emptied in (place, *place.parents):
+                    if emptied.is_relative_to(folder):
+                        emptied.rmdir()
+
+
+def _is_ours(entry: Path) -> bool:
+    """Whether an entry of a run's folder is a step of ours, whole or not, or a fold's result."""
+    if not entry.is_dir():
+        return re.fullmatch(r"\.?fold-\d+\.json(\..*\.partial)?", entry.name) is not None
+    ours = re.compile(r"arrays(\.orbax.*)?|\.?progress\.json(\..*\.partial)?")
+    return entry.name.isdigit() and all(ours.fullmatch(part.name) for part in entry.iterdir())
 
 
 def _checkpointer() -> Any:

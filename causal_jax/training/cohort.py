@@ -1,4 +1,4 @@
-"""Runs that train as one array program: a grid of seeds × settings of one algorithm."""
+"""Runs that train as one array program: a grid of seeds × settings of one method."""
 
 import dataclasses
 import functools
@@ -9,13 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from causal_jax import devices
+from causal_jax._internal import devices
 from causal_jax.data.batches import Batches
 from causal_jax.data.splits import Sources
 from causal_jax.models.network import Network
 from causal_jax.training.evaluation import over_runs, stack
-from causal_jax.training.protocol import Algorithm, Batch, State, Terms
+from causal_jax.training.protocol import GradientMethod
 from causal_jax.training.setup import Setup, Task
+from causal_jax.training.state import Batch, State, Terms
 
 Observer = Callable[[Network], dict[str, Any]]
 """Looks at a copy of the network at each check. What it returns is recorded and never read."""
@@ -28,7 +29,7 @@ POSITIVES = 4
 class Search:
     """The settings to try with one seed. They may differ in their float fields only."""
 
-    algorithms: Sequence[Algorithm]
+    methods: Sequence[GradientMethod]
     sources: Sources
     seed: int
     observer: Observer | None = None
@@ -48,10 +49,10 @@ class Cohort:
 
     def __init__(self, searches: Sequence[Search], setup: Setup) -> None:
         self.setup = setup
-        first, data = searches[0].algorithms[0], searches[0].sources.train
+        first, data = searches[0].methods[0], searches[0].sources.train
         sources = len(data.domain_names)
         first.check(type(first).__name__, sources, data.holds_images)
-        self.shape = len(searches), len(searches[0].algorithms)
+        self.shape = len(searches), len(searches[0].methods)
         sparse = setup.batch_size * sources < POSITIVES * len(data.classes)
         paired = first.needs_positives and sparse
 
@@ -68,8 +69,8 @@ class Cohort:
         leaves, structure = jax.tree.flatten(stack(states))
         self.layout = Layout(structure, sources, setup.batch_size * sources)
         self.set([np.repeat(leaf[:, None], self.shape[1], axis=1) for leaf in leaves])
-        settings = stack([stack(search.algorithms) for search in searches])
-        self.algorithms = devices.replicate(jax.tree.map(np.float32, settings))
+        settings = stack([stack(search.methods) for search in searches])
+        self.methods = devices.replicate(jax.tree.map(np.float32, settings))
         self.seeds = devices.replicate(np.array([search.seed for search in searches], np.uint32))
 
     def set(self, leaves: list[np.ndarray]) -> None:
@@ -92,7 +93,7 @@ class Cohort:
     def advance(self, step: int, inputs: jax.Array, labels: jax.Array) -> Terms:
         """Takes a step for each loaded batch, and returns the terms `[seeds, settings, steps]`."""
         clock = np.array([step, self.setup.steps, self.setup.evaluate_every], np.int32)
-        arguments = self.algorithms, self.seeds, devices.replicate(clock), inputs, labels
+        arguments = self.methods, self.seeds, devices.replicate(clock), inputs, labels
         self.leaves, terms = compiled_steps()(self.layout, self.leaves, *arguments)
         return terms
 
@@ -106,7 +107,7 @@ def compiled_steps() -> Any:
 def take_steps(
     layout: Layout,
     leaves: list[jax.Array],
-    algorithms: Algorithm,
+    methods: GradientMethod,
     seeds: jax.Array,
     clock: jax.Array,
     inputs: jax.Array,
@@ -115,13 +116,13 @@ def take_steps(
     """Advances every run. A batch's padding is cut off here, so no loss ever sees it."""
     start, steps, period = clock
 
-    def run(leaves: Any, algorithm: Algorithm, seed: jax.Array, *data: jax.Array) -> Any:
+    def run(leaves: Any, method: GradientMethod, seed: jax.Array, *data: jax.Array) -> Any:
         def one_step(leaves: Any, given: tuple[jax.Array, ...]) -> tuple[Any, Terms]:
             step, x, y = given
             state, mean = layout.structure.unflatten(leaves)
             batch = Batch(x[: layout.batch], y[: layout.batch], step, steps, layout.sources)
             key = jax.random.fold_in(jax.random.key(seed + 1), step)
-            state, terms = algorithm.step(state, batch, key)
+            state, terms = method.step(state, batch, key)
             pairs = zip(jax.tree.leaves(mean), jax.tree.leaves(state.model.network), strict=False)
             means = [old + (new - old) / (step % period + 1) for old, new in pairs]
             return jax.tree.leaves(state) + means, terms
@@ -134,4 +135,4 @@ def take_steps(
 
     seed_count, setting_count = leaves[0].shape[:2]
     settings = over_runs(run, setting_count, (0, 0, None, None, None))
-    return over_runs(settings, seed_count, (0,) * 5)(leaves, algorithms, seeds, inputs, labels)
+    return over_runs(settings, seed_count, (0,) * 5)(leaves, methods, seeds, inputs, labels)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from scipy.special import log_softmax
 
-from causal_jax import devices
+from causal_jax._internal import devices
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 from causal_jax.data.streaming import map_batches
@@ -76,21 +76,21 @@ def encode(encoder: Encoder, inputs: Inputs) -> np.ndarray:
     return np.concatenate(list(parts))[:, 0]
 
 
-def predict_all(networks: Sequence[Network], inputs: Inputs) -> list[np.ndarray]:
-    """Each network's predicted labels. Networks that hold the same encoder object run it once."""
+def logits_of_all(networks: Sequence[Network], inputs: Inputs) -> list[np.ndarray]:
+    """Each network's logits. Networks that hold the same encoder object run it once."""
     families: dict[int, list[int]] = {}
     for index, network in enumerate(networks):
         families.setdefault(id(network.encoder), []).append(index)
     predicted, rows = {}, np.arange(len(inputs))
     for first, *others in families.values():
         if not others:
-            predicted[first] = logits(networks[first], inputs).argmax(axis=-1)
+            predicted[first] = logits(networks[first], inputs)
             continue
         features = encode(networks[first].encoder, inputs)
         for index in (first, *others):
             tail = stack([(networks[index].neck, networks[index].head)])
             parts = _stream(_classify, tail, features, rows)
-            predicted[index] = np.concatenate([part[:, 0].argmax(axis=-1) for part in parts])
+            predicted[index] = np.concatenate([part[:, 0] for part in parts])
     return [predicted[index] for index in range(len(networks))]
 
 

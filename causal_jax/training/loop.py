@@ -10,17 +10,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from causal_jax import devices, progress, storage
+from causal_jax._internal import devices, progress, storage
+from causal_jax._internal.overlap import prefetch
 from causal_jax.data.splits import Sources
 from causal_jax.errors import DivergedError
 from causal_jax.models.weights import named_weights, with_weights
-from causal_jax.overlap import prefetch
 from causal_jax.training import checkpoints as saved
 from causal_jax.training import interrupts, selection
 from causal_jax.training.cohort import Cohort, Observer, Search
 from causal_jax.training.evaluation import stack, validate
-from causal_jax.training.protocol import Algorithm
-from causal_jax.training.record import Record, Trained
+from causal_jax.training.fitted import Fitted, Outcome
+from causal_jax.training.protocol import GradientMethod
+from causal_jax.training.record import Record
 from causal_jax.training.setup import Setup
 
 SAVE_SECONDS = 30.0
@@ -30,18 +31,18 @@ WATCH_EVERY = 10
 
 
 def train(
-    algorithm: Algorithm,
+    method: GradientMethod,
     sources: Sources,
     setup: Setup,
     *,
     seed: int = 0,
     observer: Observer | None = None,
-    checkpoints: Path | None = None,
-) -> Trained:
+    checkpoints: Path | saved.Store | None = None,
+) -> Fitted:
     """Trains one model on all devices.
 
     Args:
-        algorithm: the method and its settings.
+        method: the method and its settings.
         sources: the training and validation parts of the source domains.
         setup: the encoder and the budget.
         seed: decides the initial weights, the data order and every random draw.
@@ -52,36 +53,39 @@ def train(
     Raises:
         DivergedError: naming the step and the term.
     """
-    [[result]] = train_together([Search([algorithm], sources, seed, observer)], setup, checkpoints)
+    store = saved.Store(checkpoints) if isinstance(checkpoints, Path) else checkpoints
+    [[result]] = train_together([Search([method], sources, seed, observer)], setup, store)
     if isinstance(result, DivergedError):
         raise result
     return result
 
 
 def train_together(
-    searches: Sequence[Search], setup: Setup, checkpoints: Path | None = None
-) -> list[list[Trained | DivergedError]]:
+    searches: Sequence[Search], setup: Setup, checkpoints: saved.Store | None = None
+) -> list[list[Outcome]]:
     """Trains seeds × settings at once under `vmap`. A run that diverges stops no other."""
     return _Loop(searches, setup, checkpoints).run()
 
 
 class _Loop:
-    def __init__(self, searches: Sequence[Search], setup: Setup, checkpoints: Path | None) -> None:
+    def __init__(
+        self, searches: Sequence[Search], setup: Setup, checkpoints: saved.Store | None
+    ) -> None:
         self.searches, self.setup = searches, setup
-        self.algorithm = searches[0].algorithms[0]
+        self.method = searches[0].methods[0]
         self.cohort = Cohort(searches, setup)
         self.held_out = [s.sources.validation.at_most(setup.validate_on) for s in searches]
         self.records = {run: Record() for run in np.ndindex(self.cohort.shape)}
-        self.folder = checkpoints and checkpoints / _identity(searches, setup)
+        self.folder = checkpoints and checkpoints.place(_identity(searches, setup))
         self.step = 0
         self.last_good: saved.Checkpoint | None = None
         if self.folder and (checkpoint := saved.restore(self.folder)):
             self._resume(checkpoint)
 
-    def run(self) -> list[list[Trained | DivergedError]]:
+    def run(self) -> list[list[Outcome]]:
         with (
             interrupts.deferred(self.folder is not None) as stop_requested,
-            progress.bar(type(self.algorithm).__name__, self.setup.steps, self.step) as advance,
+            progress.bar(type(self.method).__name__, self.setup.steps, self.step) as advance,
         ):
             self._train(stop_requested, advance)
         state, _ = self.cohort.snapshot()
@@ -121,7 +125,7 @@ class _Loop:
         fetched = devices.to_host(queued)
         terms = {name: np.concatenate([t[name] for t in fetched], axis=2) for name in fetched[0]}
         for run, record in self.records.items():
-            record.watch(self.step, _pick(terms, run), self.algorithm.divergence)
+            record.watch(self.step, _pick(terms, run), self.method.divergence)
         self.step = step
         queued.clear()
 
@@ -132,7 +136,7 @@ class _Loop:
         candidates = jax.tree.leaves(means if swad else state.model.network)
         for seed, search in enumerate(self.searches):
             networks = _pick(state.model.network, seed)
-            if self.algorithm.supervised:
+            if self.method.supervised:
                 accuracy, loss = validate(networks, self.held_out[seed])
             for trial in range(self.cohort.shape[1]):
                 record, weights = self.records[seed, trial], _pick(candidates, (seed, trial))
@@ -141,7 +145,7 @@ class _Loop:
                 if record.failure:
                     continue
                 check: dict[str, Any] = {"step": self.step, "terms": record.terms}
-                if self.algorithm.supervised:
+                if self.method.supervised:
                     check["accuracy"] = float(accuracy[trial].mean())
                     check["loss"] = float(loss[trial].mean())
                 if search.observer:
@@ -154,7 +158,7 @@ class _Loop:
         if self.folder and len(self.records) == 1 and not self.records[0, 0].failure:
             self.last_good = self._checkpoint((state, means))
 
-    def _results(self, seed: int, models: Any) -> list[Trained | DivergedError]:
+    def _results(self, seed: int, models: Any) -> list[Outcome]:
         records = [self.records[seed, trial] for trial in range(self.cohort.shape[1])]
         last = [_pick(models, trial) for trial in range(len(records))]
         structure: Any = jax.tree.structure(models.network)
@@ -163,12 +167,12 @@ class _Loop:
             for model, record in zip(last, records, strict=True)
         ]
         accuracy = np.zeros((len(records), 0))
-        if self.algorithm.supervised:
+        if self.method.supervised:
             accuracy, _ = validate(stack(chosen), self.held_out[seed])
         return [
             record.error(self.folder if self.last_good else None)
             if record.failure
-            else Trained(chosen[i], last[i], accuracy[i], record.history)
+            else Fitted(chosen[i], last[i], accuracy[i], record.history)
             for i, record in enumerate(records)
         ]
 
@@ -196,7 +200,7 @@ class _Loop:
         for index, run, kept in zip(list(self.records), runs, found["kept"], strict=True):
             self.records[index] = Record(**run | {"kept": kept})
         self.step, self.last_good = checkpoint.step, checkpoint
-        progress.note(f"Resuming {type(self.algorithm).__name__} from step {self.step}")
+        progress.note(f"Resuming {type(self.method).__name__} from step {self.step}")
 
 
 def _pick(tree: Any, index: Any) -> Any:
@@ -207,9 +211,10 @@ def _identity(searches: Sequence[Search], setup: Setup) -> str:
     """Names a cohort by all that decides its result, so that it resumes only itself."""
     digest = hashlib.sha256()
     for search in searches:
-        for algorithm in search.algorithms:
-            digest.update(repr(jax.tree.map(lambda x: np.asarray(x).tolist(), algorithm)).encode())
+        for method in search.methods:
+            digest.update(repr(jax.tree.map(lambda x: np.asarray(x).tolist(), method)).encode())
+            digest.update(b"" if method.revision == "1" else method.revision.encode())
         for part in (search.sources.train, search.sources.validation):
-            digest.update(part.fingerprint().encode())
+            digest.update(part.sketch().encode())
     seeds = [search.seed for search in searches]
     return storage.fingerprint([digest.hexdigest(), seeds, setup.describe()])

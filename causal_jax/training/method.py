@@ -1,17 +1,44 @@
 """What every method declares, whether it is one training loop or several stages."""
 
-from typing import ClassVar
+import hashlib
+import inspect
+import types
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar
 
 from causal_jax.errors import InputError
-from causal_jax.settings import Settings
+from causal_jax.training.fitted import Fitted
+from causal_jax.training.settings import Settings
+from causal_jax.training.workspace import Workspace
 
 
 class Method(Settings):
-    """Settings, and the data that they can learn from."""
+    """Settings, and how to fit a classifier with them.
 
+    Most methods are one training loop, and subclass `GradientMethod`. The others override `fit`.
+    """
+
+    version: ClassVar[int] = 1
+    """Raise it when a change gives other results, so that older ones are not reused."""
     least_sources: ClassVar[int] = 1
     takes: ClassVar[str] = "both"
     """Whether the method trains on `features`, `images` or `both`."""
+    _own_code: ClassVar[str] = ""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if not cls.__module__.startswith("causal_jax."):
+            cls._own_code = hashlib.sha256(cls._own_code.encode() + _code(cls)).hexdigest()[:12]
+
+    @property
+    def revision(self) -> str:
+        """The version and, for a method from outside the package, a digest of its code."""
+        return f"{self.version}+{self._own_code}" if self._own_code else str(self.version)
+
+    def fit(self, workspace: Workspace) -> Fitted:
+        """Fits a classifier on `workspace.sources`."""
+        raise NotImplementedError
 
     def check(self, name: str, sources: int, images: bool) -> None:
         """Refuses a task that the method can't learn from, before any long work starts."""
@@ -25,3 +52,17 @@ class Method(Settings):
             raise InputError(f"{name} trains on images; give images, with --backbone none")
         if self.takes == "features" and images:
             raise InputError(f"{name} trains on features; use a frozen backbone, or use erm")
+
+
+def _code(cls: type) -> bytes:
+    """The whole file that defines `cls` or, in a notebook, what its functions compiled to."""
+    if (file := getattr(inspect.getmodule(cls), "__file__", None)) and Path(file).is_file():
+        return Path(file).read_bytes()
+
+    def parts(code: types.CodeType) -> Iterator[Any]:
+        yield code.co_code, code.co_names
+        for constant in code.co_consts:
+            yield from parts(constant) if inspect.iscode(constant) else [constant]
+
+    own = (f for name, f in vars(cls).items() if inspect.isfunction(f) and name[:2] != "__")
+    return repr([list(parts(function.__code__)) for function in own]).encode()

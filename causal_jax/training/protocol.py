@@ -1,8 +1,7 @@
 """The one protocol that every method follows: `init` and `step` over an immutable state."""
 
-import dataclasses
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal
 
 import chex
 import jax
@@ -10,78 +9,14 @@ import jax.numpy as jnp
 import optax
 from flax import nnx
 
-from causal_jax.models.network import Network
-from causal_jax.settings import log_uniform, setting, times
 from causal_jax.training.method import Method
+from causal_jax.training.settings import log_uniform, setting, times
 from causal_jax.training.setup import Task
-
-Terms = dict[str, jax.Array]
-"""The named parts of a loss, already weighted. Training minimises their sum."""
+from causal_jax.training.state import Batch, Model, State, Terms
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Batch:
-    """As many examples from each source, interleaved, at step `step` of `steps`."""
-
-    inputs: jax.Array
-    labels: jax.Array
-    step: jax.Array
-    steps: jax.Array
-    sources: int = dataclasses.field(metadata={"static": True})
-
-    @property
-    def domains(self) -> jax.Array:
-        """The source of each example."""
-        return jnp.arange(len(self.labels)) % self.sources
-
-    def by_domain(self, values: jax.Array) -> jax.Array:
-        """Rearranges `[n, ...]` as `[sources, n / sources, ...]`."""
-        return values.reshape(-1, self.sources, *values.shape[1:]).swapaxes(0, 1)
-
-    def to_examples(self, values: jax.Array) -> jax.Array:
-        """Gives each example its domain's row of `[sources, ...]`."""
-        return jnp.tile(values, (len(self.labels) // self.sources,) + (1,) * (values.ndim - 1))
-
-    def of_domains(self, domains: jax.Array) -> "Batch":
-        """The batch of these sources alone, in this order."""
-
-        def pick(values: jax.Array) -> jax.Array:
-            rest = values.shape[1:]
-            return values.reshape(-1, self.sources, *rest)[:, domains].reshape(-1, *rest)
-
-        return Batch(pick(self.inputs), pick(self.labels), self.step, self.steps, len(domains))
-
-    def average(self, so_far: jax.Array, newest: jax.Array, momentum: float) -> jax.Array:
-        """A moving average. Over the first steps it is the plain mean, so it needs no start."""
-        return so_far + jnp.maximum(1 - momentum, 1 / (self.step + 1)) * (newest - so_far)
-
-
-class Model(nnx.Module):
-    """The network to keep, and any parts that only training needs, such as an adversary.
-
-    Each part has an optimiser state of its own. An `nnx.BatchStat` is memory: `loss` may set it.
-    """
-
-    def __init__(self, network: Network, **helpers: Any) -> None:
-        self.network = network
-        for name, helper in helpers.items():
-            setattr(self, name, helper)
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
-
-
-class State(NamedTuple):
-    """All that changes in training."""
-
-    model: Model
-    optimiser: dict[str, optax.OptState]
-
-
-class Algorithm(Method):
-    """Empirical risk minimisation with Adam, and the base of every method.
+class GradientMethod(Method):
+    """Empirical risk minimisation with Adam, and the base of every method that is one loop.
 
     A method overrides `loss`, and `build` if it needs more than the network. One that changes the
     update itself overrides `gradients` or `step`. Float settings are traced, and `build` must not
@@ -130,12 +65,12 @@ class Algorithm(Method):
 
     def gradients(self, model: Model, batch: Batch, key: jax.Array) -> tuple[Any, Model, Terms]:
         """The gradient of the loss, the model with its memory updated, and the terms."""
-        graph, parameters, memory = split(model)
+        graph, parameters, memory = take_apart(model)
 
         def total(parameters: nnx.State) -> tuple[jax.Array, tuple[nnx.State, Terms]]:
             model = nnx.merge(graph, parameters, memory, copy=True)
             terms = self.loss(model, batch, key)
-            return jnp.stack(list(terms.values())).sum(), (split(model)[2], terms)
+            return jnp.stack(list(terms.values())).sum(), (take_apart(model)[2], terms)
 
         gradients, (memory, terms) = jax.grad(total, has_aux=True)(parameters)
         return gradients, nnx.merge(graph, parameters, memory, copy=True), terms
@@ -153,7 +88,7 @@ class Algorithm(Method):
         active: Mapping[str, jax.Array] | None = None,
     ) -> State:
         """Applies Adam to each part of the model, but for those that `active` switches off."""
-        graph, parameters, memory = split(state.model)
+        graph, parameters, memory = take_apart(state.model)
         adam = optax.scale_by_adam(*self.betas)
         rate = self.rate_at(batch)
         optimiser, moved = {}, {}
@@ -168,7 +103,7 @@ class Algorithm(Method):
         return State(nnx.merge(graph, nnx.State(moved), memory, copy=True), optimiser)
 
 
-def split(model: Model) -> Any:
+def take_apart(model: Model) -> Any:
     """The model's graph, its parameters and its memory."""
     return nnx.split(model, nnx.Param, ...)
 

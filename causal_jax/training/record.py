@@ -6,27 +6,7 @@ from typing import Any
 import numpy as np
 
 from causal_jax.errors import DivergedError
-from causal_jax.models.network import Network
-from causal_jax.training.protocol import Model
 from causal_jax.training.selection import History, Kept
-
-
-@dataclasses.dataclass(frozen=True)
-class Trained:
-    """A finished run.
-
-    Attributes:
-        network: the weights that source validation chose.
-        last: the whole model after the last step.
-        validation: `network`'s accuracy on the held-out part of each source.
-        history: at each check, the step, the loss terms, the validation accuracy and loss, and
-            what the observer saw.
-    """
-
-    network: Network
-    last: Model
-    validation: np.ndarray
-    history: History
 
 
 @dataclasses.dataclass

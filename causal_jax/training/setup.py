@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from causal_jax import align, devices
+from causal_jax._internal import devices
+from causal_jax.backbones.backbone import Backbone
+from causal_jax.bases import aligned
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
-from causal_jax.models.backbones import Backbone
 from causal_jax.models.network import Architecture, Body, Network
-from causal_jax.settings import Space
+from causal_jax.training.settings import Space
 
 UNIT_LENGTH_FROM = 64
 """Vectors this wide are embeddings, whose length is mostly a trait of the domain. Narrower ones may
@@ -23,21 +24,25 @@ be measurements, and keep their length."""
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
-    """The conditions of training.
+    """What `presets.choose` decided.
 
     Attributes:
         body: the kind of encoder. An `adapter` is one hidden layer on top of features.
         widths, strides: of the body's layers. An adapter is at least four times the classes wide.
-        backbone: the pretrained weights of a `backbone` body.
+        backbone: pretrained weights. They are trained in a `backbone` body, and otherwise frozen.
         steps: the number of updates.
         batch_size: examples from each source domain in an update.
         evaluate_every: the steps between checks on held-out source data.
         validate_on: the most held-out examples of each source that a check uses.
         augment: whether training images get DomainBed's augmentation.
         standardise: whether to centre and scale inputs by the sources. Pixels are otherwise 0 to 1.
-        precision: `float32`, `bfloat16` or `auto`, for the body alone.
+        precision: `float32`, `bfloat16` or `auto`, for the body or the frozen backbone.
         defaults: changes to the default settings of every method that has them.
         search: changes to the search spaces.
+        trials: how many settings each method tries. With `steps` and `batch_size`, the budget.
+        settings: values that the user fixed, as `name` or as `method.name`.
+        size: the side that image files are read at.
+        preset, backbone_name: for the record.
     """
 
     body: Body = "adapter"
@@ -53,19 +58,54 @@ class Setup:
     precision: str = "float32"
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     search: Mapping[str, Space | None] = dataclasses.field(default_factory=dict)
+    trials: int = 1
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    size: int = 32
+    preset: str = "cpu"
+    backbone_name: str = "features"
 
     def __post_init__(self) -> None:
         for name, least in (("steps", 1), ("batch_size", 2), ("evaluate_every", 1)):
             if getattr(self, name) < least:
                 raise InputError(f"{name}={getattr(self, name)} is too small; use at least {least}")
 
+    @property
+    def trains_on_images(self) -> bool:
+        return self.body not in ("identity", "adapter")
+
+    @property
+    def frozen(self) -> Backbone | None:
+        """The backbone that turns images into features first, if any does."""
+        return None if self.body == "backbone" else self.backbone
+
+    @property
+    def tuned(self) -> Backbone | None:
+        """The backbone that is trained, if any is."""
+        return self.backbone if self.body == "backbone" else None
+
     def describe(self) -> dict[str, Any]:
-        """What a record of the run should say, as JSON."""
-        content = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}
-        del content["search"]
-        backbone = self.backbone and self.backbone.fingerprint()
-        lists = {name: list(content[name]) for name in ("widths", "strides")}
-        return content | lists | {"backbone": backbone, "defaults": dict(self.defaults)}
+        """All that decides one run of training, as JSON."""
+        names = "steps batch_size evaluate_every validate_on augment standardise precision"
+        return {
+            "body": self.body,
+            "widths": list(self.widths),
+            "strides": list(self.strides),
+            "backbone": self.tuned and self.tuned.fingerprint(),
+            **{name: getattr(self, name) for name in names.split()},
+            "defaults": dict(self.defaults),
+        }
+
+    def describe_all(self) -> dict[str, Any]:
+        """That, and what decides the features and the search."""
+        return {
+            "preset": self.preset,
+            "backbone": self.backbone_name,
+            "weights": self.frozen and self.frozen.fingerprint(),
+            "precision": self.precision,
+            "trials": self.trials,
+            "settings": {key: str(value) for key, value in self.settings.items()},
+            "setup": self.describe(),
+        }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +121,7 @@ class Task:
     @classmethod
     def of(cls, train: Dataset, setup: Setup) -> "Task":
         """Plans the network, and measures the training inputs."""
-        on_images = setup.body in ("convnet", "segments", "backbone")
+        on_images = setup.trains_on_images
         if on_images != train.holds_images:
             has, needs = ("features", "images") if on_images else ("images", "features")
             raise InputError(f"a {setup.body!r} encoder needs {needs}, and the data holds {has}")
@@ -92,14 +132,14 @@ class Task:
             setup.body,
             tuple(max(w, 4 * classes) for w in setup.widths) if not on_images else setup.widths,
             setup.strides,
-            backbone=setup.backbone.config if setup.backbone else None,
+            backbone=setup.tuned.config if setup.tuned else None,
             unit_length=setup.standardise and not on_images and shape[0] >= UNIT_LENGTH_FROM,
             dtype=devices.compute_dtype(setup.precision) if on_images else "float32",
         )
-        mean, scale = np.zeros(shape[-1]), 255.0 if on_images and not setup.backbone else 1.0
-        if setup.standardise and not setup.backbone:
+        mean, scale = np.zeros(shape[-1]), 255.0 if on_images and not setup.tuned else 1.0
+        if setup.standardise and not setup.tuned:
             mean, scale = _moments(train, architecture.unit_length)
-        return cls(architecture, len(train.domain_names), mean, scale, setup.backbone)
+        return cls(architecture, len(train.domain_names), mean, scale, setup.tuned)
 
     def feature_width(self) -> int:
         """The width of the planned encoder's output."""
@@ -123,4 +163,4 @@ def _moments(train: Dataset, unit_length: bool) -> tuple[np.ndarray, float]:
     x = np.asarray(train.inputs)
     if unit_length:
         x = x / np.sqrt(np.einsum("nf,nf->n", x, x) + 1e-24)[:, None]
-    return align.moments(x, train.labels, train.domains)
+    return aligned.moments(x, train.labels, train.domains)

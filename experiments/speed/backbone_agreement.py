@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from torch_backbones import TorchBackbone, jpeg_files, least_cosine, read_image
 
-from causal_jax.models.hub import load_backbone
+from causal_jax.backbones.hub import load_backbone
 
 # Each checkpoint, and the image sizes at which it is checked.
 BACKBONES = {

@@ -12,7 +12,7 @@ import numpy as np
 from measure import race, show
 
 from causal_jax import Dataset
-from causal_jax.algorithms import Algorithm
+from causal_jax.algorithms import GradientMethod
 from causal_jax.algorithms.contrastive import CACED, CACEND
 from causal_jax.algorithms.erm import ERM
 from causal_jax.data.splits import Sources
@@ -23,7 +23,7 @@ SETUP = Setup("convnet", (64, 128, 128, 128), (1, 2, 1, 1), batch_size=32, stand
 METHODS = {"erm": ERM(head="mlp"), "cace-nd": CACEND(), "cace-d": CACED()}
 
 
-def stepper(algorithm: Algorithm, data: Dataset) -> Callable[[], Any]:
+def stepper(algorithm: GradientMethod, data: Dataset) -> Callable[[], Any]:
     cohort = Cohort([Search([algorithm], Sources(data, data), 0)], SETUP)
     batch = cohort.load(0, 1)
     return lambda: (cohort.advance(0, *batch), cohort.leaves)

@@ -17,9 +17,9 @@ from measure import matmul_peak, race, show, timed
 from torch.utils.flop_counter import FlopCounterMode
 from torch_backbones import TorchBackbone, jpeg_files, least_cosine, read_image
 
-from causal_jax.data.extraction import extract_features
+from causal_jax.backbones.extraction import extract_features
+from causal_jax.backbones.hub import load_backbone
 from causal_jax.data.images import Images
-from causal_jax.models.hub import load_backbone
 
 BACKBONES = ["facebook/dinov2-small", "microsoft/resnet-50"]
 SIZE = 224

@@ -1,9 +1,11 @@
 """The real features that the ACE and sweep benchmarks train on."""
 
-from causal_jax import Dataset, progress
+from causal_jax import Dataset
+from causal_jax._internal import progress
+from causal_jax.classifier import stages
 from causal_jax.data import datasets
 from causal_jax.errors import CausalJaxError
-from causal_jax.pipeline import presets
+from causal_jax.training import presets
 
 HELP = "a features file, or images to extract DINOv2-small's from; PACS is downloaded without it"
 
@@ -13,6 +15,6 @@ def load(source: str | None) -> Dataset:
     try:
         with progress.showing():
             data = datasets.load("pacs", source)
-            return presets.choose(data).prepare(data)
+            return stages.features(data, presets.choose(data))
     except CausalJaxError as error:
         raise SystemExit(f"error: {error}") from None

@@ -20,11 +20,14 @@ import torch
 from measure import race, show
 from torch.nn import functional
 
+from causal_jax.algorithms import registry
 from causal_jax.data.batches import Batches
 from causal_jax.data.splits import split_sources
-from causal_jax.pipeline import methods, presets
-from causal_jax.pipeline.recipe import Fitted, Workspace
+from causal_jax.training import presets
+from causal_jax.training.fitted import Fitted
 from causal_jax.training.setup import Task
+from causal_jax.training.trials import fit_trials
+from causal_jax.training.workspace import Workspace
 
 SEEDS, TRIALS = 3, 20
 METHODS = ("erm", "irm", "coral")
@@ -32,7 +35,7 @@ METHODS = ("erm", "irm", "coral")
 
 def ours(trials: Sequence[Sequence[Any]], places: Sequence[Workspace]) -> np.ndarray:
     """The validation accuracy of each seed and setting."""
-    runs = methods.fit_trials(trials, places)
+    runs = fit_trials(trials, places)
     return np.array(
         [[r.validation.mean() if isinstance(r, Fitted) else 0 for r in row] for row in runs]
     )
@@ -107,14 +110,14 @@ def main() -> None:
     parser.add_argument("--full", action="store_true", help="time PyTorch on every setting")
     arguments = parser.parse_args()
     data, every = real_features.load(arguments.data), 1 if arguments.full else 4
-    conditions = presets.choose(data, trials=TRIALS)
+    setup = presets.choose(data, trials=TRIALS)
     places = [
-        Workspace(split_sources(data, data.domain_names[:2], seed), conditions.setup, seed)
+        Workspace(split_sources(data, data.domain_names[:2], seed), setup, seed)
         for seed in range(SEEDS)
     ]
     totals = np.zeros(2)
     for name in arguments.methods:
-        trials = [conditions.trials_of(name, seed) for seed in range(SEEDS)]
+        trials = [registry.trials(name, setup, seed) for seed in range(SEEDS)]
         seeds = [TorchSeed(place, trials[0][0]) for place in places]
         contenders = {
             "causal-jax": functools.partial(ours, trials, places),

@@ -8,9 +8,9 @@ import functools
 
 import pytest
 
+from causal_jax.algorithms.registry import METHODS
 from causal_jax.data import datasets
 from causal_jax.data.splits import evaluation_set, split_sources
-from causal_jax.pipeline.methods import METHODS
 from causal_jax.training.evaluation import logits
 from causal_jax.training.loop import train
 from causal_jax.training.setup import Setup

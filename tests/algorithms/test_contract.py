@@ -6,8 +6,9 @@ import functools
 import pytest
 import synthetic
 
-from causal_jax.pipeline.methods import METHODS, fit_trials
-from causal_jax.pipeline.recipe import Workspace
+from causal_jax.algorithms.registry import METHODS
+from causal_jax.training.trials import fit_trials
+from causal_jax.training.workspace import Workspace
 
 # Two sources, and seven examples from each in a batch.
 KINDS = {

@@ -10,9 +10,9 @@ import synthetic
 from tiny_backbones import write_tiny_backbone
 
 from causal_jax.algorithms import Task
+from causal_jax.algorithms.registry import METHODS
+from causal_jax.backbones.hub import load_backbone
 from causal_jax.errors import InputError
-from causal_jax.models.hub import load_backbone
-from causal_jax.pipeline.methods import METHODS
 from causal_jax.training.evaluation import encode, logits
 from causal_jax.training.loop import train
 

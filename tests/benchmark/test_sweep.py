@@ -9,13 +9,14 @@ import pytest
 import synthetic
 
 import causal_jax
-from causal_jax import storage
+from causal_jax._internal import run_folder
+from causal_jax.algorithms import registry
+from causal_jax.algorithms.lda import LDA
 from causal_jax.benchmark import Plan, Results, jobs, splits_for, sweep
 from causal_jax.data.splits import hold_out, split_sources
 from causal_jax.errors import DataWarning, InputError, StorageError
-from causal_jax.pipeline import methods, presets
-from causal_jax.pipeline.lda import LDA
-from causal_jax.pipeline.recipe import Workspace
+from causal_jax.training import presets
+from causal_jax.training.workspace import Workspace
 
 DATA = synthetic.features(noise=2.5)
 PLAN = Plan(["lda"], splits_for(DATA.domain_names, "2to2"), seeds=2)
@@ -191,14 +192,14 @@ def test_a_full_disk_stops_the_sweep_and_keeps_finished_jobs(tmp_path, monkeypat
 
 
 def test_two_sweeps_cannot_share_a_folder(tmp_path):
-    with storage.exclusive(tmp_path), pytest.raises(StorageError, match="another run"):
+    with run_folder.locked(tmp_path), pytest.raises(StorageError, match="another run"):
         run(tmp_path)
 
 
 def test_every_method_gets_the_same_number_of_settings():
-    conditions = presets.choose(DATA)
-    for name in methods.METHODS:
-        assert len(set(conditions.trials_of(name, 0))) == conditions.trials == 4
+    setup = presets.choose(DATA)
+    for name in registry.METHODS:
+        assert len(set(registry.trials(name, setup, 0))) == setup.trials == 4
 
 
 @pytest.mark.parametrize(

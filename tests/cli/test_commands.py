@@ -2,7 +2,6 @@ import csv
 import importlib.util
 import json
 import os
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -11,31 +10,6 @@ import jax
 import pytest
 import synthetic
 from tiny_backbones import write_tiny_backbone
-
-from causal_jax.cli import main
-
-EXPERIMENTS = Path(__file__).parents[2] / "experiments"
-
-
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    """Runs a command line, or a script's, in this process. Gives its exit and its output."""
-    monkeypatch.chdir(tmp_path)
-    synthetic.write_features(tmp_path / "data.npz", synthetic.features())
-    names = "jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs"
-    before = {name: getattr(jax.config, name) for name in names}
-
-    def run(line):
-        first, *_ = words = line.split()
-        is_script = first.endswith(".py")
-        monkeypatch.setattr(sys, "argv", words if is_script else ["causal-jax", *words])
-        with pytest.raises(SystemExit) as stop:
-            runpy.run_path(str(EXPERIMENTS / first), run_name="__main__") if is_script else main()
-        return stop.value.code, capsys.readouterr().out
-
-    yield run
-    for name, value in before.items():
-        jax.config.update(name, value)
 
 
 def rows(folder):

@@ -5,7 +5,7 @@ import pytest
 import synthetic
 
 from causal_jax.data import splits
-from causal_jax.data.record import Part
+from causal_jax.data.record import Subset
 from causal_jax.errors import InputError
 
 DATA = dataclasses.replace(synthetic.features(each=10), paths=np.arange(120))
@@ -55,7 +55,7 @@ def test_versions_of_one_original_stay_on_one_side(seed):
 
 
 def test_a_datasets_own_parts_win():
-    parts = np.tile([Part.TRAIN, Part.VALIDATION, Part.TEST], 40)
+    parts = np.tile([Subset.TRAIN, Subset.VALIDATION, Subset.TEST], 40)
     data = dataclasses.replace(DATA, parts=parts)
     found = splits.split_sources(data, ["a"], 0)
     sides = found.train, found.validation, splits.evaluation_set(data, "b")

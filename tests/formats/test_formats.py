@@ -10,8 +10,7 @@ from formats import writer
 
 import causal_jax
 from causal_jax import pns
-from causal_jax.benchmark import Results
-from causal_jax.pipeline import methods
+from causal_jax.benchmark import Results, sweeps
 from causal_jax.training.cohort import Cohort
 
 
@@ -46,5 +45,5 @@ def test_a_sweep_opens_and_has_nothing_left_to_run(stored, monkeypatch):
     rows = [json.loads(line) for line in (stored / "sweep/results.jsonl").read_text().splitlines()]
     assert len(rows) == 2
     assert Results.load(stored / "sweep").rows == rows
-    monkeypatch.delattr(methods, "fit_trials")
+    monkeypatch.delattr(sweeps, "fit_trials")
     assert writer.sweeping(stored / "sweep").missing() == {}

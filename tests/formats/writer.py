@@ -15,10 +15,9 @@ import synthetic
 from tiny_backbones import write_tiny_backbone
 
 import causal_jax
+from causal_jax.algorithms.registry import METHODS
 from causal_jax.benchmark import Plan, splits_for, sweep
-from causal_jax.pipeline import presets
-from causal_jax.pipeline.methods import METHODS
-from causal_jax.training import checkpoints, loop
+from causal_jax.training import checkpoints, loop, presets
 
 FEATURES = synthetic.features("ab", each=10, width=8)
 PICTURES = synthetic.images("ab", each=5, side=16, channels=3)

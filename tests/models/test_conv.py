@@ -12,8 +12,8 @@ import numpy_layers
 import pytest
 from flax import nnx
 
+from causal_jax.backbones.pooling import max_pool
 from causal_jax.models.conv import convolve
-from causal_jax.models.pooling import max_pool
 
 
 def draw(*shapes, seed=0):
@@ -43,9 +43,8 @@ def assert_close(ours, expected, tolerance=1e-4):
         pytest.param((2, 8, 7, 4), 5, 3, 2, id="even and odd sides"),
         pytest.param((2, 9, 8, 2), 4, 3, 2, id="narrow first layer"),
         pytest.param((11, 24, 24, 16), 8, 3, 1, id="chunks that don't divide the batch"),
-        pytest.param((2, 16, 17, 32), 33, 3, 1, id="winograd"),
-        pytest.param((17, 3, 11, 40), 32, 3, 1, id="winograd with less than a tile"),
-        pytest.param((11, 45, 62, 32), 32, 3, 1, id="winograd in chunks"),
+        pytest.param((2, 16, 17, 32), 33, 3, 1, id="wide"),
+        pytest.param((11, 45, 62, 32), 32, 3, 1, id="wide, in chunks"),
         pytest.param((1, 14, 15, 3), 4, 7, 2, id="stem"),
         pytest.param((2, 9, 11, 4), 3, 3, 3, id="stride three"),
         pytest.param((2, 4, 3, 4), 5, 3, 2, id="small map"),
@@ -69,17 +68,10 @@ def test_values_and_gradients_equal_the_loops_and_xla(images, outputs, size, str
         assert_close(found, expected)
 
 
-@pytest.mark.parametrize("channels", [4, 32], ids=["as one image", "winograd"])
-def test_an_image_is_untouched_by_its_neighbours_in_the_batch(channels):
-    x, kernel = draw((3, 14, 14, channels), (3, 3, channels, channels))
+def test_an_image_is_untouched_by_its_neighbours_in_the_batch():
+    x, kernel = draw((3, 14, 14, 4), (3, 3, 4, 4))
     spoiled = x * np.array([np.nan, 1, np.inf], np.float32)[:, None, None, None]
     np.testing.assert_array_equal(convolve(spoiled, kernel, 1)[1], convolve(x, kernel, 1)[1])
-
-
-def test_winograd_stays_within_rounding_error():
-    x, kernel = draw((2, 16, 16, 128), (3, 3, 128, 32))
-    expected = numpy_layers.convolve(x.astype(float), kernel.astype(float), 1)
-    assert_close([convolve(x, kernel, 1)], [expected], 1e-5)
 
 
 def test_second_derivatives_equal_those_of_xla():
@@ -137,8 +129,8 @@ def check_sharded_gradients(images):
     assert_close(jax.jit(gradients(by_hand, 1))(x, kernel), expected)
 
 
-@pytest.mark.parametrize("images", [(16, 24, 24, 16), (16, 40, 40, 32)], ids=["plain", "winograd"])
-def test_gradients_with_a_batch_on_four_devices(images):
+def test_gradients_with_a_batch_on_four_devices():
+    images = (16, 24, 24, 16)
     here = Path(__file__).parent
     code = f"import test_conv; test_conv.check_sharded_gradients({images})"
     settings = {

@@ -11,7 +11,8 @@ from jax.sharding import PartitionSpec
 from numpy.testing import assert_allclose, assert_array_equal
 from pns import oracle
 
-from causal_jax import Head, devices, pns
+from causal_jax import Head, pns
+from causal_jax._internal import devices
 from causal_jax.segments import resolve
 
 METHODS = ("exact", "additive")

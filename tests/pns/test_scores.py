@@ -42,7 +42,7 @@ def test_files_that_are_not_readable_scores_say_why(tmp_path):
         "absent": "no scores file",
         "cut": "damaged",
         "empty": "damaged",
-        "pickled": "damaged",
+        "pickled": "Python objects",
         "features": "no format version",
         "later": "upgrade causal-jax",
     }.items():

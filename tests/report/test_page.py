@@ -8,10 +8,10 @@ from tiny_backbones import write_tiny_backbone
 
 import causal_jax
 from causal_jax.algorithms.contrastive import CACEND
+from causal_jax.audit.ace_observer import observer
+from causal_jax.audit.shortcuts import focus
 from causal_jax.errors import InputError
-from causal_jax.pipeline.analysis import observer
 from causal_jax.report import ace_figures
-from causal_jax.report.findings import focus
 from causal_jax.training.loop import train
 
 

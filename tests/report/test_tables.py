@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import pytest
 from scipy import stats
@@ -24,9 +25,9 @@ def results(protocol="2to2", rules=("source",), dataset="mine", without=()):
         "selections": rules,
         "test_sources": False,
     }
-    found = Results(
-        None, {"fixed": fixed, "examples": 9, "methods": ACCURACY, "splits": splits, "seeds": 3}, {}
-    )
+    about = {"fixed": fixed, "examples": 9, "methods": ACCURACY, "splits": splits, "seeds": 3}
+    about |= {"contents": "", "concerns": [], "revisions": dict.fromkeys(ACCURACY, "1")}
+    found = Results(None, about, {})
     for method, by_seed in ACCURACY.items():
         for split in splits:
             job = {"method": method, **split._asdict()}
@@ -90,7 +91,9 @@ def test_every_missing_run_is_named():
     ],
 )
 def test_names_stay_text(lay_out, name, shown):
-    assert shown in lay_out(Table("Title", ["Name", "Value"], [[name, "1.0"]], []))
+    assert shown in re.sub(
+        " +", " ", lay_out(Table("Title", ["Name", "Value"], [[name, "1.0"]], []))
+    )
 
 
 def test_a_csv_cell_never_starts_a_formula():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from system import worker
 
-from causal_jax.data import extraction
+from causal_jax.backbones import extraction
 from causal_jax.training import checkpoints, loop
 
 

@@ -8,10 +8,10 @@ import synthetic
 from tiny_backbones import write_tiny_backbone
 
 from causal_jax import Head, ace, pns
-from causal_jax.algorithms.generative import Reconstruction, TwoViews
-from causal_jax.models.hub import load_backbone
+from causal_jax.algorithms.registry import METHODS
+from causal_jax.algorithms.segment_pns.generative import Reconstruction, TwoViews
+from causal_jax.backbones.hub import load_backbone
 from causal_jax.models.precision import run_in
-from causal_jax.pipeline.methods import METHODS
 from causal_jax.training.cohort import Cohort, Search, take_steps
 
 pytestmark = pytest.mark.parametrize("platform", ["tpu", "cuda"])
@@ -38,7 +38,7 @@ def test_a_training_step(platform, algorithm):
     )
     arguments = (
         cohort.leaves,
-        cohort.algorithms,
+        cohort.methods,
         cohort.seeds,
         np.array([0, 9, 3]),
         *cohort.load(0, 1),
@@ -55,13 +55,26 @@ def test_feature_extraction_in_bfloat16(platform, kind, tmp_path):
     assert "bf16" in lowered(platform, lambda b, x: run_in("bfloat16", b, x), backbone, images)
 
 
-def test_the_ace_penalty_and_its_gradient_keep_full_precision(platform):
-    gradient = jax.grad(lambda head, z: ace.penalty(KEY, head, z, LABELS, center=z.mean(0)), (0, 1))
-    assert "HIGHEST" in lowered(platform, gradient, HEAD, Z)
+def plain_head(kernel):
+    """It asks for no precision itself, as a `Head` does, so only the estimator can."""
+    return lambda z: jax.nn.relu(z @ kernel) @ kernel.T @ kernel
 
 
-def test_pns_for_one_example(platform):
-    def scores(head, z):
-        return pns.per_example(KEY, head, z[0], 0, z, jnp.eye(4, dtype=bool), draws=4)
+def precisions(module):
+    return {"HIGHEST" in line for line in module.splitlines() if "stablehlo.dot_general" in line}
 
-    assert "HIGHEST" in lowered(platform, scores, HEAD, Z)
+
+@pytest.mark.parametrize("method", ["sampling", "knots", "cubic", "jacobian"])
+def test_every_product_of_the_ace_penalty_and_its_gradient_is_precise(platform, method):
+    def penalty(kernel, z):
+        return ace.penalty(KEY, plain_head(kernel), z, LABELS, center=z.mean(0), method=method)
+
+    assert precisions(lowered(platform, jax.grad(penalty, (0, 1)), HEAD.kernel, Z)) == {True}
+
+
+def test_every_product_of_pns_for_one_example_is_precise(platform):
+    def scores(kernel, z):
+        return pns.per_example(KEY, plain_head(kernel), z[0], 0, z, jnp.eye(4, dtype=bool), draws=4)
+
+    assert precisions(lowered(platform, scores, HEAD.kernel, Z)) == {True}
+    assert precisions(lowered(platform, lambda k, z: plain_head(k)(z), HEAD.kernel, Z)) == {False}

@@ -12,17 +12,17 @@ import numpy as np
 import synthetic
 
 from causal_jax import ace, pns
-from causal_jax.algorithms.generative import TwoViews
+from causal_jax.algorithms.registry import METHODS
+from causal_jax.algorithms.segment_pns.generative import TwoViews
+from causal_jax.backbones import extraction
+from causal_jax.backbones.hub import load_backbone
 from causal_jax.benchmark import Plan, Results, splits_for, sweep
 from causal_jax.cli import runtime
-from causal_jax.data import extraction, streaming
+from causal_jax.data import streaming
 from causal_jax.data.images import Images
 from causal_jax.head import Head
-from causal_jax.models.hub import load_backbone
 from causal_jax.models.weights import weights_digest
-from causal_jax.pipeline import presets
-from causal_jax.pipeline.methods import METHODS
-from causal_jax.training import checkpoints, loop
+from causal_jax.training import checkpoints, loop, presets
 
 # Three sources of five: neither the batch nor the 69 scored examples divide by the devices.
 FEATURES = synthetic.features("abc", each=23, noise=2)

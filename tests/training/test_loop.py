@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import synthetic
 
-from causal_jax.algorithms import Algorithm, Task
+from causal_jax.algorithms import GradientMethod, Task
 from causal_jax.algorithms.erm import ERM, LinearERM
 from causal_jax.algorithms.group_dro import GroupDRO
 from causal_jax.data.batches import Batches
@@ -24,7 +24,7 @@ SOURCES = synthetic.sources(DATA)
 SETUP = dataclasses.replace(synthetic.ON_FEATURES, steps=100, evaluate_every=10)
 
 
-class Bomb(Algorithm):
+class Bomb(GradientMethod):
     at: float = 34.0
     to: float = np.nan
 

@@ -11,7 +11,7 @@ COPIES = 6
 
 
 def shifted() -> Dataset:
-    """The digits, framed like MNIST, under the eight shifts. Three in ten are `Part.TEST`."""
+    """The digits, framed like MNIST, under the eight shifts. Three in ten are `Subset.TEST`."""
     images, digits = _originals()
     enlarged = transforms.resize(images, 24).astype(np.float32)
     # Enlarging smears the strokes; a steeper ramp from black to white makes them crisp again.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from causal_jax import storage
+from causal_jax._internal import storage
 from causal_jax.data.datasets.download import Remote, fetch
 from causal_jax.data.readers import tfds
 from causal_jax.errors import InputError
@@ -23,7 +23,7 @@ CHECKSUMS = {
     "t10k-labels-idx1-ubyte": "md5:ec29112dd5afa0611ce80d1b7f02629c",
 }
 
-Split = tuple[np.ndarray, np.ndarray]
+Digits = tuple[np.ndarray, np.ndarray]
 
 
 def read_mnist(source: str | Path | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -53,7 +53,7 @@ def _download() -> Path:
     return folder
 
 
-def _from_idx(folder: Path, split: str) -> Split:
+def _from_idx(folder: Path, split: str) -> Digits:
     images = _read_idx(folder, f"{split}-images-idx3-ubyte", 3)
     labels = _read_idx(folder, f"{split}-labels-idx1-ubyte", 1)
     if len(images) != len(labels):

@@ -12,12 +12,13 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
-from causal_jax import progress, storage
+from causal_jax._internal import progress, storage
 from causal_jax.data.datasets import transforms
 from causal_jax.data.images import Images
 from causal_jax.data.readers import read
-from causal_jax.data.record import Dataset, Part
+from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError, unknown
 
 SIZE = 32
@@ -32,9 +33,9 @@ _SHIFTS: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
     "contrast": lambda images, rng: transforms.contrast(images, 0.4),
     "rotate": lambda images, rng: transforms.rotate(images, 20),
     "invert": lambda images, rng: 255 - images,
-    "thick": lambda images, rng: transforms.extreme(images, np.maximum),
+    "thick": lambda images, rng: ndimage.maximum_filter(images, (1, 3, 3)),
     "thin": lambda images, rng: transforms.contrast(
-        transforms.extreme(transforms.blur(images, 1.2), np.minimum), 0.4
+        ndimage.minimum_filter(transforms.blur(images, 1.2), (1, 3, 3)), 0.4
     ),
 }
 
@@ -58,7 +59,7 @@ def shift(images: np.ndarray, name: str, seed: int = 0) -> np.ndarray:
 def build(images: np.ndarray, labels: np.ndarray, is_test: np.ndarray, name: str) -> Dataset:
     """All eight domains, `[8 n, 32, 32, 1]`, from uint8 originals `[n, size, size]`.
 
-    The eight versions of an original form a group, and are `Part.TEST` where `is_test` is set.
+    The eight versions of an original form a group, and are `Subset.TEST` where `is_test` is set.
     """
     _check(images)
     originals = Dataset.from_arrays(images, labels)
@@ -76,14 +77,14 @@ def build(images: np.ndarray, labels: np.ndarray, is_test: np.ndarray, name: str
         originals.classes,
         domain_names,
         name=name,
-        parts=np.tile(np.where(is_test, Part.TEST, Part.ANY).astype(np.int8), copies),
+        parts=np.tile(np.where(is_test, Subset.TEST, Subset.ANY).astype(np.int8), copies),
         groups=np.tile(np.arange(count, dtype=np.int32), copies),
     )
 
 
 def export(data: Dataset, folder: str | Path) -> None:
     """Writes the paper's layout: for each domain, a folder of PNG files and a `labels.csv`."""
-    folder = Path(folder)
+    folder = storage.as_path(folder)
     if isinstance(data.inputs, Images) or data.inputs.shape[3:] != (1,):
         raise InputError("only grey images held in memory can be exported")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -101,7 +102,7 @@ def read_export(folder: str | Path, name: str) -> Dataset:
     data = read(folder)
     assert isinstance(data.inputs, Images)
     assert data.paths is not None
-    is_test = np.zeros(len(data), bool) if data.parts is None else data.parts == Part.TEST
+    is_test = data.listed(Subset.TEST)
     groups = data.groups
     if groups is None:
         originals = zip(is_test, data.paths, strict=True)
@@ -113,7 +114,7 @@ def read_export(folder: str | Path, name: str) -> Dataset:
         for rows in np.array_split(np.arange(len(data)), len(data) // _CHUNK + 1):
             pixels[rows] = files[rows][..., :1]
             advance(len(rows))
-    parts = np.where(is_test, Part.TEST, Part.ANY).astype(np.int8)
+    parts = np.where(is_test, Subset.TEST, Subset.ANY).astype(np.int8)
     data = dataclasses.replace(data, inputs=pixels, name=name, parts=parts, groups=groups)
     return data.take(np.lexsort((groups, data.domains)))
 
@@ -126,7 +127,7 @@ def _export_domain(data: Dataset, name: str, folder: Path, advance: Callable[[in
     for number, row in enumerate(np.flatnonzero(data.domains == data.domain_index(name))):
         filename = f"{number:05}.png"
         Image.fromarray(pixels[row, ..., 0]).save(folder / filename)
-        part = Part.ANY if data.parts is None else Part(data.parts[row])
+        part = Subset.ANY if data.parts is None else Subset(data.parts[row])
         group = row if data.groups is None else data.groups[row]
         split = part.name.lower() if part else ""
         writer.writerow([filename, data.classes[data.labels[row]], split, group])

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from causal_jax import storage
+from causal_jax._internal import storage
 from causal_jax.data.datasets.download import Remote, fetch, fetch_json
 from causal_jax.data.images import Images
 from causal_jax.data.readers import files, lists, read

@@ -1,11 +1,10 @@
-"""Pillow's operations on whole stacks of grey images, uint8 `[n, height, width]`."""
+"""Filters on whole stacks of grey images, uint8 `[n, height, width]`."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
 from PIL import Image, ImageFilter
-from scipy import sparse
+from scipy import ndimage
 
 
 def resize(images: np.ndarray, size: int) -> np.ndarray:
@@ -26,18 +25,10 @@ def contrast(images: np.ndarray, factor: float) -> np.ndarray:
     return (mean + np.float32(factor) * (images - mean)).clip(0, 255).astype(np.uint8)
 
 
-def extreme(images: np.ndarray, pick: np.ufunc) -> np.ndarray:
-    """The 3 × 3 maximum or minimum filter, for `np.maximum` or `np.minimum`."""
-    padded = np.pad(images, [(0, 0), (1, 1), (1, 1)], mode="edge")
-    rows = pick(pick(padded[:, :-2], padded[:, 1:-1]), padded[:, 2:])
-    return pick(pick(rows[:, :, :-2], rows[:, :, 1:-1]), rows[:, :, 2:])
-
-
 def rotate(images: np.ndarray, degrees: float) -> np.ndarray:
     """Turns square images anticlockwise about their centre: bilinear, with black outside."""
-    count, size, _ = images.shape
-    turned = _rotation(size, degrees) @ images.reshape(count, -1).T.astype(np.float32, order="C")
-    return np.rint(turned).astype(np.uint8).T.reshape(images.shape)
+    turned = ndimage.rotate(images, degrees, (1, 2), False, np.float32, 1, "grid-constant")
+    return np.rint(turned).astype(np.uint8)
 
 
 def add_noise(images: np.ndarray, deviation: float, rng: np.random.Generator) -> np.ndarray:
@@ -53,15 +44,3 @@ def _both_ways(images: np.ndarray, along_rows: Callable[[Image.Image], Image.Ima
         strip = along_rows(Image.fromarray(images.reshape(count * height, width)))
         images = np.asarray(strip).reshape(count, height, -1).swapaxes(1, 2)
     return np.ascontiguousarray(images)
-
-
-@functools.lru_cache(maxsize=8)
-def _rotation(size: int, degrees: float) -> sparse.csr_array:
-    """The matrix that takes a flattened image to its rotation."""
-    centre = (size - 1) / 2
-    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    y, x = np.indices((size, size)).reshape(2, -1) - centre
-    origins = centre + np.stack([cos * y + sin * x, cos * x - sin * y])
-    down, across = np.maximum(1 - np.abs(origins[:, :, None] - np.arange(size)), 0)
-    weights = down[:, :, None] * across[:, None, :]
-    return sparse.csr_array(weights.reshape(size**2, size**2).astype(np.float32))

@@ -1,7 +1,7 @@
 """Readers for data as people keep it. Each gives one `Dataset`, and none decodes an image."""
 
-from causal_jax.data.readers.dispatch import read
+from causal_jax.data.readers.dispatch import Data, read
 from causal_jax.data.readers.features import read_feature_rows, read_features, write_features
 from causal_jax.data.readers.files import find_images
 
-__all__ = ["find_images", "read", "read_feature_rows", "read_features", "write_features"]
+__all__ = ["Data", "find_images", "read", "read_feature_rows", "read_features", "write_features"]

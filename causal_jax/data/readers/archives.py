@@ -1,7 +1,6 @@
 """Zip and tar archives, unpacked once into the cache, within limits and never outside it."""
 
 import contextlib
-import functools
 import lzma
 import posixpath
 import re
@@ -11,11 +10,10 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO
 
-from causal_jax import progress, storage
+from causal_jax._internal import progress, storage
 from causal_jax.data.readers import files
 from causal_jax.data.readers.files import Route
 from causal_jax.errors import InputError
@@ -28,16 +26,7 @@ MAX_GROWTH = 100
 ALWAYS_ALLOWED = 256 * 2**20
 
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError)
-_UTF8_NAME, _ENCRYPTED = 0x800, 0x1
-
-
-class _Member(NamedTuple):
-    """A file if it can be opened, a link if it has a target, and otherwise a folder."""
-
-    name: str
-    size: int = 0
-    open: Callable[[], Any] | None = None
-    target: str | None = None
+_UTF8_NAME = 0x800
 
 
 def unpack(archive: Path) -> Path:
@@ -59,79 +48,69 @@ def unpack(archive: Path) -> Path:
         except (*_DAMAGE, OSError) as error:
             if getattr(error, "errno", None):
                 raise storage.cannot_write(folder, error) from error
-            raise files.damaged(archive, "a zip or tar archive") from error
+            raise storage.damaged(archive, "a zip or tar archive") from error
     return folder
 
 
 class _Unpacker:
-    """Writes only plain files and folders. A link becomes a copy of what it points to."""
+    """Admits each entry before the standard library writes it. A link becomes a copy."""
 
     def __init__(self, archive: Path, folder: Path) -> None:
         self.archive, self.folder = archive, folder
         self.limit = min(MAX_BYTES, max(ALWAYS_ALLOWED, MAX_GROWTH * archive.stat().st_size))
         self.size = self.entries = 0
-        self.written: set[Route] = set()
-        self.links: dict[Route, Route] = {}
+        self.names: set[str] = set()
+        self.links: dict[Path, Path] = {}
 
     def run(self, file: IO[bytes]) -> None:
         self.folder.mkdir()
-        total = self.archive.stat().st_size >> 20
-        with progress.bar(f"unpacking {self.archive.name} (MiB)", total) as advance:
-            done = 0
-            with self._members(file) as members:
-                for route, member in members:
-                    self._write(route, member)
-                    advance((file.tell() >> 20) - done)
-                    done = file.tell() >> 20
-        self._copy_links()
-
-    @contextlib.contextmanager
-    def _members(self, file: IO[bytes]) -> Iterator[Iterable[tuple[Route, _Member]]]:
-        """A zip is checked whole before anything is written; a tar, one header at a time."""
+        progress.note(f"Unpacking {self.archive.name}")
         is_zip = file.read(2) == b"PK" and zipfile.is_zipfile(file)
         file.seek(0)
-        if is_zip:
-            with zipfile.ZipFile(file) as zipped:
-                yield [self._admit(self._from_zip(zipped, info)) for info in zipped.infolist()]
-        else:
-            with tarfile.open(fileobj=file) as tar:
-                yield map(self._admit, self._from_tar(tar))
+        try:
+            self._unzip(file) if is_zip else self._untar(file)
+            self._copy_links()
+        except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+            raise self._refusal(f"holds two things named {Path(error.filename).name!r}") from error
+        except (RuntimeError, tarfile.FilterError) as error:  # A password, a codec or a device.
+            raise self._refusal(f"can't be unpacked here ({error})") from error
 
-    def _from_zip(self, zipped: zipfile.ZipFile, info: zipfile.ZipInfo) -> _Member:
-        name = info.filename
-        if not info.flag_bits & _UTF8_NAME:  # macOS writes UTF-8 without saying so.
-            with contextlib.suppress(UnicodeError):
-                name = name.encode("cp437").decode("utf-8")
-        if info.flag_bits & _ENCRYPTED:
-            raise self._refusal("needs a password")
-        if info.compress_type not in (0, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
-            raise self._refusal("is compressed in a way that Python can't read")
-        if name.endswith(("/", "\\")):
-            return _Member(name)
-        if stat.S_ISLNK(info.external_attr >> 16):
-            with zipped.open(info) as link:
-                return _Member(name, target=_beside(name, link.read(4096).decode(errors="replace")))
-        return _Member(name, info.file_size, functools.partial(zipped.open, info))
+    def _unzip(self, file: IO[bytes]) -> None:
+        """A zip is checked whole before anything is written."""
+        with zipfile.ZipFile(file) as zipped:
+            wanted = []
+            for info in zipped.infolist():
+                name, target = info.filename, None
+                if not info.flag_bits & _UTF8_NAME:  # macOS writes UTF-8 without saying so.
+                    with contextlib.suppress(UnicodeError):
+                        name = name.encode("cp437").decode("utf-8")
+                if stat.S_ISLNK(info.external_attr >> 16):
+                    with zipped.open(info) as link:
+                        target = _beside(name, link.read(4096).decode(errors="replace"))
+                if admitted := self._admit(name, info.file_size, target):
+                    info.filename = admitted
+                    wanted.append(info)
+            zipped.extractall(self.folder, wanted)
 
-    def _from_tar(self, tar: tarfile.TarFile) -> Iterator[_Member]:
-        for info in tar:
-            if info.isfile():
-                yield _Member(info.name, info.size, functools.partial(tar.extractfile, info))
-            elif info.issym() or info.islnk():
+    def _untar(self, file: IO[bytes]) -> None:
+        with tarfile.open(fileobj=file) as tar:
+            tar.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4.
+            for info in tar:
                 target = _beside(info.name, info.linkname) if info.issym() else info.linkname
-                yield _Member(info.name, target=target)
-            elif info.isdir():
-                yield _Member(info.name)
-            else:
-                raise self._refusal(f"holds {info.name!r}, which is not a file or a folder")
-        # tarfile takes a cut or a damaged header for the end. A true end is a block of zeros.
-        tar.fileobj.seek(tar.offset)
-        if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-            raise tarfile.ReadError
-        tar.fileobj.read(2**20)  # A compressed stream is verified when its end is read.
+                if info.isdev():
+                    raise self._refusal(f"holds {info.name!r}, which is not a file or a folder")
+                if name := self._admit(info.name + "/" * info.isdir(), info.size, target or None):
+                    info.name = name
+                    tar.extract(info, self.folder, set_attrs=False)
+            # tarfile takes a cut or a damaged header for the end. A true end is a block of zeros.
+            tar.fileobj.seek(tar.offset)
+            if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise tarfile.ReadError
+            tar.fileobj.read(2**20)  # A compressed stream is verified when its end is read.
 
-    def _admit(self, member: _Member) -> tuple[Route, _Member]:
-        self.size += member.size
+    def _admit(self, name: str, size: int, target: str | None = None) -> str | None:
+        """The name to write an entry under, or None for clutter and links."""
+        self.size += size
         self.entries += 1
         if self.size > self.limit:
             raise self._refusal(
@@ -139,7 +118,19 @@ class _Unpacker:
             )
         if self.entries > MAX_ENTRIES:
             raise self._refusal(f"has more than {MAX_ENTRIES:,} entries, which is the limit")
-        return self._route(member.name, f"holds {member.name!r}"), member
+        route = self._route(name, f"holds {name!r}")
+        if not route or any(map(files.is_clutter, route)):
+            return None
+        if target is not None:
+            source = self._route(target, f"holds the link {name!r}")
+            self.links[self.folder.joinpath(*route)] = self.folder.joinpath(*source)
+            return None
+        if name.endswith(("/", "\\")):
+            return "/".join(route) + "/"
+        if (clean := "/".join(route)) in self.names:
+            raise self._refusal(f"holds two things named {name!r}")
+        self.names.add(clean)
+        return clean
 
     def _route(self, name: str, subject: str) -> Route:
         path = name.replace("\\", "/")
@@ -151,43 +142,21 @@ class _Unpacker:
             )
         return route
 
-    def _write(self, route: Route, member: _Member) -> None:
-        if not route or any(map(files.is_clutter, route)):
-            return
-        if member.target is not None:
-            self.links[route] = self._route(member.target, f"holds the link {member.name!r}")
-            return
-        path = self.folder.joinpath(*route)
-        try:
-            (path.parent if member.open else path).mkdir(parents=True, exist_ok=True)
-            if member.open:
-                with member.open() as source, path.open("xb") as copy:
-                    shutil.copyfileobj(source, copy)
-                self.written.add(route)
-        except (FileExistsError, NotADirectoryError) as error:
-            raise self._refusal(f"holds two things named {member.name!r}") from error
-
     def _copy_links(self) -> None:
         """Copies a link only when no other is still to appear at or below its target."""
         while self.links:
-            waiting = {link[:depth] for link in self.links for depth in range(len(link) + 1)}
-            ready = {link: target for link, target in self.links.items() if target not in waiting}
-            found = {link: routes for link, t in ready.items() if (routes := self._files_at(t))}
-            if not found:
-                name = "/".join(next(iter(self.links)))
+            waiting = {place for link in self.links for place in (link, *link.parents)}
+            ready = [link for link, t in self.links.items() if t not in waiting and t.exists()]
+            if not ready:
+                name = next(iter(self.links)).relative_to(self.folder).as_posix()
                 raise self._refusal(f"holds the link {name!r}, which leads nowhere or in a circle")
-            for link, routes in found.items():
-                depth = len(self.links.pop(link))
-                for route in routes:
-                    path = self.folder.joinpath(*route)
-                    opener = functools.partial(path.open, "rb")
-                    name = "/".join(link + route[depth:])
-                    self._write(*self._admit(_Member(name, path.stat().st_size, opener)))
-
-    def _files_at(self, target: Route) -> list[Route]:
-        if target in self.written:
-            return [target]
-        return [route for route in self.written if route[: len(target)] == target]
+            for link in ready:
+                target = self.links.pop(link)
+                for source in filter(Path.is_file, [target, *target.rglob("*")]):
+                    copy = link / source.relative_to(target)
+                    self._admit(copy.relative_to(self.folder).as_posix(), source.stat().st_size)
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(source, copy)
 
     def _refusal(self, reason: str) -> InputError:
         return InputError(

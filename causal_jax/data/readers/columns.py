@@ -5,10 +5,10 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
+from causal_jax._internal.wording import some, warn
 from causal_jax.data.readers import names
 from causal_jax.data.readers.examples import Annotation
-from causal_jax.data.readers.wording import some, warn
-from causal_jax.data.record import Part
+from causal_jax.data.record import Subset
 from causal_jax.errors import InputError
 
 ALIASES = {
@@ -95,5 +95,5 @@ def annotation(row: Mapping[str, object], place: str) -> Annotation:
         raise InputError(
             f"{place} has the split {cells['split']!r}; write train, val or test, or leave it empty"
         )
-    part = names.PARTS.get(split, Part.ANY)
+    part = names.PARTS.get(split, Subset.ANY)
     return cells["label"], cells["domain"], part, cells.get("group") or None

@@ -2,12 +2,13 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
+from causal_jax._internal.wording import some, warn
 from causal_jax.data.readers import archives, files, folders, lists, manifests, tfds
 from causal_jax.data.readers.examples import Example, assemble
 from causal_jax.data.readers.features import read_features
 from causal_jax.data.readers.files import Tree
-from causal_jax.data.readers.wording import some, warn
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
 
@@ -19,7 +20,11 @@ _PARQUET = (".parquet", ".pq")
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
-def read(source: str | Path | Dataset, *, splits: str | Path | None = None) -> Dataset:
+Data = str | os.PathLike | Dataset | tuple[Any, ...]
+"""A path or a `tfds:` name, a `Dataset`, or `(inputs, labels)` or `(inputs, labels, domains)`."""
+
+
+def read(source: Data, *, splits: str | os.PathLike | None = None) -> Dataset:
     """Reads labelled examples from one or more domains.
 
     Whatever is skipped or interpreted is reported with a `DataWarning`.
@@ -32,6 +37,8 @@ def read(source: str | Path | Dataset, *, splits: str | Path | None = None) -> D
     """
     if isinstance(source, Dataset):
         data = source
+    elif isinstance(source, tuple):
+        data = Dataset.from_arrays(*source)
     elif str(source).startswith(tfds.PREFIX):
         data = tfds.read_tfds(str(source))
     else:

@@ -8,9 +8,9 @@ import numpy as np
 
 from causal_jax.data.images import Encoded, Images
 from causal_jax.data.readers import names
-from causal_jax.data.record import Dataset, Part
+from causal_jax.data.record import Dataset, Subset
 
-Annotation = tuple[str, str, Part, str | None]
+Annotation = tuple[str, str, Subset, str | None]
 """The label, domain, part and group of an example."""
 
 
@@ -21,7 +21,7 @@ class Example(NamedTuple):
     path: str
     label: str
     domain: str = names.NO_DOMAIN
-    part: Part = Part.ANY
+    part: Subset = Subset.ANY
     group: str | None = None
 
 

@@ -1,17 +1,15 @@
 """Features files: NumPy archives of `features`, `labels`, and optionally `domains` and `paths`."""
 
 import dataclasses
-import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
 
-from causal_jax import storage
+from causal_jax._internal import storage
+from causal_jax._internal.wording import some, warn
 from causal_jax.data.images import Images
-from causal_jax.data.readers import files, names
-from causal_jax.data.readers.wording import some, warn
-from causal_jax.data.record import Dataset, Part, check_inputs
+from causal_jax.data.readers import names
+from causal_jax.data.record import Dataset, Subset, check_inputs
 from causal_jax.errors import InputError
 
 FORMAT_VERSION = 1
@@ -20,7 +18,7 @@ _OURS = ("format_version", "name", "classes", "domain_names", "parts", "groups")
 
 def read_features(path: str | Path) -> Dataset:
     """Reads labelled feature vectors, or image arrays, and keeps the order of their rows."""
-    path = Path(path)
+    path = storage.as_path(path)
     arrays = _load(path, ("features", "labels"), ("domains", "paths", *_OURS))
     try:
         return from_columns(arrays, path.stem)
@@ -30,7 +28,7 @@ def read_features(path: str | Path) -> Dataset:
 
 def read_feature_rows(path: str | Path) -> tuple[np.ndarray, np.ndarray | None]:
     """The `[n, features]` rows of an .npz or .npy file, and their paths if it has any."""
-    path = Path(path)
+    path = storage.as_path(path)
     arrays = _load(path, ("features",), ("paths", "format_version"))
     try:
         features = check_inputs(arrays["features"])
@@ -59,27 +57,13 @@ def write_features(path: str | Path, dataset: Dataset) -> None:
     for field in ("paths", "parts", "groups"):
         if (column := getattr(dataset, field)) is not None:
             arrays[field] = column.astype(str) if field == "paths" else column
-    storage.write_arrays(Path(path), arrays)
+    storage.write_arrays(storage.as_path(path), arrays)
 
 
 def _load(path: Path, needed: tuple[str, ...], optional: tuple[str, ...]) -> dict[str, np.ndarray]:
-    try:
-        with path.open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            held = {"features": loaded} if isinstance(loaded, np.ndarray) else loaded
-            found = list(held)
-            arrays = {name: held[name] for name in (*needed, *optional) if name in found}
-    except MemoryError as error:
-        raise InputError(f"{path} does not fit in memory; save fewer rows or features") from error
-    except OSError as error:
-        raise InputError(f"can't read {path}: {error.strerror or error}") from error
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        if "Object arrays" in str(error):
-            raise InputError(
-                f"{path} holds Python objects, which are unsafe to load; save names as "
-                "np.asarray(names, dtype=str)"
-            ) from error
-        raise files.damaged(path, "a NumPy file") from error
+    with storage.opened_arrays(path) as held:
+        found = list(held)
+        arrays = {name: held[name] for name in (*needed, *optional) if name in found}
     if "format_version" in arrays:
         storage.check_version(arrays["format_version"].tolist(), FORMAT_VERSION, path)
     if missing := [name for name in needed if name not in arrays]:
@@ -99,7 +83,7 @@ def from_columns(arrays: dict[str, np.ndarray], name: str) -> Dataset:
     domains, parts, groups = (_column(arrays, key) for key in ("domains", "parts", "groups"))
     assert labels is not None
     data = Dataset.from_arrays(arrays["features"], labels, domains, paths=_paths(arrays))
-    if parts is not None and not np.isin(parts, list(Part)).all():
+    if parts is not None and not np.isin(parts, list(Subset)).all():
         raise InputError("parts must be 0 (any), 1 (train), 2 (validation) or 3 (test)")
     if groups is not None and groups.dtype.kind not in "iu":
         groups = np.unique(groups, return_inverse=True)[1]

@@ -5,8 +5,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from causal_jax._internal import storage
+from causal_jax._internal.wording import count, some, warn
 from causal_jax.data.images import FORMATS
-from causal_jax.data.readers.wording import count, some, warn
 from causal_jax.errors import InputError
 
 EXTENSIONS = tuple(extension for family in FORMATS.values() for extension in family)
@@ -98,17 +99,6 @@ def innermost(folder: Path) -> Path:
     return folder
 
 
-def damaged(path: Path, kind: str) -> InputError:
-    """The error for a file that is not the `kind` of thing that its name promises."""
-    with path.open("rb") as file:
-        start = file.read(512).lstrip().lower()
-    if start.startswith((b"<!doctype html", b"<html")):
-        return InputError(f"{path} is a web page, not {kind}; download the file itself")
-    if start.startswith(b"version https://git-lfs"):
-        return InputError(f"{path} is a Git LFS pointer, not {kind}; run `git lfs pull`")
-    return InputError(f"{path} is cut short, damaged, or not {kind}; save or download it again")
-
-
 def warn_skipped(routes: list[Route], noun: str, why: str) -> None:
     """One warning for all that is left out for the same reason."""
     if routes:
@@ -125,7 +115,7 @@ def find_images(paths: Iterable[str | Path]) -> list[Path]:
 
     A file that is named outright is kept whatever its extension, unless it is clutter.
     """
-    paths = [Path(path) for path in paths]
+    paths = [storage.as_path(path) for path in paths]
     found: list[Path] = []
     for path in paths:
         if path.is_dir():

@@ -3,11 +3,11 @@
 import collections
 from collections.abc import Iterable
 
+from causal_jax._internal.wording import some, warn
 from causal_jax.data.readers import files, names
 from causal_jax.data.readers.examples import Example, printable
 from causal_jax.data.readers.files import Route, Tree
-from causal_jax.data.readers.wording import some, warn
-from causal_jax.data.record import Part
+from causal_jax.data.record import Subset
 from causal_jax.errors import InputError
 
 LAYOUT = "<domain>/<class>/<image>"
@@ -48,7 +48,7 @@ def _example(tree: Tree, route: Route, levels: Levels) -> Example:
         "/".join(route),
         named["class"],
         named.get("domain", names.NO_DOMAIN),
-        names.PARTS.get(named.get("split", "").lower(), Part.ANY),
+        names.PARTS.get(named.get("split", "").lower(), Subset.ANY),
     )
 
 

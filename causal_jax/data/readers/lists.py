@@ -11,11 +11,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from causal_jax._internal.wording import count, some, warn
 from causal_jax.data.readers import columns, files, names, text
 from causal_jax.data.readers.examples import Example, printable
 from causal_jax.data.readers.files import Route
-from causal_jax.data.readers.wording import count, some, warn
-from causal_jax.data.record import Dataset, Part
+from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError
 
 SUFFIXES = (".txt", ".lst", ".list")
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
     path: str
     label: str
     domain: str
-    part: Part
+    part: Subset
 
 
 def is_list(path: Path) -> bool:
@@ -92,7 +92,7 @@ def apply_splits(data: Dataset, folder: Path) -> Dataset:
     if absent := by_identity.keys() - set(ours):
         missing = sorted(by_identity[identity].path for identity in absent)
         warn(f"the data lacks {count(len(missing), 'listed image')}: {some(missing, 3)}")
-    parts = np.array([entry.part if entry else Part.ANY for entry in listed], np.int8)
+    parts = np.array([entry.part if entry else Subset.ANY for entry in listed], np.int8)
     return dataclasses.replace(data, parts=parts, labels=_listed_labels(data, listed))
 
 
@@ -132,13 +132,13 @@ def _unwrappings(paths: list[str]) -> Iterator[list[Route]]:
 def _entries(lists: Sequence[Path]) -> list[Entry]:
     """One entry an image. A test list that repeats the training images is the whole domain."""
     parsed = {path: _parse(path) for path in lists}
-    trained = {e.path for es in parsed.values() for e in es if e.part == Part.TRAIN}
+    trained = {e.path for es in parsed.values() for e in es if e.part == Subset.TRAIN}
     merged: dict[str, Entry] = {}
     for source, entries in parsed.items():
         whole = 2 * sum(entry.path in trained for entry in entries) > len(entries)
         for entry in entries:
-            if len(lists) == 1 or (whole and entry.part == Part.TEST):
-                entry = entry._replace(part=Part.ANY)
+            if len(lists) == 1 or (whole and entry.part == Subset.TEST):
+                entry = entry._replace(part=Subset.ANY)
             merged[entry.path] = _reconcile(merged.get(entry.path, entry), entry, source)
     return list(merged.values())
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from causal_jax._internal.wording import count, some, warn
 from causal_jax.data.readers import columns, files, names, text
 from causal_jax.data.readers.examples import Example
-from causal_jax.data.readers.wording import count, some, warn
 from causal_jax.errors import InputError
 
 SUFFIXES = (".csv", ".tsv")

@@ -7,23 +7,23 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from causal_jax.data.readers.wording import warn
-from causal_jax.data.record import Part
+from causal_jax._internal.wording import warn
+from causal_jax.data.record import Subset
 from causal_jax.errors import InputError
 
 NO_DOMAIN = "all"
 """The one domain of data that names none."""
 
 PARTS = {
-    "train": Part.TRAIN,
-    "training": Part.TRAIN,
-    "crossval": Part.VALIDATION,
-    "val": Part.VALIDATION,
-    "valid": Part.VALIDATION,
-    "validation": Part.VALIDATION,
-    "dev": Part.VALIDATION,
-    "test": Part.TEST,
-    "testing": Part.TEST,
+    "train": Subset.TRAIN,
+    "training": Subset.TRAIN,
+    "crossval": Subset.VALIDATION,
+    "val": Subset.VALIDATION,
+    "valid": Subset.VALIDATION,
+    "validation": Subset.VALIDATION,
+    "dev": Subset.VALIDATION,
+    "test": Subset.TEST,
+    "testing": Subset.TEST,
 }
 
 BENCHMARKS = {
@@ -50,17 +50,17 @@ def key(name: str) -> str:
     return re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)|(?<=\d)[\s_-]+(?=[^\W\d])", "", folded)
 
 
-def part_in(name: str) -> tuple[str, Part]:
+def part_in(name: str) -> tuple[str, Subset]:
     """Takes apart a file's name that starts or ends with the name of a split.
 
     >>> part_in("art_painting_crossval_kfold"), part_in("train-00000-of-00002")
-    (('art_painting', <Part.VALIDATION: 2>), ('', <Part.TRAIN: 1>))
+    (('art_painting', <Subset.VALIDATION: 2>), ('', <Subset.TRAIN: 1>))
     """
     name = re.sub(r"([_.-](kfold|list|labels|\d+-of-\d+.*))+$", "", name, flags=re.IGNORECASE)
     for pattern in (r"(?:(?P<rest>.*)[_.-])?(?P<part>{})", r"(?P<part>{})[_.-](?P<rest>.*)"):
         if found := re.fullmatch(pattern.format("|".join(PARTS)), name, re.IGNORECASE):
             return found["rest"] or "", PARTS[found["part"].lower()]
-    return name, Part.ANY
+    return name, Subset.ANY
 
 
 def is_integer(name: str) -> bool:

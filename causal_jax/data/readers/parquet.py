@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from causal_jax.data.readers import columns, features, files, names, text
+from causal_jax._internal import storage
+from causal_jax._internal.wording import count, warn
+from causal_jax.data.readers import columns, features, names, text
 from causal_jax.data.readers.examples import Annotation, Example, assemble
 from causal_jax.data.readers.spool import spool
-from causal_jax.data.readers.wording import count, warn
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
 
@@ -135,4 +136,4 @@ def _opened(shard: Path) -> Iterator[pq.ParquetFile]:
         with pq.ParquetFile(shard, buffer_size=2**20, pre_buffer=False) as file:
             yield file
     except (pa.ArrowException, OSError) as error:
-        raise files.damaged(shard, "a Parquet file") from error
+        raise storage.damaged(shard, "a Parquet file") from error

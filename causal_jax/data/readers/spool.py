@@ -6,7 +6,7 @@ import mmap
 import tempfile
 from collections.abc import Iterable
 
-from causal_jax import storage
+from causal_jax._internal import storage
 from causal_jax.data.readers import text
 from causal_jax.data.readers.examples import Annotation, Example
 

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from causal_jax.data.readers.wording import count
+from causal_jax._internal.wording import count
 from causal_jax.errors import InputError
 
 

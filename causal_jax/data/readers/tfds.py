@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from causal_jax import progress
+from causal_jax._internal import progress, storage
+from causal_jax._internal.wording import count, some, warn
 from causal_jax.data.images import decode
-from causal_jax.data.readers import columns, files, names
+from causal_jax.data.readers import columns, names
 from causal_jax.data.readers.examples import Annotation, assemble
 from causal_jax.data.readers.spool import spool
-from causal_jax.data.readers.wording import count, some, warn
-from causal_jax.data.record import Dataset, Part
+from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError, unknown
 
 PREFIX = "tfds:"
@@ -116,7 +116,7 @@ def _rows(
 ) -> Iterator[tuple[bytes, None, Annotation]]:
     from tensorflow_datasets.proto import tf_example_pb2
 
-    part = names.part_in(split)[1] if len(builder.info.splits) > 1 else Part.ANY
+    part = names.part_in(split)[1] if len(builder.info.splits) > 1 else Subset.ANY
     defaults = {"split": part.name} if part else {}
     known = {role: getattr(builder.info.features[f], "names", None) for role, f in fields.items()}
     total, unlabelled = builder.info.splits[split].num_examples, 0
@@ -172,5 +172,5 @@ def _tfrecords(shard: Path, examples: int) -> Iterator[bytes]:
         for _ in range(examples):
             length = int.from_bytes(file.read(12)[:8], "little")
             if (left := left - length - 16) < 0:
-                raise files.damaged(shard, "a TFRecord file")
+                raise storage.damaged(shard, "a TFRecord file")
             yield file.read(length + 4)[:length]

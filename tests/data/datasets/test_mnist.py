@@ -9,7 +9,7 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from causal_jax.data.datasets import load, mnist, multidomain
 from causal_jax.data.readers import write_features
-from causal_jax.data.record import Part
+from causal_jax.data.record import Subset
 from causal_jax.errors import InputError
 
 IMAGES = np.pad(
@@ -70,7 +70,7 @@ def test_each_domain_is_pillows_operation(folder, name):
     np.testing.assert_allclose(domain.inputs[..., 0], np.array(oracle, int), atol=name == "rotate")
     assert domain.labels.tolist() == LABELS.tolist()
     assert domain.groups.tolist() == list(range(24))
-    assert domain.parts.tolist() == [Part.ANY] * 18 + [Part.TEST] * 6
+    assert domain.parts.tolist() == [Subset.ANY] * 18 + [Subset.TEST] * 6
 
 
 def test_noise_has_the_papers_deviation_and_is_repeatable():
@@ -102,7 +102,7 @@ def test_the_papers_layout_with_only_file_names_and_labels(tmp_path):
     data = load("multidomain-mnist", tmp_path)
     assert (data.domain_names, data.inputs.shape) == (("clean", "invert"), (8, 32, 32, 1))
     assert data.groups.tolist() == [0, 1, 2, 3] * 2
-    assert data.parts.tolist() == [Part.ANY, Part.ANY, Part.TEST, Part.TEST] * 2
+    assert data.parts.tolist() == [Subset.ANY, Subset.ANY, Subset.TEST, Subset.TEST] * 2
 
 
 @pytest.mark.parametrize("name", ["rotated-mnist", "rotated-mnist-normalised"])
@@ -121,7 +121,7 @@ def test_rotated_mnist_deals_each_digit_to_one_angle(folder, name):
 
 def test_no_test_digit_of_the_demo_is_ever_trained_on():
     data = load("digits")
-    test = data.parts == Part.TEST
+    test = data.parts == Subset.TEST
     assert (data.inputs.shape, round(test.mean(), 2)) == ((8 * 1797, 32, 32, 1), 0.3)
     assert not set(data.groups[test]) & set(data.groups[~test])
 

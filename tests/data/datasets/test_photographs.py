@@ -6,7 +6,7 @@ import pytest
 from data.readers.samples import contents, expected, put, tree
 
 from causal_jax.data.datasets import load
-from causal_jax.data.record import Part
+from causal_jax.data.record import Subset
 from causal_jax.errors import DataWarning, InputError
 
 PACS = ("art_painting", "cartoon", "photo", "sketch")
@@ -54,7 +54,7 @@ def test_dassl_pacs(tmp_path):
     for source in (tmp_path, tmp_path / "pacs", tmp_path / "pacs/splits"):
         data = load("pacs", source)
         assert (contents(data), data.name) == (expected(rows), "pacs")
-        assert data.parts.tolist() == ([Part.VALIDATION] + [Part.TRAIN] * 3) * 4
+        assert data.parts.tolist() == ([Subset.VALIDATION] + [Subset.TRAIN] * 3) * 4
 
 
 def test_dassl_vlcs(tmp_path):
@@ -63,7 +63,7 @@ def test_dassl_vlcs(tmp_path):
     with pytest.warns(DataWarning, match="repeat the other splits: CALTECH/full"):
         data = load("vlcs", tmp_path)
     assert (data.name, len(data)) == ("vlcs", 120)
-    for split, part in zip(splits, (Part.TRAIN, Part.VALIDATION, Part.TEST), strict=False):
+    for split, part in zip(splits, (Subset.TRAIN, Subset.VALIDATION, Subset.TEST), strict=False):
         assert contents(data.take(data.parts == part)) == expected(r for r in rows if split in r[0])
 
 
@@ -72,7 +72,7 @@ def test_dassl_office_home(tmp_path):
     rows = generate(tmp_path / "office_home_dg", domains, ["Bed", "TV"], ["train", "val"])
     data = load("office-home", tmp_path / "office_home_dg")
     assert (contents(data), data.name) == (expected(rows), "office-home")
-    assert (data.parts == Part.VALIDATION).tolist() == ["/val/" in path for path in data.paths]
+    assert (data.parts == Subset.VALIDATION).tolist() == ["/val/" in path for path in data.paths]
 
 
 def test_office_home_lists_that_are_not_in_alphabetical_order(tmp_path):
@@ -100,7 +100,7 @@ def test_mini_domainnet_is_what_its_lists_name(tmp_path):
     for data in (apart, inside):
         assert (contents(data), data.name) == (expected(chosen), "mini-domainnet")
         assert data.inputs.shape == (16, 96, 96, 3)
-        assert data.parts.tolist() == [Part.TRAIN, Part.TEST] * 8
+        assert data.parts.tolist() == [Subset.TRAIN, Subset.TEST] * 8
 
 
 @pytest.mark.parametrize(

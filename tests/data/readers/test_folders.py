@@ -4,7 +4,7 @@ import pytest
 from data.readers.samples import ROWS, contents, expected, png, put, read_quietly, tree
 
 from causal_jax.data.readers import find_images, read
-from causal_jax.data.record import Part
+from causal_jax.data.record import Subset
 from causal_jax.errors import DataWarning, InputError
 
 
@@ -154,13 +154,13 @@ def test_splits_above_classes_are_one_domain(tmp_path):
     with pytest.warns(DataWarning, match="splits of one domain"):
         data = read(tmp_path)
     assert data.domain_names == ("all",)
-    assert data.paths[data.parts == Part.TEST].tolist() == ["test/cat/1.png"]
+    assert data.paths[data.parts == Subset.TEST].tolist() == ["test/cat/1.png"]
 
 
 def test_splits_above_domains(tmp_path):
     tree(tree(tmp_path / "train").parent / "val")
     data = read_quietly(tmp_path)
-    assert contents(data.take(data.parts == Part.VALIDATION)) == expected()
+    assert contents(data.take(data.parts == Subset.VALIDATION)) == expected()
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pytest
 from data.readers.samples import ROWS, contents, expected, put, read_quietly, tree
 
 from causal_jax.data.readers import read
-from causal_jax.data.record import Part
+from causal_jax.data.record import Subset
 from causal_jax.errors import DataWarning, InputError
 
 NUMBERS = {"eel": 0, "cat": 1, "dog": 2}
@@ -54,7 +54,7 @@ def test_a_bad_line_is_named(tmp_path, line):
 def test_official_lists_give_the_parts(tmp_path):
     data = read_quietly(tree(tmp_path / "images"), splits=official(tmp_path / "lists"))
     assert contents(data) == expected()
-    assert data.parts.tolist() == ([Part.VALIDATION] + [Part.TRAIN] * 5) * 2
+    assert data.parts.tolist() == ([Subset.VALIDATION] + [Subset.TRAIN] * 5) * 2
 
 
 def test_lists_match_through_their_own_wrapping_folder(tmp_path):
@@ -67,7 +67,7 @@ def test_nested_paths_that_end_alike_stay_apart(tmp_path):
     put(tmp_path / "lists/train.txt", listing(rows[:6]))
     put(tmp_path / "lists/val.txt", listing(rows[6:]))
     data = read_quietly(tree(tmp_path / "x", [row[0] for row in rows]), splits=tmp_path / "lists")
-    assert data.parts.tolist() == [Part.TRAIN] * 6 + [Part.VALIDATION] * 6
+    assert data.parts.tolist() == [Subset.TRAIN] * 6 + [Subset.VALIDATION] * 6
 
 
 def test_the_list_wins_over_the_folder(tmp_path):
@@ -82,7 +82,7 @@ def test_images_on_one_side_only_are_named(tmp_path):
     with pytest.warns(DataWarning) as caught:
         data = read(images, splits=official(tmp_path / "lists"))
     assert [str(w.message).split(": ")[-1] for w in caught] == ["north/cat/new.png", ROWS[0][0]]
-    assert data.paths[data.parts == Part.ANY].tolist() == ["north/cat/new.png"]
+    assert data.paths[data.parts == Subset.ANY].tolist() == ["north/cat/new.png"]
 
 
 def test_lists_that_cannot_be_used(tmp_path):
@@ -102,5 +102,10 @@ def test_lists_that_cannot_be_used(tmp_path):
 def test_real_pacs(real):
     data = read_quietly(real("data/PACS"), splits=real("data/PACS_splits"))
     assert (data.name, data.counts().sum(axis=1).tolist()) == ("pacs", [2048, 2344, 1670, 3929])
-    assert np.bincount(data.domains[data.parts == Part.VALIDATION]).tolist() == [208, 237, 171, 398]
+    assert np.bincount(data.domains[data.parts == Subset.VALIDATION]).tolist() == [
+        208,
+        237,
+        171,
+        398,
+    ]
     assert [path.split("/")[1] for path in data.paths] == [data.classes[y] for y in data.labels]

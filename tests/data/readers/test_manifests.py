@@ -6,7 +6,7 @@ import pytest
 from data.readers.samples import ROWS, contents, expected, png, put, read_quietly, tree
 
 from causal_jax.data.readers import read
-from causal_jax.data.record import Part
+from causal_jax.data.record import Subset
 from causal_jax.errors import DataWarning, InputError
 
 HEADER = "path,label,domain\n"
@@ -103,7 +103,7 @@ def test_a_column_that_may_be_the_domain_is_named(manifest):
 def test_splits_and_groups(manifest):
     text = "path,label,split,patient\nnorth/cat/0.png,a,Train,p\nnorth/cat/1.png,a,,\n"
     data = read_quietly(manifest(text + "north/dog/0.png,b,val,p\nnorth/dog/1.png,b,test,\n"))
-    assert data.parts.tolist() == [Part.TRAIN, Part.ANY, Part.VALIDATION, Part.TEST]
+    assert data.parts.tolist() == [Subset.TRAIN, Subset.ANY, Subset.VALIDATION, Subset.TEST]
     assert data.groups[0] == data.groups[2]
     assert len(set(data.groups)) == 3
 
@@ -181,7 +181,7 @@ def test_a_manifest_for_each_domain_and_split(tmp_path, images, table):
             rows += [(f"{folder}/0.png", "7", domain), (f"{folder}/1.png", "3", domain)]
     data = read_quietly(tmp_path)
     assert contents(data) == expected(rows)
-    assert (data.parts == Part.TEST).tolist() == ["test" in path for path in data.paths]
+    assert (data.parts == Subset.TEST).tolist() == ["test" in path for path in data.paths]
 
 
 def test_images_that_a_folders_manifest_omits_are_named(tmp_path):

@@ -6,7 +6,7 @@ from data.readers.samples import ROWS, contents, expected, hub_parquet, png, put
 
 from causal_jax.data.checks import screen
 from causal_jax.data.readers import read
-from causal_jax.data.record import Part
+from causal_jax.data.record import Subset
 from causal_jax.errors import DataWarning, InputError
 
 PATHS, LABELS, DOMAINS = map(list, zip(*ROWS, strict=True))
@@ -34,7 +34,7 @@ def test_shards_name_their_splits_and_unlabelled_rows_are_counted(tmp_path):
     hub_parquet(tmp_path / "test-00000-of-00001.parquet", [*ROWS[1::2], ("x.png", None, "north")])
     with pytest.warns(DataWarning, match="skipped 1 row with no label"):
         data = read(tmp_path)
-    assert contents(data.take(data.parts == Part.TEST)) == expected(ROWS[1::2])
+    assert contents(data.take(data.parts == Subset.TEST)) == expected(ROWS[1::2])
 
 
 def test_bare_bytes_and_categories(tmp_path):

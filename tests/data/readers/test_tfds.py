@@ -11,7 +11,7 @@ from PIL import Image
 
 from causal_jax.data import datasets
 from causal_jax.data.readers import read
-from causal_jax.data.record import Part
+from causal_jax.data.record import Subset
 from causal_jax.errors import DataWarning, InputError
 
 tfds = pytest.importorskip("tensorflow_datasets")
@@ -80,7 +80,7 @@ def home(prepared, tmp_path, monkeypatch):
 def test_a_dataset_with_a_domain_field(home, source):
     data = read_quietly(source.format(home / "sites"))
     assert (contents(data), data.name) == (expected(), "sites")
-    assert contents(data.take(data.parts == Part.TEST)) == expected(ROWS[1::2])
+    assert contents(data.take(data.parts == Subset.TEST)) == expected(ROWS[1::2])
 
 
 def test_another_field_as_the_domain():

@@ -1,0 +1,1 @@
+"""Plumbing that every layer uses: files, run folders, progress and devices."""

@@ -1,0 +1,139 @@
+"""Writing files so that a crash or a full disk never leaves half of one, and versioning them."""
+
+import contextlib
+import errno
+import hashlib
+import json
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from causal_jax.errors import InputError, StorageError
+
+
+def as_path(place: str | os.PathLike) -> Path:
+    """A place that a user named. `~` is the home folder."""
+    return Path(place).expanduser()
+
+
+def cache_folder() -> Path:
+    """Where downloads, features and compilations are kept: `$CAUSAL_JAX_CACHE` if it is set."""
+    import platformdirs
+
+    return as_path(os.environ.get("CAUSAL_JAX_CACHE") or platformdirs.user_cache_dir("causal-jax"))
+
+
+def cannot_write(path: Path, error: Exception) -> StorageError:
+    """Explains a failed write."""
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space" in str(error):
+        return StorageError(
+            f"the disk is full, so {path} was not written; finished work is kept. "
+            "Free some space and run the same command again"
+        )
+    reason = getattr(error, "strerror", None) or error
+    return StorageError(f"can't write {path}: {reason}; choose a folder that you can write to")
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a scratch path that becomes `path` only if the block finishes."""
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise cannot_write(path, error) from error
+    finally:
+        with contextlib.suppress(OSError):
+            scratch.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replaces `path` with `text` in one step."""
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, content: Any) -> None:
+    """Replaces `path` with `content` as JSON in one step."""
+    write_text(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any], *, compress: bool = False) -> None:
+    """Replaces `path` with `arrays` as an `.npz` file in one step."""
+    import numpy as np
+
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        (np.savez_compressed if compress else np.savez)(file, **arrays)
+
+
+@contextlib.contextmanager
+def opened_arrays(path: Path, kind: str = "a NumPy file") -> Iterator[Mapping[str, Any]]:
+    """Yields the arrays of an `.npz` file, read on use. An `.npy` file has one, `features`."""
+    import numpy as np
+
+    try:
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            yield {"features": loaded} if isinstance(loaded, np.ndarray) else loaded
+    except InputError:
+        raise
+    except MemoryError as error:
+        raise InputError(f"{path} does not fit in memory; save fewer rows or features") from error
+    except OSError as error:
+        raise InputError(f"can't read {path}: {error.strerror or error}") from error
+    except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        if "Object arrays" in str(error):
+            raise InputError(
+                f"{path} holds Python objects, which are unsafe to load; save names as "
+                "np.asarray(names, dtype=str)"
+            ) from error
+        raise damaged(path, kind) from error
+
+
+def damaged(path: Path, kind: str) -> InputError:
+    """The error for a file that is not the `kind` of thing that its name promises."""
+    with path.open("rb") as file:
+        start = file.read(512).lstrip().lower()
+    if start.startswith((b"<!doctype html", b"<html")):
+        return InputError(f"{path} is a web page, not {kind}; download the file itself")
+    if start.startswith(b"version https://git-lfs"):
+        return InputError(f"{path} is a Git LFS pointer, not {kind}; run `git lfs pull`")
+    return InputError(f"{path} is cut short, damaged, or not {kind}; save or download it again")
+
+
+def read_json(path: Path, *, newest: int) -> dict[str, Any]:
+    """Reads a versioned JSON file of ours."""
+    try:
+        content = json.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}); restore it or delete it") from error
+    check_version(
+        content.get("format_version") if isinstance(content, dict) else None, newest, path
+    )
+    return content
+
+
+def check_version(version: object, newest: int, path: object) -> None:
+    """Refuses a file that is not ours, or that a later release wrote."""
+    if not isinstance(version, int):
+        raise InputError(f"{path} has no format version, so causal-jax did not write it")
+    if version > newest:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads up to {newest}; "
+            "upgrade causal-jax"
+        )
+
+
+def fingerprint(content: Any) -> str:
+    """A short, stable name for anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]

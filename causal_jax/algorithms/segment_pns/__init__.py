@@ -1,0 +1,1 @@
+"""Segment PNS: represent, cut into segments, score them, and retrain on the best."""

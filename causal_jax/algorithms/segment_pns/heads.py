@@ -1,0 +1,108 @@
+"""Stage II: fit a head, score the segments by it, and retrain on any of them (Algorithm 1)."""
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from causal_jax import pns
+from causal_jax.algorithms.segment_pns.masked import MaskedHead
+from causal_jax.algorithms.segment_pns.representation import Representation
+from causal_jax.errors import DivergedError
+from causal_jax.segments import Segments
+from causal_jax.training.cohort import Search
+from causal_jax.training.fitted import Fitted
+from causal_jax.training.loop import train_together
+from causal_jax.training.setup import Setup
+from causal_jax.training.state import Model
+
+Chosen = Sequence[int]
+RANDOM_SUBSETS = 4
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Heads:
+    """Trains heads on subsets of the segments of one representation, all alike."""
+
+    representation: Representation
+    segments: Segments
+    method: MaskedHead
+    setup: Setup
+    seed: int
+    draws: int
+
+    def retrain(self, subsets: Sequence[Chosen]) -> list[Fitted]:
+        """A whole classifier for each subset (eq. 33)."""
+        masks: list[Any] = [self.segments.masks[list(subset)].any(axis=0) for subset in subsets]
+        methods = [dataclasses.replace(self.method, mask=mask) for mask in masks]
+        [runs] = train_together(
+            [Search(methods, self.representation.sources, self.seed)], self.setup
+        )
+        fitted, base = [], self.representation.network
+        for run in runs:
+            if isinstance(run, DivergedError):
+                raise run
+            chosen, last = (base.with_layers(head=n.head) for n in (run.network, run.last.network))
+            fitted.append(Fitted(chosen, Model(last), run.validation, run.history))
+        return fitted
+
+    def each_alone(self) -> list[Fitted]:
+        """For each segment, a classifier that reads no other."""
+        return self.retrain([[segment] for segment in range(len(self.segments))])
+
+    @functools.cached_property
+    def on_all(self) -> Fitted:
+        """The classifier that reads every segment (eq. 23)."""
+        return self.retrain([range(len(self.segments))])[0]
+
+    @functools.cached_property
+    def scores(self) -> pns.Scores:
+        """The segments' scores under `on_all`, on the held-out part of the sources."""
+        data = self.representation.sources.validation
+        return pns.estimate(
+            jax.random.key(self.seed),
+            self.on_all.network.head.as_head(),
+            data.inputs,
+            data.labels,
+            np.array(data.domain_names)[data.domains],
+            segments=self.segments,
+            draws=self.draws,
+        )
+
+    def with_controls(self, order: Chosen, k: int) -> Fitted:
+        """The classifier on the first `k` segments of `order`, and its three controls."""
+        top, bottom, *random = self.retrain([order[:k], order[-k:], *self._random_subsets(k)])
+        controls = {"all": [self.on_all], "random": random, "bottom": [bottom]}
+        return dataclasses.replace(top, controls=controls)
+
+    def _random_subsets(self, k: int) -> list[Chosen]:
+        """Drawn without regard to the scores, and distinct where there are enough."""
+        rng, count = np.random.default_rng([self.seed, k]), len(self.segments)
+        subsets: dict[Chosen, None] = {}
+        while len(subsets) < min(RANDOM_SUBSETS, math.comb(count, k)):
+            subsets[tuple(sorted(rng.choice(count, k, replace=False)))] = None
+        return list(itertools.islice(itertools.cycle(subsets), RANDOM_SUBSETS))
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class OnSegments(Fitted):
+    """A classifier on the first `k` segments of `order`, which runs from best to worst.
+
+    `cues` makes heads on each source's own cues, for the report alone.
+    """
+
+    heads: Heads
+    ranking: str
+    agreement_weight: float
+    order: tuple[int, ...]
+    k: int
+    cues: Callable[[], Heads | None]
+
+    @property
+    def kept(self) -> list[int]:
+        return list(self.order[: self.k])

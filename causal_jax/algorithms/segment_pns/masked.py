@@ -1,0 +1,28 @@
+"""Stage II of segment PNS: a head that reads only some of the features (eq. 23, 33)."""
+
+import dataclasses
+
+import jax
+from flax import nnx
+
+from causal_jax.algorithms import Batch, GradientMethod, Model, State, Task, Terms
+
+
+class MaskedHead(GradientMethod):
+    """ERM on the features where `mask` is 1. The head's weights for the others are zero.
+
+    The mask is traced, so a selection and all its controls train together, from the same initial
+    weights and on the same batches.
+    """
+
+    mask: jax.Array
+
+    def build(self, task: Task, rngs: nnx.Rngs) -> Model:
+        return Model(task.network(rngs, body="identity", widths=(), head=self.head))
+
+    def step(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Terms]:
+        masked = dataclasses.replace(batch, inputs=batch.inputs * self.mask[None])
+        state, terms = super().step(state, masked, key)
+        first = state.model.network.head.layers[0]
+        first.kernel[...] = first.kernel[...] * self.mask[:, None]
+        return state, terms

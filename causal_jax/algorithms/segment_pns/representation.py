@@ -1,0 +1,124 @@
+"""Stage I: a representation of the sources, cut into segments."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from flax import nnx
+
+from causal_jax import segments
+from causal_jax.algorithms import GradientMethod, Task
+from causal_jax.bases import aligned
+from causal_jax.data.record import Dataset
+from causal_jax.data.splits import Sources
+from causal_jax.models.autoencoder import Generator
+from causal_jax.models.mlp import MLP
+from causal_jax.models.network import Network
+from causal_jax.training.evaluation import encode
+from causal_jax.training.loop import train
+from causal_jax.training.workspace import Workspace
+
+ENCODE_AT_MOST = 10_000
+"""Training images of each source. A small head gains little from more."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Representation:
+    """The sources as vectors, and the encoder and neck of a `network` that makes such vectors."""
+
+    network: Network
+    sources: Sources
+    generator: Generator | None = None
+
+    @property
+    def width(self) -> int:
+        return self.sources.train.inputs.shape[1]
+
+
+def frozen(workspace: Workspace) -> Representation:
+    """The given features, scaled by the statistics of the training sources."""
+
+    def stage() -> Representation:
+        task = Task.of(workspace.sources.train, workspace.setup)
+        network = task.network(nnx.Rngs(0), body="identity", widths=())
+        return Representation(network, _encoded(network, workspace))
+
+    return workspace.once("frozen", stage)
+
+
+def learned(workspace: Workspace, method: GradientMethod) -> Representation:
+    """The features of an encoder that `method` trains."""
+
+    def stage() -> Representation:
+        place = workspace.checkpoints
+        run = train(
+            method, workspace.sources, workspace.setup, seed=workspace.seed, checkpoints=place
+        )
+        generator = getattr(run.last, "generator", None)
+        return Representation(run.network, _encoded(run.network, workspace), generator)
+
+    return workspace.once(method, stage)
+
+
+def scatter(
+    workspace: Workspace, base: Representation
+) -> tuple[aligned.Scatter, np.ndarray, float]:
+    """The scatter of the training vectors once standardised, and the mean and scale that do so."""
+
+    def stage() -> tuple[aligned.Scatter, np.ndarray, float]:
+        data = base.sources.train
+        z = np.asarray(data.inputs)
+        mean, scale = aligned.moments(z, data.labels, data.domains)
+        return (
+            aligned.scatter((z - mean) / scale, data.labels, data.domains, len(data.classes)),
+            mean,
+            scale,
+        )
+
+    return workspace.once(("scatter", base), stage)
+
+
+def in_aligned_basis(
+    workspace: Workspace, base: Representation, **options: Any
+) -> tuple[Representation, segments.Segments]:
+    """`base` in the basis of `aligned.aligned_basis`, which takes the `options`."""
+    moments, mean, scale = scatter(workspace, base)
+    basis = aligned.aligned_basis(moments, **options)
+    assert basis.directions is not None
+    return _projected(base, basis.directions / scale, mean), basis.segments
+
+
+def cues(
+    workspace: Workspace, base: Representation, size: int
+) -> tuple[Representation, segments.Segments] | None:
+    """Up to `size` directions of `aligned.own_cues` for each source, as a segment with its name."""
+    _, mean, scale = scatter(workspace, base)
+    data = base.sources.train
+    found = aligned.own_cues((np.asarray(data.inputs) - mean) / scale, data.labels, data.domains)
+    if not found:
+        return None
+    parts = {data.domain_names[domain]: cue[:, :size] for domain, cue in found.items()}
+    owners = np.repeat(list(parts), [part.shape[1] for part in parts.values()])
+    groups = {name: np.flatnonzero(owners == name).tolist() for name in parts}
+    projected = _projected(base, np.hstack(list(parts.values())) / scale, mean)
+    return projected, segments.resolve(groups, projected.width)
+
+
+def _projected(base: Representation, kernel: np.ndarray, mean: np.ndarray) -> Representation:
+    kernel = kernel.astype(np.float32)
+    bias = -mean @ kernel
+
+    def project(data: Dataset) -> Dataset:
+        return data.with_inputs(np.asarray(data.inputs) @ kernel + bias)
+
+    network = base.network.with_layers(neck=MLP.linear(kernel, bias))
+    sources = Sources(project(base.sources.train), project(base.sources.validation))
+    return Representation(network, sources)
+
+
+def _encoded(network: Network, workspace: Workspace) -> Sources:
+    training = workspace.sources.train
+    if training.holds_images:
+        training = training.at_most(ENCODE_AT_MOST)
+    parts = training, workspace.held_out
+    return Sources(*(part.with_inputs(encode(network.encoder, part.inputs)) for part in parts))

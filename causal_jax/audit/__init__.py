@@ -1,0 +1,1 @@
+"""What a model relies on, and what that costs. It decides; `report` only draws."""

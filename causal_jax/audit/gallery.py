@@ -1,0 +1,99 @@
+"""Pictures of what each segment holds: the images that drive it, their maps, and segment swaps."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy.special import log_softmax
+
+from causal_jax.audit import maps
+from causal_jax.backbones.backbone import Backbone
+from causal_jax.data.images import to_pillow
+from causal_jax.data.record import Dataset
+from causal_jax.models.network import Network
+from causal_jax.segments import Segments
+from causal_jax.training.evaluation import logits_of_all
+
+EXAMPLES = 10
+THUMBNAIL = 112
+SWAPS = 6
+
+
+def examples(logits: Sequence[np.ndarray], data: Dataset) -> dict[str, np.ndarray]:
+    """For each of any heads' `logits` on `data`, the examples whose class it is surest of.
+
+    Returns:
+        `images`, `labels`, `domains` and `rows`, each `[heads, examples, ...]`.
+    """
+    rows = np.stack([_surest(scores, data) for scores in logits])
+    images = np.stack([thumbnails(data, row) for row in rows])
+    return {
+        "images": images,
+        "labels": data.labels[rows],
+        "domains": data.domains[rows],
+        "rows": rows,
+    }
+
+
+def drivers(
+    networks: Sequence[Network], data: Dataset, backbone: Backbone | None
+) -> dict[str, np.ndarray]:
+    """The `examples` of networks, with their activation `maps` where they have any."""
+    arrays = examples(logits_of_all(networks, data.inputs), data)
+    if data.images is not None and maps.has_maps(networks[0], backbone):
+        arrays["maps"] = np.stack(
+            [
+                maps.activation_maps(net, data.images[rows], data.labels[rows], backbone=backbone)
+                for net, rows in zip(networks, arrays["rows"], strict=True)
+            ]
+        )
+    return arrays
+
+
+def thumbnails(data: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Small copies of the images at `rows`."""
+    assert data.images is not None
+    return np.array([_thumbnail(image) for image in data.images[rows]])
+
+
+def _surest(logits: np.ndarray, data: Dataset) -> np.ndarray:
+    """The rows whose class the logits are surest of, taking the classes in turn."""
+    sureness = log_softmax(logits, axis=1)[np.arange(len(data)), data.labels]
+    falling = np.argsort(-sureness, kind="stable")
+    right = logits.argmax(axis=1)[falling] == data.labels[falling]
+    turn = np.zeros(len(data), int)
+    for label in np.unique(data.labels):
+        members = data.labels[falling] == label
+        turn[members] = np.arange(members.sum())
+    return falling[np.lexsort((turn, ~right))][:EXAMPLES]
+
+
+def _thumbnail(image: np.ndarray) -> np.ndarray:
+    picture = to_pillow(image)
+    picture.thumbnail((THUMBNAIL, THUMBNAIL))
+    return np.asarray(picture).reshape(picture.height, picture.width, -1)
+
+
+def swaps(
+    generator: Callable, segments: Segments, kept: Sequence[int], z: np.ndarray, data: Dataset
+) -> dict[str, np.ndarray]:
+    """Pairs of images, `[2, pairs, ...]`, and the first of each decoded with parts of the second.
+
+    The parts are none, each segment, those kept, and the others: `[segments + 3, pairs, ...]`.
+    """
+    rng, domains = np.random.default_rng(0), len(data.domain_names)
+    pairs = []
+    for index in range(SWAPS):
+        first = rng.choice(np.flatnonzero(data.domains == index % domains))
+        unlike = (data.labels != data.labels[first]) * 2 + (data.domains == (index + 1) % domains)
+        pairs.append((first, rng.choice(np.flatnonzero(unlike == unlike.max()))))
+    first, second = np.array(pairs).T
+    masks = segments.masks
+    chosen = masks[list(kept)].any(axis=0)
+    taken = np.stack([np.zeros_like(chosen), *masks, chosen, ~chosen])
+    hybrids = np.where(taken[:, None], z[second], z[first])
+    decoded = np.asarray(generator(hybrids.reshape(-1, z.shape[1])))
+    decoded = np.round(255 * decoded.clip(0, 1)).astype(np.uint8)
+    return {
+        "originals": np.stack([data.inputs[first], data.inputs[second]]),
+        "swaps": decoded.reshape(len(taken), SWAPS, *decoded.shape[1:]),
+    }

@@ -1,0 +1,145 @@
+"""`score`: the PNS scores of features that were made elsewhere."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+import jax
+import numpy as np
+import safetensors.numpy
+
+from causal_jax import pns
+from causal_jax._internal import storage
+from causal_jax._internal.run_folder import SCORES
+from causal_jax.algorithms.segment_pns.method import SegmentPNS
+from causal_jax.audit import accuracy
+from causal_jax.audit.fitted import audit_fitted
+from causal_jax.audit.output import Output, Then
+from causal_jax.audit.result import Audit
+from causal_jax.audit.summary import Summary
+from causal_jax.bases.basis import raw
+from causal_jax.data import checks, readers
+from causal_jax.data.readers import Data
+from causal_jax.data.record import Dataset
+from causal_jax.data.splits import split_sources
+from causal_jax.errors import InputError
+from causal_jax.head import Head
+from causal_jax.models.weights import weights_digest
+from causal_jax.training import presets
+from causal_jax.training.workspace import Workspace
+
+
+def score(
+    data: Data,
+    *,
+    out: str | os.PathLike | None = None,
+    head: Head | str | os.PathLike | None = None,
+    segments: int = 8,
+    basis: str = "raw",
+    draws: int = 64,
+    seed: int = 0,
+    overwrite: bool = False,
+    then: Then | None = None,
+) -> pns.Scores:
+    """Scores the segments of features, under a head that it fits or under the user's own.
+
+    Args:
+        data: a features file, or `(features, labels, domains)`.
+        out: a folder for `scores.npz` and the summary that a report is drawn from.
+        head: a `Head`, or an `.npz` or `.safetensors` file with `kernel` `[features, classes]` or
+            PyTorch's `weight`, and `bias`. All rows are then scored, so give rows that the head
+            was not fitted on. With no head, one is fitted on four fifths and scored on the rest.
+        segments: how many equal runs of columns to cut the features into.
+        basis: `raw` for the columns as they are, or `aligned`.
+        draws, seed: as in `pns.estimate`.
+        overwrite: whether to replace scores that are already in `out`.
+        then: a last step that is given `out`, such as `write_report`.
+    """
+    output, features = Output(out, overwrite, then), readers.read(data)
+    if features.holds_images:
+        raise InputError("score reads features, and the data holds images; use fit for images")
+    settings = {"segments": segments, "basis": basis, "draws": draws}
+    method = SegmentPNS().with_settings(settings)
+    method.check("score", len(features.domain_names), images=False)
+    if basis == "raw":
+        raw(features.inputs.shape[1], segments)
+    elif head is not None:
+        raise InputError("your head reads the raw columns; leave out the basis, or the head")
+    if not (head is None or isinstance(head, Head)):
+        head = read_head(storage.as_path(head))
+    features, concerns = checks.review(features)
+    setup = presets.choose(features)
+    request = [features.fingerprint(), settings, seed, weights_digest(head)]
+    asked = Summary.begin(
+        features, "pns" if head is None else "your own head", setup, seed
+    ).replace(request=storage.fingerprint(request), settings=settings, concerns=concerns)
+    saved = output.lacks_only_its_report(asked)
+
+    with output.running():
+        if saved and output.folder:
+            return pns.Scores.load(output.folder / SCORES)
+        if head is None:
+            sources = split_sources(features, features.domain_names, seed)
+            place = Workspace(sources, dataclasses.replace(setup, validate_on=len(features)), seed)
+            result = audit_fitted(method.fit(place), place, asked, targets={})
+        else:
+            result = _under_own_head(head, features, asked, method)
+        if output.writable:
+            result.save(output.writable)
+    assert result.scores is not None
+    return result.scores
+
+
+def _under_own_head(head: Head, data: Dataset, summary: Summary, method: SegmentPNS) -> Audit:
+    z, width = np.asarray(data.inputs), np.shape(head.kernel)[0]
+    if width != z.shape[1]:
+        raise InputError(
+            f"the head reads {width} features, and the data has {z.shape[1]}; `kernel` must be "
+            "[features, classes], and `weight` [classes, features]"
+        )
+    outputs = _outputs(data.classes, head(z[:1]).shape[1])[data.labels]
+    domains, key = np.array(data.domain_names)[data.domains], jax.random.key(summary.seed)
+    scores = pns.estimate(
+        key, head, z, outputs, domains, segments=method.segments, draws=method.draws
+    )
+    right = np.asarray(head(z)).argmax(axis=1) == outputs
+    sources = {n: accuracy.describe(right[domains == n], data.only([n])) for n in data.domain_names}
+    return Audit(summary.replace(sources=sources), scores)
+
+
+def _outputs(classes: tuple[str, ...], count: int) -> np.ndarray:
+    """The head's output for each class: the label if it is a number, else its sorted place."""
+    if all(name.isdecimal() for name in classes):
+        return np.array([int(name) for name in classes])
+    if len(classes) != count:
+        raise InputError(
+            f"the head has {count} outputs, and the labels name {len(classes)} classes; give each "
+            "label as the number of its output"
+        )
+    return np.argsort(np.argsort(classes))
+
+
+def read_head(path: Path) -> Head:
+    """A linear head from an `.npz` or `.safetensors` file."""
+    if path.suffix.lower() == ".safetensors":
+        try:
+            stored = safetensors.numpy.load(path.read_bytes())
+        except (OSError, safetensors.SafetensorError) as error:
+            raise InputError(f"can't read the head {path} ({error}); save it again") from error
+    else:
+        with storage.opened_arrays(path) as held:
+            stored = dict(held)
+    arrays = {name.rpartition(".")[2]: array for name, array in stored.items()}
+    kernel = arrays["weight"].T if "weight" in arrays else arrays.get("kernel")
+    if kernel is None or kernel.ndim != 2 or len(arrays) < len(stored):
+        raise InputError(
+            f"{path} holds {', '.join(stored) or 'nothing'}; give one linear layer, as `kernel` "
+            "[features, classes] or `weight` [classes, features], and `bias`"
+        )
+    bias = arrays.get("bias", np.zeros(kernel.shape[1]))
+    if bias.shape != kernel.shape[1:]:
+        raise InputError(
+            f"{path} has {kernel.shape[1]} outputs, and a bias of shape {bias.shape}; `kernel` "
+            "must be [features, classes], and `weight` [classes, features]"
+        )
+    return Head(kernel.astype(np.float32), bias.astype(np.float32))

@@ -1,0 +1,1 @@
+"""Pretrained networks, a file for each family, and running them over images with a cache."""

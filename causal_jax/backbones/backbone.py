@@ -1,0 +1,77 @@
+"""A pretrained image encoder together with its preprocessing."""
+
+import dataclasses
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from causal_jax._internal import storage
+from causal_jax.backbones.family import Family
+from causal_jax.backbones.resnet import ResNet
+from causal_jax.backbones.vit import ViT
+from causal_jax.errors import InputError
+from causal_jax.models.weights import weights_digest
+
+FAMILIES: dict[str, type[Family]] = {"resnet": ResNet, "vit": ViT}
+
+
+@dataclasses.dataclass(frozen=True)
+class BackboneConfig:
+    """All that is needed to rebuild a backbone. Saved models carry it.
+
+    Attributes:
+        family: one of `FAMILIES`.
+        size: the side of the input, in pixels.
+        mean, std: the normalisation of each channel, for pixels from 0 to 1.
+        layout: the arguments of the family's constructor, as (name, value) pairs.
+    """
+
+    family: str
+    size: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    layout: tuple[tuple[str, Any], ...]
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> Self:
+        return cls(**{name: _frozen(value) for name, value in content.items()})
+
+    def build(self, rngs: nnx.Rngs) -> "Backbone":
+        return Backbone(self, rngs=rngs)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+
+
+class Backbone(nnx.Module):
+    """Maps images `[n, height, width, 1 or 3]` with values from 0 to 255 to `[n, self.width]`."""
+
+    def __init__(self, config: BackboneConfig, *, rngs: nnx.Rngs) -> None:
+        self.config = config
+        family: Any = FAMILIES[config.family]
+        self.net: Family = family(config.size, **dict(config.layout), rngs=rngs)
+        self.width: int = self.net.width
+
+    def __call__(self, images: jax.Array) -> jax.Array:
+        return self.features_and_map(images)[0]
+
+    def features_and_map(self, images: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The features, and patch tokens `[n, rows, columns, c]` whose mean is their last `c`."""
+        if images.ndim != 4 or images.shape[3] not in (1, 3):
+            raise InputError(
+                f"a backbone can't take images of shape {images.shape}; "
+                "give [n, height, width, 1 or 3], with the channels last"
+            )
+        dtype = images.dtype if jnp.issubdtype(images.dtype, jnp.floating) else jnp.float32
+        x, size = images.astype(jnp.float32) / 255, self.config.size
+        if x.shape[1:3] != (size, size):
+            x = jax.image.resize(x, (len(x), size, size, x.shape[3]), "bilinear")
+        x = (x - jnp.array([[[self.config.mean]]])) / jnp.array([[[self.config.std]]])
+        return self.net.features_and_map(x.astype(dtype))
+
+    def fingerprint(self) -> str:
+        """Changes when the weights or the preprocessing do."""
+        return storage.fingerprint([dataclasses.asdict(self.config), weights_digest(self)])

@@ -1,0 +1,176 @@
+"""The aligned basis: a closed-form Stage I for features from a frozen backbone.
+
+With every (domain, class) cell weighted equally, let B be the scatter of the class means that the
+sources share, W the scatter inside cells, and D the scatter of cell means around their class mean.
+The shared directions solve `B v = μ (W + λ D + s I) v`: they separate the classes while varying
+little inside a cell or between domains. B has rank classes − 1, so there are no more than that.
+The other directions are ordered by `D + 0.01 W`, which puts the domain-specific ones first.
+
+The eigenproblems are small and ill-conditioned, so they are solved on the host in float64.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Integer
+
+from causal_jax.bases.basis import Basis
+from causal_jax.segments import resolve
+
+SHARED_SEGMENTS = 3
+ELSEWHERE, CUE_SHRINKAGE = 30.0, 0.2
+"""How much a cue is penalised for separating the classes in other sources, and for being faint."""
+
+
+class Scatter(NamedTuple):
+    """Second moments of labelled features from several domains."""
+
+    class_means: np.ndarray
+    """`[classes, features]`, the mean of each class's cell means; zero for an absent class."""
+    present: np.ndarray
+    """`[classes]`, whether any source has the class."""
+    within: np.ndarray
+    """W, `[features, features]`."""
+    across: np.ndarray
+    """D, `[features, features]`."""
+
+
+def cell_weights(
+    labels: Integer[np.ndarray, " n"], domains: Integer[np.ndarray, " n"]
+) -> Float[np.ndarray, " n"]:
+    """Weights that sum to one and give every (domain, class) cell the same total.
+
+    >>> cell_weights(np.array([0, 0, 1]), np.array([0, 0, 0])).tolist()
+    [0.25, 0.25, 0.5]
+    """
+    cells = domains.astype(np.int64) * (labels.max() + 1) + labels
+    _, cell, sizes = np.unique(cells, return_inverse=True, return_counts=True)
+    return 1 / (sizes[cell] * len(sizes))
+
+
+def moments(
+    z: Float[np.ndarray, "n features"],
+    labels: Integer[np.ndarray, " n"],
+    domains: Integer[np.ndarray, " n"],
+) -> tuple[np.ndarray, float]:
+    """The mean of `z` under `cell_weights`, and the one scale that gives unit mean variance."""
+    weights = cell_weights(labels, domains).astype(z.dtype)
+    mean = weights @ z
+    centred = z - mean
+    variance = weights @ np.einsum("nf,nf->n", centred, centred) / z.shape[1]
+    return mean, float(np.sqrt(variance)) or 1.0
+
+
+def scatter(
+    z: Float[np.ndarray, "n features"],
+    labels: Integer[np.ndarray, " n"],
+    domains: Integer[np.ndarray, " n"],
+    classes: int,
+) -> Scatter:
+    """The class means, W and D of `z`."""
+    cells, cell = np.unique(domains.astype(np.int64) * classes + labels, return_inverse=True)
+    means = np.stack([z[cell == index].mean(axis=0, dtype=float) for index in range(len(cells))])
+    membership = np.eye(classes)[cells % classes].T
+    class_means = membership @ means / membership.sum(axis=1, keepdims=True).clip(1)
+    inside = z - means.astype(z.dtype)[cell]
+    inside *= np.sqrt(cell_weights(labels, domains)).astype(z.dtype)[:, None]
+    between = means - class_means[cells % classes]
+    within, across = (inside.T @ inside).astype(float), between.T @ between / len(cells)
+    return Scatter(class_means, membership.any(axis=1), within, across)
+
+
+def own_cues(
+    z: Float[np.ndarray, "n features"],
+    labels: Integer[np.ndarray, " n"],
+    domains: Integer[np.ndarray, " n"],
+) -> dict[int, np.ndarray]:
+    """Where a shortcut shows: the directions that separate one source's classes, and no other's.
+
+    Each source with two classes or more gets `[features, its classes − 1]`, the strongest first.
+    """
+    rows = {int(domain): np.flatnonzero(domains == domain) for domain in np.unique(domains)}
+    means = {domain: _centred_means(z[r], labels[r]) for domain, r in rows.items()}
+    between = sum(own.T @ own / len(own) for own in means.values())
+    found = {}
+    for domain, own in means.items():
+        if len(own) > 1 and len(rows) > 1:
+            r = rows[domain]
+            metric = scatter(z[r], labels[r], domains[r], int(labels.max()) + 1).within
+            metric += ELSEWHERE * (between - own.T @ own / len(own))
+            found[domain] = _separating(own, metric + CUE_SHRINKAGE * np.eye(len(metric)))
+    return found
+
+
+def _centred_means(z: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    means = np.stack([z[labels == label].mean(axis=0, dtype=float) for label in np.unique(labels)])
+    return means - means.mean(axis=0)
+
+
+def _separating(means: np.ndarray, metric: np.ndarray) -> np.ndarray:
+    """The solutions of `meansᵀ means v = μ metric v` with μ > 0, the largest first."""
+    from scipy import linalg
+
+    # The eigenvectors come from a problem of size classes × classes.
+    solved = linalg.solve(metric, means.T, assume_a="pos")
+    strengths, mixes = linalg.eigh(means @ solved)
+    directions = (solved @ mixes / np.sqrt(strengths.clip(1e-12)))[:, ::-1]
+    return directions[:, : min(len(means) - 1, len(metric))]
+
+
+def aligned_basis(
+    moments: Scatter, *, segments: int = 8, domain_weight: float = 1.0, shrinkage: float = 1.0
+) -> Basis:
+    """Directions in `segments` groups: up to three of shared ones, then the domain-specific ones.
+
+    Args:
+        moments: the scatter of features that are centred and have unit mean variance.
+        segments: how many groups to make, if there are enough features.
+        domain_weight: λ.
+        shrinkage: s.
+    """
+    from scipy import linalg
+
+    features = len(moments.within)
+    metric = moments.within + domain_weight * moments.across + shrinkage * np.eye(features)
+    means = moments.class_means[moments.present]
+    shared = _separating(means - means.mean(axis=0), metric)
+    rank = shared.shape[1]
+
+    # Dealing the shared directions out in turn gives their segments a like share of the signal.
+    leading = max(1, min(SHARED_SEGMENTS, rank, segments - 1))
+    groups = [tuple(range(start, rank, leading)) for start in range(leading)]
+    size = len(groups[0])
+    extra = min((segments - leading) * size, features - rank)
+    groups += [
+        tuple(range(i, min(i + size, rank + extra))) for i in range(rank, rank + extra, size)
+    ]
+    kinds = ["shared"] * leading + ["domain-specific"] * (len(groups) - leading)
+    named = resolve({f"{kinds[i]} {i}": group for i, group in enumerate(groups)}, rank + extra)
+    if extra == 0:
+        return Basis(_signed(shared), named)
+
+    # Removing the shared part from the nuisance keeps the rest orthogonal to it under the metric.
+    nuisance, dual = moments.across + 0.01 * moments.within, metric @ shared
+    nuisance = nuisance - (nuisance @ shared) @ dual.T
+    nuisance = nuisance - dual @ (shared.T @ nuisance) - dual @ dual.T
+    _, rest = linalg.eigh(nuisance, metric, subset_by_index=(features - extra, features - 1))
+    return Basis(_signed(np.concatenate([shared, rest[:, ::-1]], axis=1)), named)
+
+
+def discriminant(moments: Scatter, *, shrinkage: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+    """Shrinkage LDA with equal class priors, as the kernel and bias of a linear head.
+
+    Its covariance is that of a class over all sources, `W + D`, plus `shrinkage` × I.
+    """
+    from scipy import linalg
+
+    covariance = moments.within + moments.across + shrinkage * np.eye(len(moments.within))
+    kernel = linalg.solve(covariance, moments.class_means.T, assume_a="pos")
+    bias = -0.5 * np.einsum("cf,fc->c", moments.class_means, kernel)
+    return kernel, np.where(moments.present, bias, -1e9)
+
+
+def _signed(directions: np.ndarray) -> np.ndarray:
+    """Fixes each direction's sign, which an eigen-solver leaves to chance."""
+    largest = np.abs(directions).argmax(axis=0)
+    return directions * np.sign(directions[largest, np.arange(directions.shape[1])])

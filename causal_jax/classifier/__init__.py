@@ -1,0 +1,1 @@
+"""From data to a saved classifier, and from that to predictions."""

@@ -1,0 +1,38 @@
+"""What every method gives back."""
+
+import dataclasses
+
+import numpy as np
+
+from causal_jax.errors import DivergedError
+from causal_jax.models.network import Network
+from causal_jax.training.selection import History
+from causal_jax.training.state import Model
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fitted:
+    """A classifier fitted on the sources.
+
+    Attributes:
+        network: the weights that source validation chose.
+        last: the whole model after the last step, which the oracle rule uses.
+        validation: `network`'s accuracy on the held-out part of each source.
+        history: at each check, the step, the loss terms, the validation accuracy and loss, and
+            what the observer saw.
+        controls: classifiers trained alike, that differ in the one thing that the method claims.
+    """
+
+    network: Network
+    last: Model
+    validation: np.ndarray
+    history: History = dataclasses.field(default_factory=list)
+    controls: dict[str, list["Fitted"]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def family(self) -> dict[str, list["Fitted"]]:
+        """This classifier, as `model`, and its controls."""
+        return {"model": [self]} | self.controls
+
+
+Outcome = Fitted | DivergedError

@@ -1,0 +1,98 @@
+"""Programs written against release 0.1.0 keep working, and so do its folders.
+
+`offered.json`, `examples/` and the run folders here were made by that release. Never edit them.
+"""
+
+import importlib
+import inspect
+import json
+import math
+import operator
+import shutil
+import sys
+import types
+from pathlib import Path
+
+import pytest
+import synthetic
+
+import causal_jax
+from causal_jax._internal import run_folder
+from causal_jax.algorithms import registry
+from causal_jax.errors import InputError
+from causal_jax.training.cohort import Cohort
+
+HERE = Path(__file__).parent
+OFFERED = json.loads((HERE / "offered.json").read_text())
+DATA = synthetic.features("ab", each=10, width=8)
+
+
+def breaks(name, released):
+    module, _, attribute = name.partition(":")
+    found = operator.attrgetter(attribute)(importlib.import_module(module))
+    if released is None:
+        return
+    old = list(
+        inspect.signature(eval(f"lambda {released[1:-1]}: 0", vars(math))).parameters.values()
+    )
+    new = inspect.signature(found).parameters
+    for place, before in enumerate(old):
+        if (now := new.get(before.name)) is None or now.kind > before.kind:
+            yield f"{name} lost {before.name}"
+        elif before.kind == before.POSITIONAL_OR_KEYWORD and list(new)[place] != before.name:
+            yield f"{name} moved {before.name}"
+        elif before.default not in (before.empty, now.default) and now.default is not None:
+            yield f"{name} changed the default of {before.name}"
+    for added in new.keys() - {before.name for before in old}:
+        parameter = new[added]
+        if parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD:
+            yield f"{name} needs {added}"
+
+
+def test_every_name_and_argument_is_still_there():
+    assert [fault for item in OFFERED["names"].items() for fault in breaks(*item)] == []
+
+
+def test_every_method_keeps_its_settings():
+    for name, settings in OFFERED["methods"].items():
+        assert set(settings.split()) <= registry.find(name).as_dict().keys(), name
+
+
+@pytest.mark.parametrize("name", OFFERED["flags"])
+def test_every_flag_is_still_there(command, name):
+    assert set(OFFERED["flags"][name].split()) <= set(command(f"{name} --help")[1].split())
+
+
+@pytest.mark.parametrize("page", sorted(HERE.glob("examples/*")), ids=lambda page: page.stem)
+def test_the_released_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "example", module := types.ModuleType("example"))
+    monkeypatch.setattr(registry, "METHODS", dict(registry.METHODS))
+    monkeypatch.chdir(tmp_path)
+    exec(compile(page.read_text(encoding="utf-8"), str(page), "exec"), vars(module))
+
+
+def test_every_released_file_is_recognised():
+    files = [*HERE.glob("fit/*"), *HERE.glob("sweep/**/*"), *HERE.glob("../formats/v1/fit/*")]
+    files = [file for file in files if file.is_file() and file.parent.name != "runs"]
+    assert len(files) == 14
+    assert [file.name for file in files if not run_folder.is_ours(file)] == []
+
+
+def test_a_fit_that_was_stopped_in_training_resumes(tmp_path, monkeypatch):
+    out = shutil.copytree(HERE / "stopped-in-training", tmp_path / "run")
+    advance, starts = Cohort.advance, []
+    monkeypatch.setattr(Cohort, "advance", lambda *a: starts.append(a[1]) or advance(*a))
+    causal_jax.fit(DATA, out=out, method="erm", targets="b", trials=1, steps=200)
+    assert starts == [100]
+    assert not (out / "checkpoints").exists()
+
+
+def test_a_fit_that_was_stopped_in_its_report_gets_one_and_keeps_its_model(tmp_path):
+    out = shutil.copytree(HERE / "fit", tmp_path / "run")
+    (out / "report.html").unlink()
+    options = {"out": out, "targets": "b", "trials": 1, "then": causal_jax.write_report}
+    with pytest.raises(InputError, match="--overwrite"):
+        causal_jax.fit(DATA, method="erm", **options)
+    causal_jax.fit(DATA, method="lda", **options)
+    assert (out / "report.html").exists()
+    assert (out / "model.safetensors").read_bytes() == (HERE / "fit/model.safetensors").read_bytes()

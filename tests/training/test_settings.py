@@ -1,0 +1,35 @@
+import pytest
+
+from causal_jax.algorithms.registry import METHODS
+from causal_jax.errors import InputError
+
+
+def test_text_is_converted_to_each_settings_type():
+    changes = {"keep": "4", "swad": "True", "shared": "1,5", "shrinkage": "1e-1", "basis": "raw"}
+    found = METHODS["pns"].with_settings(changes).as_dict()
+    assert [found[name] for name in changes] == [4, True, [1, 5], 0.1, "raw"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"kep": 3}, "did you mean 'keep'"),
+        ({"keep": "many"}, "keep='many'"),
+        ({"basis": "pca"}, "aligned"),
+        ({"shrinkage": -1}, "at least 0"),
+        ({"shrinkage": "nan"}, "out of range"),
+    ],
+)
+def test_a_bad_setting_is_named(changes, message):
+    with pytest.raises(InputError, match=message):
+        METHODS["pns"].with_settings(changes)
+
+
+def test_the_first_trial_is_the_default_and_all_methods_try_the_same_rates():
+    assert METHODS["irm"].sample(3, 0, {}) == METHODS["irm"]
+    irm, erm = (
+        [METHODS[name].sample(3, t, {}).learning_rate for t in range(5)] for name in ("irm", "erm")
+    )
+    assert irm == erm
+    assert len(set(irm)) == 5
+    assert METHODS["irm"].sample(3, 2, {"weight": None}).weight == 100
