@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from causal_jax import ace, pns
     from causal_jax.algorithms.registry import register
     from causal_jax.audit.scoring import score
+    from causal_jax.bases.parts import Parts
+    from causal_jax.classifier.evaluating import evaluate
     from causal_jax.classifier.fitting import fit
     from causal_jax.classifier.model import Classifier, load
     from causal_jax.data.inspection import inspect
@@ -24,7 +26,9 @@ __all__ = [
     "Dataset",
     "Head",
     "PNSSelector",
+    "Parts",
     "ace",
+    "evaluate",
     "fit",
     "inspect",
     "load",
@@ -39,6 +43,8 @@ _HOMES = {
     "Dataset": "data.record",
     "Head": "head",
     "PNSSelector": "selector",
+    "Parts": "bases.parts",
+    "evaluate": "classifier.evaluating",
     "fit": "classifier.fitting",
     "inspect": "data.inspection",
     "load": "classifier.model",

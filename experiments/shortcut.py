@@ -23,7 +23,8 @@ from causal_jax import Dataset, benchmark, write_report
 from causal_jax._internal import run_folder
 from causal_jax.cli import options, runtime
 from causal_jax.data import datasets
-from causal_jax.data.images import Images, decode
+from causal_jax.data.decoding import decode
+from causal_jax.data.images import Images
 from causal_jax.errors import InputError
 from causal_jax.report.comparisons import write_comparison
 from causal_jax.training import presets

@@ -5,6 +5,8 @@ import contextvars
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from causal_jax._internal.wording import printable_lines
+
 _display: contextvars.ContextVar[Any] = contextvars.ContextVar("display", default=None)
 
 
@@ -38,7 +40,7 @@ def showing(enabled: bool = True) -> Iterator[None]:
 def note(message: str) -> None:
     """Prints one line above the bars."""
     if (display := _display.get()) is not None:
-        display.console.print(message, markup=False, soft_wrap=True)
+        display.console.print(printable_lines(message), markup=False, soft_wrap=True)
 
 
 @contextlib.contextmanager

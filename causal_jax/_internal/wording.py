@@ -1,14 +1,34 @@
 """Phrases that messages share."""
 
+import contextlib
+import contextvars
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from causal_jax.errors import DataWarning
+
+_heard: contextvars.ContextVar[tuple[list[str], bool] | None] = contextvars.ContextVar(
+    "heard", default=None
+)
 
 
 def warn(message: str) -> None:
     """Tells the user of something that was skipped or interpreted."""
-    warnings.warn(message, DataWarning, stacklevel=3)
+    heard, quiet = _heard.get() or ([], False)
+    if message not in heard:
+        heard.append(message)
+        if not quiet:
+            warnings.warn(printable_lines(message), DataWarning, stacklevel=3)
+
+
+@contextlib.contextmanager
+def recording(*, quiet: bool = False) -> Iterator[list[str]]:
+    """Yields a list of what `warn` is told in the block. If `quiet`, the user is not told."""
+    token = _heard.set((heard := list[str](), quiet))
+    try:
+        yield heard
+    finally:
+        _heard.reset(token)
 
 
 def count(number: int, noun: str) -> str:
@@ -40,3 +60,8 @@ def listed(items: Iterable[object]) -> str:
 def printable(text: str) -> str:
     """`text` with a space for each character that would steer a terminal."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def printable_lines(text: str) -> str:
+    """The same, with its line breaks kept."""
+    return "\n".join(map(printable, text.split("\n")))

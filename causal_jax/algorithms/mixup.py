@@ -32,5 +32,8 @@ class Mixup(GradientMethod):
         other, share = batch.of_domains(partners), batch.to_examples(shares)
         spread = share.reshape(-1, *[1] * (batch.inputs.ndim - 1))
         logits = model.network(spread * batch.inputs + (1 - spread) * other.inputs)
+        if batch.offsets is not None and other.offsets is not None:
+            # The head has added each example's own.
+            logits += (1 - share[:, None]) * (other.offsets - batch.offsets)
         own, theirs = cross_entropy(logits, batch.labels), cross_entropy(logits, other.labels)
         return {"cross-entropy": (share * own + (1 - share) * theirs).mean()}

@@ -27,12 +27,14 @@ from causal_jax.algorithms import (
     vrex,
 )
 from causal_jax.algorithms.lda import LDA
+from causal_jax.algorithms.linear import BalancedLinear
+from causal_jax.algorithms.segment_pns.balanced import BalancedPNS, PartsPNS
 from causal_jax.algorithms.segment_pns.method import SegmentPNS
 from causal_jax.errors import InputError, unknown
 from causal_jax.training.method import Method
 from causal_jax.training.setup import Setup
 
-CONTROLS = ("all", "random", "bottom")
+CONTROLS = ("all", "random", "bottom", "linear", "before")
 
 _PAPER = SegmentPNS(objective="reconstruction", basis="raw", keep=3)
 METHODS: dict[str, Method] = {
@@ -40,6 +42,7 @@ METHODS: dict[str, Method] = {
     "erm-linear": erm.LinearERM(),
     "erm-mlp": erm.ERM(head="mlp"),
     "erm-views": erm.ViewsERM(),
+    "erm-balanced": BalancedLinear(),
     "lda": LDA(),
     "irm": irm.IRM(),
     "vrex": vrex.VREx(),
@@ -64,6 +67,8 @@ METHODS: dict[str, Method] = {
     "pns-paper": _PAPER,
     "pns-paper-joint": _PAPER.with_settings({"ranking": "joint"}),
     "pns-cace": SegmentPNS(encoder="cace-nd"),
+    "pns-balanced": BalancedPNS(),
+    "pns-parts": PartsPNS(),
 }
 
 _SUFFIX = re.compile(r"(.+)-(swad|auto|top(\d+))")
@@ -148,6 +153,8 @@ def check(names: Sequence[str], setup: Setup, sources: int) -> None:
     for name in names:
         method = trials(name, setup, 0)[0]
         method.check(name, sources, setup.trains_on_images)
+        if setup.ignore:
+            method.without_shortcuts(setup.trains_on_images)
         known |= {key for field in method.as_dict() for key in (field, f"{name}.{field}")}
     if strangers := [key for key in setup.settings if key not in known]:
         raise unknown("setting", strangers[0], sorted(k for k in known if "." not in k))

@@ -6,8 +6,9 @@ import numpy as np
 
 from causal_jax.audit.summary import Accuracy
 from causal_jax.data.record import Dataset
-from causal_jax.training.evaluation import logits_of_all
+from causal_jax.training.evaluation import logits, logits_of_all
 from causal_jax.training.fitted import Fitted
+from causal_jax.training.logistic import log_softmax
 
 
 def hits(
@@ -18,15 +19,26 @@ def hits(
     A control of several classifiers gives the share that are right.
     """
     members = [member for run in runs for group in run.family.values() for member in group]
-    networks = [member.last.network if last else member.network for member in members]
-    predicted = (logits.argmax(axis=1) for logits in logits_of_all(networks, data.inputs))
+    predicted: dict[Fitted, np.ndarray] = {}
+    for backbone in {member.backbone for member in members}:
+        same = [member for member in members if member.backbone is backbone]
+        networks = [member.last.network if last else member.network for member in same]
+        predicted |= dict(zip(same, logits_of_all(networks, same[0].inputs_of(data)), strict=True))
     return [
         {
-            name: np.mean([next(predicted) == data.labels for _ in group], axis=0)
+            name: np.mean([predicted[m].argmax(axis=1) == data.labels for m in group], axis=0)
             for name, group in run.family.items()
         }
         for run in runs
     ]
+
+
+def probabilities(fitted: Fitted, data: Dataset) -> np.ndarray:
+    """`[n, classes]`. Each domain is shown apart, as MTL and ARM adapt to what they are given."""
+    found = np.empty((len(data), len(data.classes)), np.float32)
+    for rows in (data.domains == domain for domain in np.unique(data.domains)):
+        found[rows] = logits(fitted.network, fitted.inputs_of(data.take(rows)))
+    return np.exp(log_softmax(found))
 
 
 def measure(fitted: Fitted, data: Dataset) -> Accuracy:

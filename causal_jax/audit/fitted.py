@@ -26,6 +26,7 @@ def audit_fitted(
     held_out = workspace.held_out
     sources = {n: accuracy.measure(fitted, held_out.only([n])) for n in held_out.domain_names}
     summary = summary.replace(sources=sources)
+    [fitted] = fitted.controls.get("before", [fitted])
     if not isinstance(fitted, OnSegments):
         return Audit(summary)
     heads, cues = fitted.heads, fitted.cues()
@@ -38,6 +39,7 @@ def audit_fitted(
         alone=[probe.validation.tolist() for probe in alone],
         cues={source: probe.validation.tolist() for source, probe in probes.items()},
         curve=_curve(fitted, targets),
+        applied=fitted.applied,
     )
     arrays = {}
     if held_out.images is not None:

@@ -39,20 +39,21 @@ def drivers(
 ) -> dict[str, np.ndarray]:
     """The `examples` of networks, with their activation `maps` where they have any."""
     arrays = examples(logits_of_all(networks, data.inputs), data)
-    if data.images is not None and maps.has_maps(networks[0], backbone):
+    seen = data.inputs if data.holds_images else data.images
+    if seen is not None and maps.has_maps(networks[0], backbone):
         arrays["maps"] = np.stack(
             [
-                maps.activation_maps(net, data.images[rows], data.labels[rows], backbone=backbone)
+                maps.activation_maps(net, seen[rows], data.labels[rows], backbone=backbone)
                 for net, rows in zip(networks, arrays["rows"], strict=True)
             ]
         )
     return arrays
 
 
-def thumbnails(data: Dataset, rows: np.ndarray) -> np.ndarray:
+def thumbnails(data: Dataset, rows: np.ndarray, side: int = THUMBNAIL) -> np.ndarray:
     """Small copies of the images at `rows`."""
     assert data.images is not None
-    return np.array([_thumbnail(image) for image in data.images[rows]])
+    return np.array([_thumbnail(image, side) for image in data.images[rows]])
 
 
 def _surest(logits: np.ndarray, data: Dataset) -> np.ndarray:
@@ -60,16 +61,21 @@ def _surest(logits: np.ndarray, data: Dataset) -> np.ndarray:
     sureness = log_softmax(logits, axis=1)[np.arange(len(data)), data.labels]
     falling = np.argsort(-sureness, kind="stable")
     right = logits.argmax(axis=1)[falling] == data.labels[falling]
-    turn = np.zeros(len(data), int)
-    for label in np.unique(data.labels):
-        members = data.labels[falling] == label
-        turn[members] = np.arange(members.sum())
-    return falling[np.lexsort((turn, ~right))][:EXAMPLES]
+    ordered = [in_turn(rows, data.labels) for rows in (falling[right], falling[~right])]
+    return np.concatenate(ordered)[:EXAMPLES]
 
 
-def _thumbnail(image: np.ndarray) -> np.ndarray:
+def in_turn(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """`rows` with the first of each class first, then the second of each, and so on."""
+    turn = np.zeros(len(rows), int)
+    for label in np.unique(labels[rows]):
+        turn[labels[rows] == label] = np.arange((labels[rows] == label).sum())
+    return rows[np.argsort(turn, kind="stable")]
+
+
+def _thumbnail(image: np.ndarray, side: int) -> np.ndarray:
     picture = to_pillow(image)
-    picture.thumbnail((THUMBNAIL, THUMBNAIL))
+    picture.thumbnail((side, side))
     return np.asarray(picture).reshape(picture.height, picture.width, -1)
 
 

@@ -66,6 +66,11 @@ class Output:
         self._refuse_finished()
         return False
 
+    def refuse_a_model(self) -> None:
+        """For a run whose summary would otherwise replace that of a fitted model."""
+        if self.folder:
+            run_folder.refuse_other_kind(self.folder, MODEL, "a fitted model")
+
     def _refuse_finished(self) -> None:
         if self.folder:
             run_folder.refuse_finished(self.folder, self.results, self.overwrite)

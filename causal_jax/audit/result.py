@@ -13,7 +13,7 @@ from causal_jax._internal.run_folder import GALLERY, SCORES, SUMMARY
 from causal_jax.audit.summary import Summary
 from causal_jax.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -13,13 +13,17 @@ from causal_jax._internal import storage
 from causal_jax._internal.run_folder import SCORES
 from causal_jax.algorithms.segment_pns.method import SegmentPNS
 from causal_jax.audit import accuracy
+from causal_jax.audit.estimates import FALSE_DISCOVERIES, interaction
+from causal_jax.audit.evidence import Evidence
+from causal_jax.audit.findings import examine
 from causal_jax.audit.fitted import audit_fitted
 from causal_jax.audit.output import Output, Then
+from causal_jax.audit.proof import with_findings
 from causal_jax.audit.result import Audit
 from causal_jax.audit.summary import Summary
 from causal_jax.bases.basis import raw
 from causal_jax.data import checks, readers
-from causal_jax.data.readers import Data
+from causal_jax.data.readers import Columns, Data
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import split_sources
 from causal_jax.errors import InputError
@@ -39,6 +43,8 @@ def score(
     draws: int = 64,
     seed: int = 0,
     overwrite: bool = False,
+    columns: Columns = None,
+    encoding: str | None = None,
     then: Then | None = None,
 ) -> pns.Scores:
     """Scores the segments of features, under a head that it fits or under the user's own.
@@ -53,9 +59,11 @@ def score(
         basis: `raw` for the columns as they are, or `aligned`.
         draws, seed: as in `pns.estimate`.
         overwrite: whether to replace scores that are already in `out`.
+        columns, encoding: how to read the data, as in `readers.read`.
         then: a last step that is given `out`, such as `write_report`.
     """
-    output, features = Output(out, overwrite, then), readers.read(data)
+    output = Output(out, overwrite, then)
+    features = readers.read(data, columns=columns, encoding=encoding)
     if features.holds_images:
         raise InputError("score reads features, and the data holds images; use fit for images")
     settings = {"segments": segments, "basis": basis, "draws": draws}
@@ -67,12 +75,18 @@ def score(
         raise InputError("your head reads the raw columns; leave out the basis, or the head")
     if not (head is None or isinstance(head, Head)):
         head = read_head(storage.as_path(head))
-    features, concerns = checks.review(features)
+    features, concerns, leaks = checks.review(features)
     setup = presets.choose(features)
     request = [features.fingerprint(), settings, seed, weights_digest(head)]
     asked = Summary.begin(
         features, "pns" if head is None else "your own head", setup, seed
-    ).replace(request=storage.fingerprint(request), settings=settings, concerns=concerns)
+    ).replace(
+        request=storage.fingerprint(request),
+        settings=settings,
+        concerns=concerns,
+        leaks=leaks,
+        notes=list(features.notes),
+    )
     saved = output.lacks_only_its_report(asked)
 
     with output.running():
@@ -82,8 +96,11 @@ def score(
             sources = split_sources(features, features.domain_names, seed)
             place = Workspace(sources, dataclasses.replace(setup, validate_on=len(features)), seed)
             result = audit_fitted(method.fit(place), place, asked, targets={})
+            result = with_findings(result, examine(Evidence.of(sources.train, seed)))
         else:
             result = _under_own_head(head, features, asked, method)
+        if basis == "raw":
+            result = _with_unstable_segments(result, features, segments)
         if output.writable:
             result.save(output.writable)
     assert result.scores is not None
@@ -104,7 +121,21 @@ def _under_own_head(head: Head, data: Dataset, summary: Summary, method: Segment
     )
     right = np.asarray(head(z)).argmax(axis=1) == outputs
     sources = {n: accuracy.describe(right[domains == n], data.only([n])) for n in data.domain_names}
-    return Audit(summary.replace(sources=sources), scores)
+    logits = np.asarray(head(z))[:, _outputs(data.classes, head(z[:1]).shape[1])]
+    findings = examine(Evidence.of(data, summary.seed, logits=logits))
+    return with_findings(Audit(summary.replace(sources=sources), scores), findings)
+
+
+def _with_unstable_segments(audit: Audit, data: Dataset, count: int) -> Audit:
+    """Says in which of the user's columns each shortcut lies."""
+    if not audit.summary.shortcuts:
+        return audit
+    z = np.asarray(data.inputs)
+    p = interaction(z, data)
+    unstable = raw(z.shape[1], count).segments.masks @ (p <= FALSE_DISCOVERIES / len(p))
+    where = np.flatnonzero(unstable).tolist()
+    shortcuts = [shortcut.replace(segments=where) for shortcut in audit.summary.shortcuts]
+    return dataclasses.replace(audit, summary=audit.summary.replace(shortcuts=shortcuts))
 
 
 def _outputs(classes: tuple[str, ...], count: int) -> np.ndarray:
@@ -131,15 +162,18 @@ def read_head(path: Path) -> Head:
             stored = dict(held)
     arrays = {name.rpartition(".")[2]: array for name, array in stored.items()}
     kernel = arrays["weight"].T if "weight" in arrays else arrays.get("kernel")
+    kernel = kernel[:, None] if kernel is not None and kernel.ndim == 1 else kernel
     if kernel is None or kernel.ndim != 2 or len(arrays) < len(stored):
         raise InputError(
             f"{path} holds {', '.join(stored) or 'nothing'}; give one linear layer, as `kernel` "
             "[features, classes] or `weight` [classes, features], and `bias`"
         )
-    bias = arrays.get("bias", np.zeros(kernel.shape[1]))
+    bias = np.atleast_1d(arrays.get("bias", np.zeros(kernel.shape[1])))
     if bias.shape != kernel.shape[1:]:
         raise InputError(
             f"{path} has {kernel.shape[1]} outputs, and a bias of shape {bias.shape}; `kernel` "
             "must be [features, classes], and `weight` [classes, features]"
         )
+    if kernel.shape[1] == 1:  # One logit is that of class 1, against 0 for class 0.
+        kernel, bias = np.pad(kernel, ((0, 0), (1, 0))), np.pad(bias, (1, 0))
     return Head(kernel.astype(np.float32), bias.astype(np.float32))

@@ -1,61 +1,194 @@
-"""Deciding which segments, and which sources' own cues, look like shortcuts."""
+"""Deciding whether a suspect is a shortcut, and whether it is safe to remove unasked.
 
-from collections.abc import Iterator
-from typing import NamedTuple
+A suspect is *found* if, within a source, it alone tells much of the class, and the model does worse
+on the *conflicting* examples: those where the suspect speaks against the true class. It is safe to
+remove if it also passes three tests: its link to the class differs between the sources, a model
+without it does as well in the worst source, and that model gains on the conflicting examples.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
 
 import numpy as np
 
-from causal_jax.audit.result import Audit
+from causal_jax.audit.estimates import FALSE_DISCOVERIES, SMALLEST_CELL, Mean, discoveries
+from causal_jax.audit.evidence import Evidence
+from causal_jax.audit.summary import Shortcut, Without
+from causal_jax.audit.suspects import Suspect
 
-GAP = 0.3
-"""A segment is one domain's own cue when it does this much better there than in another..."""
-USELESS = 0.25
-"""...where it gets no more than this share of the way from guessing to perfect."""
-FOCUS = 0.3
-"""A ninth of the picture that holds this share of a segment's activation is worth naming."""
-PLACES = (
-    ("top left corner", "top edge", "top right corner"),
-    ("left edge", None, "right edge"),
-    ("bottom left corner", "bottom edge", "bottom right corner"),
-)
-
-
-class Shortcut(NamedTuple):
-    """Row `row` of the segments and cues gives the class in one source, and not in another."""
-
-    row: int
-    best: tuple[str, float]
-    worst: tuple[str, float]
-    place: str | None
+LINK = {"parts": 0.3, "features": 0.3, "column": 0.3, "statistic": 0.5, "words": 0.5}
+"""How well a suspect must pick out some class, as its hit rate less its false-alarm rate. Whole
+images' statistics and descriptions nearly always tell a little of the class, so they need more."""
+PERFECT, FEW = 0.9, 10
+"""A link this strong, with so few conflicting examples, is reported though no cost can be seen."""
+COST = GAIN = GAP = 0.05
+"""The least accuracy worth reporting as a cost, as a gain, and as a gap between sources."""
+LOSS, LOSS_AT_WORST = 0.01, 0.04
+"""What the worst source may lose to within an error, and what it may lose at the very most."""
 
 
-def shortcuts(audit: Audit) -> Iterator[Shortcut]:
-    """Those that are sufficient in one source and useless in another."""
-    if (scores := audit.scores) is None:
-        return
-    summary, kept = audit.summary, audit.summary.segments
-    names = list(summary.sources) if kept else scores.domains
-    alone = np.array([*kept.alone, *kept.cues.values()]) if kept else 1 - scores.sf.T
-    counts = np.array([summary.sources[name].examples for name in names])
-    chance = 1 / len(summary.classes)
-    for row, accuracy in enumerate(alone):
-        pair = best, worst = [accuracy.argmax(), accuracy.argmin()]
-        gap, noise = accuracy[best] - accuracy[worst], np.sqrt((0.25 / counts[pair]).sum())
-        if gap >= max(GAP, 3 * noise) and accuracy[worst] <= chance + USELESS * (1 - chance):
-            place = focus(audit.gallery["maps"][row]) if "maps" in audit.gallery else None
-            ends = (names[best], accuracy[best]), (names[worst], accuracy[worst])
-            yield Shortcut(row, *ends, place)
+@dataclasses.dataclass(frozen=True, eq=False)
+class Case:
+    """A suspect, and what the evidence says of it. Each figure is computed when first needed."""
+
+    suspect: Suspect
+    evidence: Evidence
+
+    @functools.cached_property
+    def _opinions(self) -> np.ndarray:
+        return self.evidence.opinions(self.suspect)
+
+    @functools.cached_property
+    def says(self) -> np.ndarray:
+        """`[n, classes]`, the log-probabilities from the suspect alone, with equal class priors."""
+        return self.evidence.held_out(self._opinions)
+
+    @functools.cached_property
+    def support(self) -> np.ndarray:
+        """`[n]`, the probability that it gives the true class."""
+        return np.exp(self.says[np.arange(len(self.says)), self.evidence.data.labels])
+
+    @property
+    def conflicts(self) -> np.ndarray:
+        return self.support < 1 / len(np.unique(self.evidence.data.labels))
+
+    @property
+    def _hits(self) -> np.ndarray:
+        return self.says.argmax(axis=1) == self.evidence.data.labels
+
+    @property
+    def alone(self) -> Mean:
+        """The accuracy of the suspect by itself."""
+        return self.evidence.mean(self._hits)
+
+    @functools.cached_property
+    def link(self) -> tuple[float, float]:
+        """In the source where it is clearest, the link to the class, and its p-value.
+
+        Comparing classes only within a source makes their shares irrelevant.
+        """
+        data, guesses, found = self.evidence.data, self.says.argmax(axis=1), []
+        for domain, counts in enumerate(data.counts()):
+            classes = np.flatnonzero(counts >= SMALLEST_CELL)
+            among = (data.domains == domain) & np.isin(data.labels, classes)
+            for label in classes if len(classes) > 1 else ():
+                own = data.labels == label
+                sides = (self.evidence.mean(guesses == label, among & rows) for rows in (own, ~own))
+                found.append(Mean.minus(*sides))
+        if not found:
+            return 0.0, 1.0
+        best = max(found, key=lambda gap: gap.value - 2 * gap.error)
+        return best.value, min(1.0, len(found) * best.p_above())
+
+    @functools.cached_property
+    def cost(self) -> Mean:
+        """How much less accurate the model is on conflicting examples than on the rest."""
+        return self._cost_among(np.ones_like(self.conflicts))
+
+    def costs_beyond(self, others: Sequence["Case"]) -> bool:
+        """Whether it still has a cost where none of the `others` conflicts."""
+        cost = self._cost_among(~np.any([other.conflicts for other in others], axis=0))
+        return cost.value >= COST and cost.p_above() <= FALSE_DISCOVERIES
+
+    def _cost_among(self, rows: np.ndarray) -> Mean:
+        sides = (rows & ~self.conflicts, rows & self.conflicts)
+        return Mean.minus(*(self.evidence.mean(self.evidence.right, side) for side in sides))
+
+    @functools.cached_property
+    def instability(self) -> tuple[Mean, float] | None:
+        """The gap in the suspect's accuracy between its best and worst source, and a p-value."""
+        data, hits = self.evidence.data, self._hits
+        usual = np.bincount(data.labels, hits * self.evidence.weights) / np.bincount(
+            data.labels, self.evidence.weights
+        ).clip(1e-30)
+        # Each example is set against its class's rate, as a source may lack some classes.
+        above = self.evidence.by_source(hits - usual[data.labels])
+        above = {name: above[name] for name in self._comparable}
+        if len(above) < 2:
+            return None
+        gaps = [a.minus(b) for a in above.values() for b in above.values() if a is not b]
+        gap = max(gaps, key=lambda gap: gap.value / gap.error)
+        return gap, min(1.0, len(gaps) * gap.p_above())
+
+    @property
+    def _comparable(self) -> list[str]:
+        data = self.evidence.data
+        enough = (data.counts() >= SMALLEST_CELL).sum(axis=1) > 1
+        return [name for name, has in zip(data.domain_names, enough, strict=True) if has]
+
+    @property
+    def is_unstable(self) -> bool:
+        found = self.instability
+        return found is not None and found[0].value >= GAP and found[1] <= FALSE_DISCOVERIES
+
+    @property
+    def p(self) -> float:
+        """Of there being no shortcut here. An effect too small to matter gives 1."""
+        strength, p_link = self.link
+        if strength < LINK[self.suspect.kind]:
+            return 1.0
+        # Nothing speaks against a direction in the features, but that its meaning changes.
+        if self.suspect.kind == "features" and not self.is_unstable:
+            return 1.0
+        if strength >= PERFECT and self.conflicts.sum() < FEW:
+            return p_link
+        return max(p_link, self.cost.p_above()) if self.cost.value >= COST else 1.0
+
+    @functools.cached_property
+    def without(self) -> Without | None:
+        """How the stand-in fares with the suspect removed. A given model can't be fitted again."""
+        evidence = self.evidence
+        if evidence.given is not None:
+            return None
+        logits = evidence.logits_without(self.suspect, self._opinions)
+        before, after = evidence.right, logits.argmax(axis=1) == evidence.data.labels
+        worst = []
+        for right in (before, after):
+            means = evidence.by_source(right)
+            worst.append(min((means[n] for n in self._comparable or means), key=lambda m: m.value))
+        loss = Mean.minus(*worst)
+        gain = evidence.mean(after.astype(float) - before, self.conflicts)
+        return Without(
+            accuracy=evidence.mean(after).rate(),
+            conflicting=evidence.mean(after, self.conflicts).rate()
+            if self.conflicts.any()
+            else None,
+            worst_source=[mean.value for mean in worst],
+            loss=loss.difference(),
+            gain=gain.difference(),
+            sufficient=loss.value - loss.error <= LOSS and loss.value + loss.error <= LOSS_AT_WORST,
+            gains=gain.value >= GAIN and gain.p_above() <= FALSE_DISCOVERIES,
+        )
+
+    @property
+    def passes_the_three_tests(self) -> bool:
+        without = self.without if self.is_unstable else None
+        return without is not None and without.sufficient and without.gains
+
+    def record(self, *, found: bool, removed: bool = False, asked: bool = False) -> Shortcut:
+        evidence, conflicts = self.evidence, self.conflicts
+        return Shortcut(
+            name=self.suspect.name,
+            removed=removed,
+            kind=self.suspect.kind,
+            found=found,
+            asked=asked,
+            parts=list(self.suspect.parts),
+            alone=self.alone.rate(),
+            alone_by_source={n: m.value for n, m in evidence.by_source(self._hits).items()},
+            instability=self.instability[0].difference() if self.instability else None,
+            unstable=self.is_unstable,
+            accuracy=evidence.mean(evidence.right).rate(),
+            conflicts=int(conflicts.sum()),
+            conflicting=evidence.mean(evidence.right, conflicts).rate()
+            if conflicts.any()
+            else None,
+            cost=self.cost.difference() if conflicts.any() else None,
+            without=self.without if found or asked else None,
+        )
 
 
-def excess(maps: np.ndarray) -> np.ndarray:
-    """How far each place of `[..., rows, columns]` stands above the median of its map."""
-    return np.maximum(maps - np.median(maps, axis=(-2, -1), keepdims=True), 0)
-
-
-def focus(maps: np.ndarray) -> str | None:
-    """The edge or corner where `[examples, rows, columns]` maps gather, if there is one."""
-    mass = excess(maps) ** 2
-    mass = (mass / (mass.sum(axis=(1, 2), keepdims=True) + 1e-30)).mean(axis=0)
-    ninths = np.kron(mass, np.ones((3, 3)) / 9).reshape(3, len(mass), 3, -1).sum(axis=(1, 3))
-    row, column = divmod(int(ninths.argmax()), 3)
-    return PLACES[row][column] if ninths.max() >= FOCUS else None
+def found_among(cases: Sequence[Case]) -> list[bool]:
+    """Which cases are shortcuts, with at most one false discovery in twenty."""
+    return discoveries(np.array([case.p for case in cases])).tolist() if cases else []

@@ -10,11 +10,12 @@ from flax import nnx
 from causal_jax._internal import storage
 from causal_jax.backbones.family import Family
 from causal_jax.backbones.resnet import ResNet
+from causal_jax.backbones.siglip import SigLIP
 from causal_jax.backbones.vit import ViT
 from causal_jax.errors import InputError
 from causal_jax.models.weights import weights_digest
 
-FAMILIES: dict[str, type[Family]] = {"resnet": ResNet, "vit": ViT}
+FAMILIES: dict[str, type[Family]] = {"resnet": ResNet, "vit": ViT, "siglip": SigLIP}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,12 +66,16 @@ class Backbone(nnx.Module):
                 f"a backbone can't take images of shape {images.shape}; "
                 "give [n, height, width, 1 or 3], with the channels last"
             )
-        dtype = images.dtype if jnp.issubdtype(images.dtype, jnp.floating) else jnp.float32
         x, size = images.astype(jnp.float32) / 255, self.config.size
         if x.shape[1:3] != (size, size):
-            x = jax.image.resize(x, (len(x), size, size, x.shape[3]), "bilinear")
+            x = jax.image.resize(x, (x.shape[0], size, size, x.shape[3]), "bilinear")
         x = (x - jnp.array([[[self.config.mean]]])) / jnp.array([[[self.config.std]]])
-        return self.net.features_and_map(x.astype(dtype))
+        return self.net.features_and_map(x)
+
+    @property
+    def grid(self) -> tuple[int, int, int]:
+        """The rows, columns and channels of an image's patch tokens."""
+        return self.net.tokens_shape
 
     def fingerprint(self) -> str:
         """Changes when the weights or the preprocessing do."""

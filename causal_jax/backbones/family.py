@@ -23,6 +23,7 @@ class Family(nnx.Module):
     kinds: ClassVar[tuple[str, ...]]
     """The values of `model_type`, or of timm's `architecture`, that it loads."""
     width: int
+    tokens_shape: tuple[int, int, int]
 
     @staticmethod
     def read_layout(theirs: Config) -> dict[str, Any]:

@@ -81,7 +81,8 @@ class ResNet(Family):
                 blocks.append(Block(inputs, width, stride, bottleneck, rngs))
                 inputs = width
         self.blocks = nnx.List(blocks)
-        self.width = inputs
+        side = -(-size // 2 ** (len(widths) + 1))
+        self.width, self.tokens_shape = inputs, (side, side, inputs)
 
     def features_and_map(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
         x = jax.nn.relu(max_pool(self.stem(x)))  # They commute; this order rectifies less.

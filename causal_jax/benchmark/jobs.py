@@ -9,6 +9,7 @@ import numpy as np
 from causal_jax.algorithms.segment_pns.heads import OnSegments
 from causal_jax.audit.accuracy import hits
 from causal_jax.benchmark.plan import Plan
+from causal_jax.classifier import stages
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import Sources, Split, evaluation_set, hold_out
 from causal_jax.training.fitted import Fitted, Outcome
@@ -32,6 +33,11 @@ class Run:
         """The trials that did not diverge."""
         return {i: run for i, run in enumerate(self.outcomes) if isinstance(run, Fitted)}
 
+    def final(self, trial: int) -> Fitted:
+        """A trial's classifier, without any shortcut that is to be removed."""
+        fitted, method = self.fitted[trial], self.trials[trial]
+        return self.workspace.once(fitted, lambda: stages.cleaned(fitted, method, self.workspace))
+
 
 def test_sets(data: Dataset, split: Split, plan: Plan) -> dict[str, Dataset]:
     """The data behind each column of a split's results."""
@@ -39,11 +45,11 @@ def test_sets(data: Dataset, split: Split, plan: Plan) -> dict[str, Dataset]:
     return {name: evaluation_set(data, name) for name in names}
 
 
-def rows_of(name: str, run: Run, tests: dict[str, Dataset], rules: Sequence[str]) -> Iterator[Row]:
+def rows_of(name: str, run: Run, tests: dict[str, Dataset], plan: Plan) -> Iterator[Row]:
     """A row for each rule and test domain, for the method and for each of its controls."""
-    for rule in rules:
-        for target, trial, right in _RULES[rule](run, tests):
-            fitted = run.fitted[trial]
+    for rule in plan.selections:
+        for target, trial, data, right in _RULES[rule](run, tests):
+            fitted = run.final(trial)
             family = fitted.family
             for role, values in right.items():
                 row = {
@@ -54,17 +60,25 @@ def rows_of(name: str, run: Run, tests: dict[str, Dataset], rules: Sequence[str]
                     "seed": run.workspace.seed,
                     "selection": rule,
                     "accuracy": float(values.mean()),
+                    "worst_group": _worst_group(values, data, plan.by),
                     "examples": len(values),
                     "validation": float(np.mean([member.validation for member in family[role]])),
                 }
                 if role != "model":
                     row["control_of"] = name
-                elif isinstance(fitted, OnSegments):
+                elif isinstance(fitted, OnSegments) and fitted.applied:
                     row["kept"] = fitted.kept
                 yield row
 
 
-Choice = tuple[str, int, dict[str, np.ndarray]]
+def _worst_group(right: np.ndarray, data: Dataset, by: str | None) -> float:
+    conditions = np.unique(data.column(by or "domain"), return_inverse=True)[1]
+    groups = np.unique(conditions * len(data.classes) + data.labels, return_inverse=True)[1]
+    return float((np.bincount(groups, right) / np.bincount(groups)).min())
+
+
+Choice = tuple[str, int, Dataset, dict[str, np.ndarray]]
+"""A test domain's name, the chosen trial, the examples, and who is right on each."""
 
 
 def _by_source(run: Run, tests: dict[str, Dataset]) -> Iterator[Choice]:
@@ -76,7 +90,10 @@ def _by_left_out_source(run: Run, tests: dict[str, Dataset]) -> Iterator[Choice]
     whole, totals = run.workspace.sources, dict.fromkeys(run.fitted, 0.0)
     for name in whole.train.domain_names if len(totals) > 1 else ():
         others = [other for other in whole.train.domain_names if other != name]
-        fewer = Sources(whole.train.only(others), whole.validation.only(others))
+        fewer = Sources(
+            whole.train.only(others),
+            whole.validation.only(set(others) & set(whole.validation.domain_names)),
+        )
         place = run.workspace.on(fewer)
         [outcomes] = fit_trials([run.trials], [place])
         left_out = whole.train.only([name]).at_most(place.setup.validate_on)
@@ -93,15 +110,16 @@ def _by_oracle(run: Run, tests: dict[str, Dataset]) -> Iterator[Choice]:
         best = trials[0]
         if len(trials) > 1 and peeked.any():
             seen = hits(
-                [_alone(fitted) for fitted in run.fitted.values()], data.take(peeked), last=True
+                [_alone(run.final(trial)) for trial in trials], data.take(peeked), last=True
             )
             best = trials[int(np.argmax([right["model"].mean() for right in seen]))]
-        yield name, best, hits([run.fitted[best]], data.take(~peeked), last=True)[0]
+        rest = data.take(~peeked)
+        yield name, best, rest, hits([run.final(best)], rest, last=True)[0]
 
 
 def _evaluated(run: Run, trial: int, tests: dict[str, Dataset]) -> Iterator[Choice]:
     for name, data in tests.items():
-        yield name, trial, hits([run.fitted[trial]], data)[0]
+        yield name, trial, data, hits([run.final(trial)], data)[0]
 
 
 def _alone(fitted: Fitted) -> Fitted:

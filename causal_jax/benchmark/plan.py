@@ -9,7 +9,11 @@ from causal_jax.data.splits import Split
 from causal_jax.errors import InputError, unknown
 from causal_jax.training.setup import Setup
 
-PROTOCOLS = {"leave-one-out": splits.leave_one_out, "2to2": splits.two_to_two}
+PROTOCOLS = {
+    "leave-one-out": splits.leave_one_out,
+    "2to2": splits.two_to_two,
+    "test-split": splits.own_test_split,
+}
 SELECTIONS = ("source", "leave-one-source-out", "oracle")
 
 
@@ -24,6 +28,7 @@ class Plan:
         selections: the rules that choose among a method's settings, from `SELECTIONS`.
         test_sources: whether to report the sources' own test parts too.
         explain: methods whose first run also writes an account, for figures.
+        by: a column that, with the class, makes the groups whose worst is reported.
     """
 
     methods: Sequence[str]
@@ -32,6 +37,7 @@ class Plan:
     selections: Sequence[str] = ("source",)
     test_sources: bool = False
     explain: Sequence[str] = ()
+    by: str | None = None
 
     def check(self, setup: Setup) -> None:
         """Refuses a plan that can't be run, before any long work starts."""

@@ -16,6 +16,7 @@ from causal_jax._internal.wording import warn
 from causal_jax.algorithms import registry
 from causal_jax.audit.accuracy import measure
 from causal_jax.audit.fitted import audit_fitted
+from causal_jax.audit.proof import with_findings
 from causal_jax.audit.summary import Summary
 from causal_jax.benchmark import jobs
 from causal_jax.benchmark.plan import Plan
@@ -58,9 +59,13 @@ def sweep(
         raise InputError(f"there is no shard {index} of {count}; shards are numbered from 0")
     if plan.test_sources and not data.listed(Subset.TEST).any():
         raise InputError("the data has no test part, so its sources can't be tested on one")
+    for name in {name for split in plan.splits for name in split.sources if name in split.targets}:
+        if not data.only([name]).listed(Subset.TEST).any():
+            raise InputError(f"the domain {name} has no test split; choose another --protocol")
+    data.column(plan.by or "domain")
     folder, name = storage.as_path(out), "run" if count == 1 else f"shard-{index}-of-{count}"
     _refuse_what_is_in_the_way(folder, plan)
-    data, concerns = stages.check(data, skip_unreadable=skip_unreadable)
+    data, concerns, _ = stages.check(data, skip_unreadable)
     for concern in concerns:
         warn(concern)
     with run_folder.locked(folder if devices.is_lead() else None, name):
@@ -70,7 +75,8 @@ def sweep(
         if devices.is_lead():
             results.write_about()
         if groups := list(_to_do(plan, setup, results, shard)):
-            runner = _Runner(stages.features(data, setup), plan, setup, results)
+            tokens = any(stages.needs_parts(registry.find(name), setup) for name in plan.methods)
+            runner = _Runner(stages.features(data, setup, tokens=tokens), plan, setup, results)
             with progress.bar("Sweep", sum(len(names) for *_, names in groups)) as advance:
                 for group in groups:
                     for _ in runner.run(*group, folder / run_folder.CHECKPOINTS / name):
@@ -92,7 +98,11 @@ def _refuse_what_is_in_the_way(folder: Path, plan: Plan) -> None:
 
 
 def _about(data: Dataset, plan: Plan, setup: Setup, concerns: list[str]) -> dict[str, Any]:
-    rules = {"selections": sorted(plan.selections), "test_sources": plan.test_sources}
+    rules: dict[str, Any] = {
+        "selections": sorted(plan.selections),
+        "test_sources": plan.test_sources,
+    }
+    rules |= {"by": plan.by} if plan.by else {}
     return {
         "fixed": {"dataset": data.name, "data": data.sketch()} | setup.describe_all() | rules,
         "contents": data.fingerprint(),
@@ -171,9 +181,7 @@ class _Runner:
                     if isinstance(outcome, DivergedError)
                 ]
                 if run.fitted:
-                    rows += [
-                        shared | row for row in jobs.rows_of(name, run, tests, self.plan.selections)
-                    ]
+                    rows += [shared | row for row in jobs.rows_of(name, run, tests, self.plan)]
                     first = split == self.plan.splits[0] and run.workspace.seed == 0
                     if first and name in self.plan.explain:
                         self._explain(name, run, {t: tests[t] for t in split.targets})
@@ -189,12 +197,14 @@ class _Runner:
 
     def _explain(self, name: str, run: jobs.Run, targets: dict[str, Dataset]) -> None:
         best = best_trial(run.outcomes)
+        final = run.final(best)
         summary = Summary.begin(self.data, name, self.setup, 0).replace(
             settings=run.trials[best].as_dict(),
-            unseen={target: measure(run.fitted[best], data) for target, data in targets.items()},
+            unseen={target: measure(final, data) for target, data in targets.items()},
             unseen_by="targets",
             concerns=self.results.about["concerns"],
         )
-        audit = audit_fitted(run.fitted[best], run.workspace, summary, targets)
+        findings = stages.audit(run.fitted[best], run.trials[best], run.workspace)
+        audit = with_findings(audit_fitted(final, run.workspace, summary, targets), findings)
         if devices.is_lead():
             audit.save(self.results.folder / name)

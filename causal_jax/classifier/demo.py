@@ -1,21 +1,48 @@
-"""Both stages of segment PNS on scikit-learn's handwritten digits, under the eight shifts."""
+"""The two demos, which need none of the user's data."""
 
+import functools
 from pathlib import Path
 
-from causal_jax._internal.run_folder import SUMMARY, is_ours
-from causal_jax.audit.output import Then
+from causal_jax._internal import progress, storage
+from causal_jax._internal.run_folder import MODEL, SUMMARY, is_ours
+from causal_jax._internal.wording import listed
+from causal_jax.audit.output import Output, Then
 from causal_jax.audit.result import read_summary
+from causal_jax.audit.summary import Summary
 from causal_jax.classifier.fitting import fit
 from causal_jax.data import datasets
-from causal_jax.data.datasets import multidomain
+from causal_jax.data.datasets import beetles, multidomain
 
 STEPS = 1200
 
 
 def run_demo(out: Path, *, steps: int | None = None, seed: int = 0, then: Then) -> None:
-    """Fits on four shifts, and tests on the other four. It replaces only an earlier demo."""
+    """Both stages of segment PNS on handwritten digits: fits on four shifts, and tests on four."""
     data, targets = datasets.load("digits"), multidomain.TARGETS
-    old = read_summary(out)[0] if is_ours(out / SUMMARY) else None
+    old = _earlier(out)
     again = old is not None and (old.dataset, tuple(old.unseen)) == (data.name, targets)
     steps = STEPS if steps is None else steps
     fit(data, out=out, targets=targets, steps=steps, seed=seed, overwrite=again, then=then)
+
+
+def run_shortcut_demo(out: Path, *, backbone: str | None = None, seed: int = 0, then: Then) -> None:
+    """Does what a user would: fits on drawn beetles, and fits again without whatever is found."""
+    old = _earlier(out)
+    again = old is not None and (old.dataset, old.classes) == ("beetles", list(beetles.KINDS))
+    Output(out, again, then, also=[MODEL])  # Refuses a folder that is in use, before the long work.
+    folder = beetles.write(storage.cache_folder() / "drawn" / str(seed) / "beetles", seed)
+    progress.note(f"Drew spotted beetles, mostly on grass, and striped ones on sand, in {folder}")
+    run = functools.partial(
+        fit, folder, backbone=backbone, by="ground", columns=["domain=none"], seed=seed
+    )
+    found = [shortcut.name for _, shortcut in Summary.from_json(run().summary).leading]
+    if found:
+        progress.note(
+            f"Found: {listed(found)}. Fitting again with --ignore {' --ignore '.join(found)}"
+        )
+    run(ignore=found, out=out, overwrite=again, then=then)
+
+
+def _earlier(out: Path) -> Summary | None:
+    """A demo replaces only an earlier run of itself."""
+    return read_summary(out)[0] if is_ours(out / SUMMARY) else None

@@ -1,30 +1,38 @@
 """`fit`: from labelled data to a saved classifier and its audit, in one call."""
 
+import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from causal_jax._internal import progress, storage
 from causal_jax._internal.run_folder import MODEL
+from causal_jax._internal.wording import recording, some
 from causal_jax.algorithms import registry
-from causal_jax.audit.accuracy import measure
+from causal_jax.audit import ignoring
+from causal_jax.audit.accuracy import measure, probabilities
+from causal_jax.audit.evaluation import evaluation, mistake_pictures
 from causal_jax.audit.fitted import audit_fitted
 from causal_jax.audit.output import Output, Then
-from causal_jax.audit.result import read_summary
+from causal_jax.audit.proof import with_findings
+from causal_jax.audit.result import Audit, read_summary
 from causal_jax.audit.summary import Summary
-from causal_jax.classifier import folds, stages
+from causal_jax.classifier import folds, request, stages
 from causal_jax.classifier.model import Classifier, load
 from causal_jax.data import readers
-from causal_jax.data.readers import Data
-from causal_jax.data.splits import evaluation_set, given
+from causal_jax.data.images import Images
+from causal_jax.data.readers import Columns, Data
+from causal_jax.data.record import Dataset, Subset
+from causal_jax.data.splits import evaluation_set
 from causal_jax.training import presets
+from causal_jax.training.fitted import Fitted
 
 
 def fit(
     data: Data,
     *,
     out: str | os.PathLike | None = None,
-    method: str = "pns",
+    method: str | None = None,
     targets: Sequence[str] = (),
     backbone: str | None = None,
     fine_tune: bool = False,
@@ -38,14 +46,19 @@ def fit(
     seed: int = 0,
     skip_unreadable: bool = False,
     overwrite: bool = False,
+    ignore: str | Sequence[str] = (),
+    by: str | None = None,
+    columns: Columns = None,
+    encoding: str | None = None,
     then: Then | None = None,
 ) -> Classifier:
-    """Fits a classifier on the source domains, and measures it on domains that it did not see.
+    """Fits a classifier on the sources, looks for its shortcuts, and measures it on unseen data.
 
     Args:
         data: a folder, archive, manifest or features file, or `(inputs, labels, domains)`.
         out: a folder for the model and its audit. An interrupted fit resumes from it.
-        method: a name such as `pns`, `erm` or `cace-nd`.
+        method: a name such as `erm` or `cace-nd`. The default is segment PNS: `pns-parts` on a
+            frozen backbone, `pns-balanced` on given features, and `pns` where an encoder trains.
         targets: domains to test on and never train on. With none, each domain is left out in turn
             to estimate accuracy on a new one, and then the model is trained on all.
         backbone: a hub name, a folder, or `none` to train a small encoder from scratch. The default
@@ -60,29 +73,44 @@ def fit(
         seed: decides the validation split, the initial weights and every random draw.
         skip_unreadable: whether to leave out images that can't be decoded, with a warning.
         overwrite: whether to replace a model that is already in `out`.
+        ignore: what the model must not rely on: `background`, `part:7`, `column:place`, `blur`,
+            `words:snow` and so on. The report names the choices.
+        by: a column of the data's table, to group the test split by.
+        columns, encoding: how to read the data, as in `readers.read`.
         then: a last step that is given `out`, such as `write_report`.
     """
+    arguments = {k: v for k, v in locals().items() if k not in ("data", "out", "overwrite", "then")}
     output = Output(out, overwrite, then, also=[MODEL])
-    revision = registry.find(method).revision
-    raw = readers.read(data, splits=splits)
-    targets = [targets] if isinstance(targets, str) else list(targets)
-    sources = given(raw.domain_names, targets=targets).sources if targets else raw.domain_names
-    setup = presets.choose(
-        raw,
-        backbone=backbone,
-        fine_tune=fine_tune,
-        size=size,
-        precision=precision,
-        trials=trials,
-        steps=steps,
-        batch_size=batch_size,
-        settings=settings,
-    )
-    registry.check([method], setup, len(sources))
-    raw, concerns = stages.check(raw, skip_unreadable=skip_unreadable)
-    request = [raw.fingerprint(), method, revision, setup.describe_all(), targets, seed]
+    registry.find(method or "pns")
+
+    raw = readers.read(data, splits=splits, columns=columns, encoding=encoding)
+    with recording() as said:
+        sources, targets = request.sides(raw, targets)
+        budget = {"steps": steps, "batch_size": batch_size}
+        encoder = {
+            "backbone": backbone,
+            "fine_tune": fine_tune,
+            "size": size,
+            "precision": precision,
+        }
+        setup = presets.choose(raw, trials=trials, settings=settings, **budget, **encoder)  # type: ignore[arg-type]
+        setup = dataclasses.replace(setup, ignore=ignoring.checked(ignore, raw, setup))
+        method = method or request.default_method(setup)
+        registry.check([method], setup, len(sources))
+        request.warn_of_unused(method, setup, budget)
+    raw.column(by or "domain")
+
+    raw, concerns, leaks = stages.check(raw, skip_unreadable, sources)
+    contents, revision = raw.fingerprint(), registry.find(method).revision
     asked = Summary.begin(raw, method, setup, seed).replace(
-        request=storage.fingerprint(request), unseen_by="targets" if targets else "leaving each out"
+        data=contents,
+        request=storage.fingerprint(
+            [contents, method, revision, setup.describe_all(), targets, seed, by]
+        ),
+        command=request.command(data, arguments | {"targets": targets, "ignore": setup.ignore}),
+        unseen_by="targets" if targets else "leaving each out",
+        leaks=leaks,
+        notes=[*raw.notes, *said],
     )
     saved = output.lacks_only_its_report(asked)
 
@@ -91,17 +119,43 @@ def fit(
             model = load(output.folder)  # It is an older one if the run was stopped while saving.
             if model.summary.get("request") == read_summary(output.folder)[0].request:
                 return model
-        prepared = stages.features(raw, setup)
-        unseen, notes = ({}, []) if targets else folds.leave_each_out(prepared, setup, asked, store)
-        progress.note(f"Fitting {method} on {', '.join(sources)}")
+        prepared = stages.features(
+            raw, setup, tokens=stages.needs_parts(registry.find(method), setup)
+        )
         workspace = stages.split(prepared, sources, setup, seed, store)
+        unseen, gaps = ({}, []) if targets else folds.leave_each_out(prepared, workspace, asked)
+        progress.note(f"Fitting {method} on {some(sources, 10)}")
         fitted, chosen = stages.fit(method, workspace)
+        findings = stages.audit(fitted, chosen, workspace)
+        fitted = stages.remove(findings, fitted, chosen, workspace)
+
         held = {name: evaluation_set(prepared, name) for name in targets}
         unseen |= {name: measure(fitted, part) for name, part in held.items()}
-        summary = asked.replace(settings=chosen.as_dict(), unseen=unseen, concerns=concerns + notes)
-        audit = audit_fitted(fitted, workspace, summary, held)
-        model = Classifier(fitted.network, raw.classes, setup.frozen, audit.summary.to_json())
+        summary = asked.replace(settings=chosen.as_dict(), unseen=unseen, concerns=concerns + gaps)
+        audit = with_findings(audit_fitted(fitted, workspace, summary, held), findings)
+        audit = _with_the_test(audit, fitted, prepared.only(sources), by)
+        model = Classifier(
+            fitted.network,
+            raw.classes,
+            fitted.backbone or setup.frozen,
+            audit.summary.to_json(),
+            findings.evidence.cut.parts if findings.evidence.cut and setup.frozen else None,
+            raw.inputs.levels if isinstance(raw.inputs, Images) else None,
+        )
         if folder := output.writable:
             audit.save(folder)
             model.save(folder, overwrite=True)
     return model
+
+
+def _with_the_test(audit: Audit, fitted: Fitted, sources: Dataset, by: str | None) -> Audit:
+    """Scores the saved model, and the one before any removal, on the sources' own test split."""
+    if not sources.listed(Subset.TEST).any():
+        return audit
+    test = sources.take(sources.listed(Subset.TEST))
+    chances = probabilities(fitted, test)
+    summary = audit.summary.replace(test=evaluation(chances, test, by, "test split"))
+    if any(shortcut.removed for shortcut in summary.shortcuts or ()):
+        before = probabilities(fitted.controls["before"][0], test)
+        summary = summary.replace(test_before=evaluation(before, test, by, "test split"))
+    return Audit(summary, audit.scores, {**audit.gallery, **mistake_pictures(chances, test)})

@@ -1,28 +1,30 @@
-"""A fitted classifier: its predictions, and its file."""
+"""A fitted classifier, and its predictions."""
 
 import dataclasses
-import json
 import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import safetensors.numpy
-from flax import nnx
-from scipy.special import softmax
 
 from causal_jax._internal import progress, run_folder, storage
 from causal_jax._internal.run_folder import MODEL
-from causal_jax.backbones.backbone import Backbone, BackboneConfig
-from causal_jax.backbones.extraction import extract_features
+from causal_jax.backbones.backbone import Backbone
+from causal_jax.backbones.extraction import extract_features, extract_tokens
+from causal_jax.bases import parts as cutting
+from causal_jax.bases.parts import Focused, Parts
+from causal_jax.classifier import model_file
 from causal_jax.data import model_inputs
+from causal_jax.data.deep import Levels
 from causal_jax.data.images import Images
+from causal_jax.data.model_inputs import Inputs
+from causal_jax.data.readers.options import Columns, Options
+from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
-from causal_jax.models.network import Architecture, Network
-from causal_jax.models.weights import build_with, named_weights, weights_digest
+from causal_jax.models.network import Network
 from causal_jax.training.evaluation import logits
+from causal_jax.training.logistic import log_softmax
 
-FORMAT_VERSION = 1
 CHUNK = 1024
 """Examples that `stream` holds at a time."""
 
@@ -45,58 +47,101 @@ class Classifier:
         classes: the name of each output.
         backbone: the frozen backbone whose features the network reads, if there is one.
         summary: how the model was fitted, and how well it did.
+        parts: those that were fitted on the sources, if any were.
+        levels: the black and white of images that have more than eight bits.
     """
 
     network: Network = dataclasses.field(repr=False)
     classes: tuple[str, ...]
-    backbone: Backbone | None = dataclasses.field(repr=False)
+    backbone: Backbone | Focused | None = dataclasses.field(repr=False)
     summary: dict[str, Any] = dataclasses.field(repr=False)
+    parts: Parts | None = dataclasses.field(default=None, repr=False)
+    levels: Levels | None = dataclasses.field(default=None, repr=False)
 
-    def predict(self, inputs: Any, *, skip_unreadable: bool = False) -> Predictions:
-        """Classifies an array of images or features, or the paths of images, folders or features.
+    def predict(self, inputs: Any, *, skip_unreadable: bool = False, **reading: Any) -> Predictions:
+        """Classifies an array of images or features, or data in any form that `fit` takes.
 
-        MTL and ARM adapt to the inputs as a whole, so give them one domain at a time.
+        MTL and ARM adapt to the inputs as a whole, so give them one domain at a time. `reading`
+        is `columns` and `encoding`, as in `fit`.
         """
-        paths, *arrays = zip(*self.stream(inputs, skip_unreadable=skip_unreadable), strict=True)
+        chunks = self.stream(inputs, skip_unreadable=skip_unreadable, **reading)
+        paths, *arrays = zip(*chunks, strict=True)
         return Predictions([p for part in paths for p in part], *map(np.concatenate, arrays))
 
-    def stream(self, inputs: Any, *, skip_unreadable: bool = False) -> Iterator[Predictions]:
+    def stream(
+        self,
+        inputs: Any,
+        *,
+        skip_unreadable: bool = False,
+        columns: Columns = None,
+        encoding: str | None = None,
+    ) -> Iterator[Predictions]:
         """`predict`, a chunk at a time, in memory that does not grow with the number of files."""
-        shape = self.network.architecture.input_shape
-        side = self.backbone.config.size if self.backbone else None
-        paths, examples = model_inputs.gather(inputs, shape, side, skip_unreadable)
+        options = Options.checked(columns, encoding, labelled=False)
+        paths, examples = model_inputs.gather(inputs, options, skip_unreadable)
+        examples = self._shaped(examples)
         chunk = CHUNK if self.network.architecture.context == "none" else len(paths)
         with progress.bar("Predicting", len(paths)) as advance:
             for start in range(0, len(paths), chunk):
                 rows = np.arange(start, min(start + chunk, len(paths)))
                 part = examples.take(rows) if isinstance(examples, Images) else examples[rows]
-                if self.backbone and len(part.shape) == 4:
-                    precision = self.summary["precision"]
-                    part = extract_features(self.backbone, part, precision=precision, cache=False)
-                chances = softmax(logits(self.network, part), axis=1)
+                chances = self._chances(self._features(part, cache=False))
                 labels = np.array(self.classes)[chances.argmax(axis=1)]
                 advance(len(rows))
                 yield Predictions(
                     paths[start : start + chunk], labels, chances.max(axis=1), chances
                 )
 
+    def probabilities(self, data: Dataset) -> np.ndarray:
+        """`[n, classes]`, a domain at a time, with the features that the cache already holds."""
+        seen = data.with_inputs(self._features(self._shaped(data.inputs), cache=True))
+        chances = np.empty((len(data), len(self.classes)), np.float32)
+        for domain in np.unique(data.domains):
+            chances[data.domains == domain] = self._chances(
+                seen.take(data.domains == domain).inputs
+            )
+        return chances
+
+    def tokens(self, inputs: Any) -> np.ndarray:
+        """The backbone's patch tokens `[n, rows, columns, channels]`, which `parts` takes."""
+        if self.backbone is None:
+            raise InputError("the model has no frozen backbone, and so no patch tokens")
+        images = self._shaped(model_inputs.gather(inputs, Options(labelled=False), False)[1])
+        base = self.backbone.base if isinstance(self.backbone, Focused) else self.backbone
+        return cutting.unpacked(extract_tokens(base, images, precision=self._precision)[1])
+
+    def as_it_reads(self, data: Dataset) -> Dataset:
+        """The data, with any deep images in the model's own range."""
+        if not isinstance(data.inputs, Images):
+            return data
+        return data.with_inputs(dataclasses.replace(data.inputs, levels=self.levels))
+
+    @property
+    def _precision(self) -> str:
+        return self.summary["precision"]
+
+    def _shaped(self, inputs: Inputs) -> Inputs:
+        side = self.backbone.config.size if self.backbone else None
+        return model_inputs.shaped(inputs, self.network.architecture.input_shape, side, self.levels)
+
+    def _features(self, inputs: Inputs, *, cache: bool) -> Inputs:
+        if self.backbone is None or len(inputs.shape) != 4:
+            return inputs
+        if cache and isinstance(self.backbone, Focused):
+            stored = extract_tokens(self.backbone.base, inputs, precision=self._precision)
+            return self.backbone.from_stored(*stored)
+        backbone: Any = self.backbone
+        return extract_features(backbone, inputs, precision=self._precision, cache=cache)
+
+    def _chances(self, inputs: Inputs) -> np.ndarray:
+        return np.exp(log_softmax(logits(self.network, inputs)))
+
     def save(self, folder: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Writes one file into `folder`, which holds all that `load` needs."""
         folder = storage.as_path(folder)
         run_folder.refuse_strangers(folder, [MODEL])
         run_folder.refuse_finished(folder, [MODEL], overwrite)
-        parts = {"network": self.network, "backbone": self.backbone}
-        about = {
-            "format_version": FORMAT_VERSION,
-            "classes": self.classes,
-            "architecture": dataclasses.asdict(self.network.architecture),
-            "backbone": self.backbone and dataclasses.asdict(self.backbone.config),
-            "sha256": weights_digest(parts),
-            "summary": self.summary,
-        }
-        weights = {name: np.asarray(w, order="C") for name, w in named_weights(parts).items()}
-        with storage.replacing(folder / MODEL) as scratch:
-            scratch.write_bytes(safetensors.numpy.save(weights, {"causal-jax": json.dumps(about)}))
+        model_file.write(folder / MODEL, **vars(self))
 
 
 def load(path: str | os.PathLike) -> Classifier:
@@ -105,26 +150,4 @@ def load(path: str | os.PathLike) -> Classifier:
     file = file / MODEL if file.is_dir() else file
     if not file.is_file():
         raise InputError(f"there is no model at {path}; give the folder that `fit --out` wrote")
-    damaged = InputError(f"{file} is damaged, or is not a model; copy it again, or fit again")
-    try:
-        with safetensors.safe_open(file, "numpy") as opened:
-            about = json.loads((opened.metadata() or {}).get("causal-jax", "{}"))
-            storage.check_version(about.get("format_version"), FORMAT_VERSION, file)
-            weights = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
-        config, tuned = (
-            stored and BackboneConfig.from_json(stored)
-            for stored in (about["backbone"], about["architecture"]["backbone"])
-        )
-        architecture = Architecture.from_json(about["architecture"], tuned)
-        classes, summary, digest = tuple(about["classes"]), about["summary"], about["sha256"]
-    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
-        raise damaged from error
-
-    def blank() -> dict[str, Any]:
-        backbone = Backbone(config, rngs=nnx.Rngs(0)) if config else None
-        return {"network": Network(architecture, rngs=nnx.Rngs(0)), "backbone": backbone}
-
-    parts = build_with(blank, weights)
-    if weights_digest(parts) != digest:
-        raise damaged
-    return Classifier(parts["network"], classes, parts["backbone"], summary)
+    return Classifier(**model_file.read(file))

@@ -1,4 +1,4 @@
-"""The stages that `fit` and a sweep share: check → features → split → fit."""
+"""The stages that `fit` and a sweep share: check → features → split → fit → audit → remove."""
 
 import dataclasses
 import math
@@ -8,38 +8,55 @@ import jax
 import numpy as np
 
 from causal_jax.algorithms import registry
-from causal_jax.backbones.extraction import extract_features
+from causal_jax.audit import ignoring
+from causal_jax.audit.evidence import Evidence
+from causal_jax.audit.findings import Findings, examine
+from causal_jax.audit.suspects import Cut
+from causal_jax.backbones.extraction import extract_features, extract_tokens
+from causal_jax.classifier.removal import fit_without
 from causal_jax.data import checks
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import split_sources
-from causal_jax.errors import DivergedError
 from causal_jax.training.checkpoints import Store
+from causal_jax.training.evaluation import logits
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.method import Method
 from causal_jax.training.setup import Setup
-from causal_jax.training.trials import best_trial, fit_trials
+from causal_jax.training.trials import fit_best
 from causal_jax.training.workspace import Workspace
 
 DECODE_ONCE_UP_TO = 2**30
 """Small images whose pixels take up to this many bytes are held in memory, and not streamed."""
 
 
-def check(data: Dataset, *, skip_unreadable: bool = False) -> tuple[Dataset, list[str]]:
+def check(data: Dataset, skip_unreadable: bool, sources: tuple[str, ...] = ()) -> checks.Review:
     """The readable examples with their duplicates grouped, and what could make results mislead."""
-    return checks.review(checks.screen(data, skip_unreadable=skip_unreadable))
+    return checks.review(checks.screen(data, skip_unreadable=skip_unreadable, sources=sources))
 
 
-def features(data: Dataset, setup: Setup) -> Dataset:
+def needs_parts(method: Method, setup: Setup) -> bool:
+    """Whether parts will be fitted. Tokens take much room, and are kept only then."""
+    wanted = method.reads_parts or any(map(ignoring.is_region, setup.ignore))
+    return wanted and ignoring.has_parts(setup)
+
+
+def features(data: Dataset, setup: Setup, *, tokens: bool = False) -> Dataset:
     """The data as methods see it: features from the frozen backbone, or images of one size."""
+    if not data.holds_images:
+        return data
     images = data.inputs.resized(setup.size) if isinstance(data.inputs, Images) else data.inputs
-    if setup.frozen:
-        vectors = extract_features(setup.frozen, images, precision=setup.precision)
-        return dataclasses.replace(data, inputs=vectors, originals=images)
+    inputs, stored = images, None
+    if tokens and setup.backbone:
+        vectors, stored = extract_tokens(setup.backbone, images, precision=setup.precision)
+        inputs = vectors if setup.frozen else images
+    elif setup.frozen:
+        inputs = extract_features(setup.frozen, images, precision=setup.precision)
     small = jax.process_count() == 1 and math.prod(images.shape) <= DECODE_ONCE_UP_TO
-    if isinstance(images, Images) and small and not setup.backbone:
-        images = images[np.arange(len(data))]
-    return data.with_inputs(images)
+    if isinstance(inputs, Images) and small and not setup.backbone:
+        inputs = inputs[np.arange(len(data))]
+    originals = None if inputs is images else images
+    return dataclasses.replace(data, inputs=inputs, originals=originals, tokens=stored)
 
 
 def split(
@@ -51,9 +68,58 @@ def split(
 
 def fit(name: str, workspace: Workspace) -> tuple[Fitted, Method]:
     """The trial of a method that does best on source validation, and its settings."""
-    trials = registry.trials(name, workspace.setup, workspace.seed)
-    [outcomes] = fit_trials([trials], [workspace])
-    best = best_trial(outcomes)
-    if isinstance(fitted := outcomes[best], DivergedError):
-        raise fitted
-    return fitted, trials[best]
+    return fit_best(registry.trials(name, workspace.setup, workspace.seed), workspace)
+
+
+def parts_of(workspace: Workspace) -> Cut | None:
+    """The parts of the training examples, if their tokens were kept."""
+    train, backbone = workspace.sources.train, workspace.setup.backbone
+    if train.tokens is None or backbone is None:
+        return None
+    return workspace.once("parts", lambda: Cut.fit(train, backbone, workspace.seed))
+
+
+def audit(
+    fitted: Fitted, method: Method, workspace: Workspace, shown: Workspace | None = None
+) -> Findings:
+    """Looks for shortcuts in the sources, and marks those to remove.
+
+    Features are judged under a linear head, across folds of the training examples. A network that
+    trained on images is judged by its own answers on the held-out ones. `shown` is the workspace
+    whose parts the user knows by number, if that is not this one.
+    """
+    setup, train, seed = workspace.setup, workspace.sources.train, workspace.seed
+    cut = parts_of(workspace) if needs_parts(method, setup) else None
+    asked = ignoring.suspects_named(train, setup, cut, parts_of(shown) if cut and shown else None)
+    if train.holds_images:
+        data = workspace.held_out
+        evidence = Evidence.of(data, seed, logits=logits(fitted.network, data.inputs), cut=cut)
+        return examine(evidence, asked=asked)
+
+    def examined() -> Findings:
+        evidence = Evidence.of(train, seed, embedded=setup.backbone is not None, cut=cut)
+        return examine(evidence, asked=asked, removes=method.removes)
+
+    return workspace.once(("findings", cut, method.removes), examined)
+
+
+def remove(findings: Findings, fitted: Fitted, method: Method, workspace: Workspace) -> Fitted:
+    """The classifier trained again without what is removed. Its control is the one `before`."""
+    controls = fitted.controls | {"before": [dataclasses.replace(fitted, controls={})]}
+    if not findings.removed:
+        return dataclasses.replace(fitted, controls=controls) if method.removes else fitted
+    suspects = [case.suspect for case in findings.removed]
+    again = method.without_shortcuts(workspace.setup.trains_on_images)
+    refitted = workspace.once(
+        (findings, again), lambda: fit_without(suspects, again, workspace, findings.evidence.cut)
+    )
+    return dataclasses.replace(refitted, controls=controls)
+
+
+def cleaned(
+    fitted: Fitted, method: Method, workspace: Workspace, shown: Workspace | None = None
+) -> Fitted:
+    """Audit and remove, for a classifier that gets no report of its own."""
+    if not (method.removes or workspace.setup.ignore):
+        return fitted
+    return remove(audit(fitted, method, workspace, shown), fitted, method, workspace)

@@ -13,6 +13,7 @@ def main() -> None:
         commands.demo,
         commands.inspect,
         commands.fit,
+        commands.evaluate,
         commands.predict,
         commands.score,
     ):

@@ -9,31 +9,51 @@ from typer import Argument, Option
 import causal_jax
 from causal_jax.cli import options
 from causal_jax.cli.runtime import started
+from causal_jax.errors import InputError
 
 
 def demo(
-    out: options.Out = Path("runs/demo"),
+    out: Annotated[
+        Path | None, Option(help="The folder to write to. Default: runs/demo or runs/shortcut.")
+    ] = None,
+    shortcut: Annotated[
+        bool,
+        Option(
+            "--shortcut",
+            help="Draw images with a misleading background, find it and remove it. This "
+            "downloads DINOv2-small, 88 MB.",
+        ),
+    ] = False,
+    backbone: Annotated[str | None, Option(help="Another backbone, for --shortcut.")] = None,
     steps: options.Steps = None,
     seed: options.Seed = 0,
     backend: options.Backend = "auto",
 ) -> None:
     """Run both stages of segment PNS on handwritten digits, with no download."""
+    if (steps is not None) if shortcut else backbone:
+        raise InputError("--steps is for the plain demo, and --backbone for --shortcut; drop it")
     with started(backend):
-        from causal_jax.classifier.demo import run_demo
+        from causal_jax.classifier import demo
 
-        run_demo(out.expanduser(), steps=steps, seed=seed, then=_report_demo)
+        folder = (out or Path("runs/shortcut" if shortcut else "runs/demo")).expanduser()
+        if shortcut:
+            demo.run_shortcut_demo(folder, backbone=backbone, seed=seed, then=_report)
+        else:
+            demo.run_demo(folder, steps=steps, seed=seed, then=_report_demo)
 
 
 def inspect(
     data: options.Data,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: options.Json = False,
     splits: options.Splits = None,
+    column: options.Columns = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Count the examples by domain and class, and list what is wrong with them."""
     from causal_jax._internal import progress
 
     with progress.showing():
-        found = causal_jax.inspect(data, splits=splits)
+        found = causal_jax.inspect(data, splits=splits, columns=column, encoding=encoding)
     if as_json:
         print(json.dumps(found, indent=1))
     else:
@@ -46,11 +66,17 @@ def fit(
     data: options.Data,
     out: options.Out,
     targets: options.Targets = "",
-    method: Annotated[str, Option(help="pns, erm, cace-nd, or any other method.")] = "pns",
+    ignore: options.Ignore = None,
+    by: options.By = None,
+    method: Annotated[
+        str | None, Option(help="erm, cace-nd or any other method. Default: segment PNS.")
+    ] = None,
     backbone: options.Backbone = None,
     fine_tune: options.FineTune = False,
     size: options.Size = None,
     splits: options.Splits = None,
+    column: options.Columns = None,
+    encoding: options.Encoding = None,
     settings: options.Settings = None,
     trials: options.Trials = None,
     steps: options.Steps = None,
@@ -62,7 +88,7 @@ def fit(
     backend: options.Backend = "auto",
     distributed: options.Distributed = None,
 ) -> None:
-    """Fit a classifier, estimate its accuracy on a new domain, and write a report."""
+    """Fit a classifier, find its shortcuts, test it, and write a report."""
     with started(backend, distributed):
         causal_jax.fit(
             data,
@@ -81,18 +107,61 @@ def fit(
             seed=seed,
             skip_unreadable=skip_unreadable,
             overwrite=overwrite,
+            ignore=ignore or (),
+            by=by,
+            columns=column,
+            encoding=encoding,
             then=_report,
         )
 
 
+def evaluate(
+    run: options.Run,
+    data: options.Data,
+    by: options.By = None,
+    as_json: options.Json = False,
+    out: Annotated[Path | None, Option(help="A folder for a report with pictures.")] = None,
+    splits: options.Splits = None,
+    column: options.Columns = None,
+    encoding: options.Encoding = None,
+    skip_unreadable: options.SkipUnreadable = False,
+    overwrite: options.Overwrite = False,
+    backend: options.Backend = "auto",
+) -> None:
+    """Score a saved model on labelled data: in all, and group by group."""
+    with started(backend):
+        from causal_jax.report import formats, overviews
+
+        found = causal_jax.evaluate(
+            run,
+            data,
+            by=by,
+            out=out,
+            splits=splits,
+            columns=column,
+            encoding=encoding,
+            skip_unreadable=skip_unreadable,
+            overwrite=overwrite,
+            then=causal_jax.write_report if out else None,
+        )
+    if as_json:
+        print(json.dumps(found.to_json(), indent=1))
+        return
+    print("\n".join(map(formats.terminal, overviews.evaluation_tables(found))), end="")
+    if out:
+        print(f"\nThe report is {out / 'report.html'}")
+
+
 def predict(
-    run: Annotated[Path, Argument(help="The folder that fit wrote.", metavar="RUN")],
+    run: options.Run,
     paths: Annotated[
-        list[Path], Argument(help="Images, folders or features files.", metavar="PATH...")
+        list[Path], Argument(help="Images, or data in any form that fit takes.", metavar="PATH...")
     ],
     out: Annotated[Path, Option(help="The CSV file: path, label, confidence.")] = Path(
         "predictions.csv"
     ),
+    column: options.Columns = None,
+    encoding: options.Encoding = None,
     skip_unreadable: options.SkipUnreadable = False,
     overwrite: options.Overwrite = False,
     backend: options.Backend = "auto",
@@ -101,7 +170,9 @@ def predict(
     with started(backend):
         from causal_jax.report.predictions import write_predictions
 
-        chunks = causal_jax.load(run).stream(paths, skip_unreadable=skip_unreadable)
+        chunks = causal_jax.load(run).stream(
+            paths, skip_unreadable=skip_unreadable, columns=column, encoding=encoding
+        )
         print(f"Wrote {write_predictions(chunks, out, overwrite=overwrite):,} predictions to {out}")
 
 
@@ -116,6 +187,8 @@ def score(
     segments: Annotated[int, Option(help="How many segments to cut the features into.")] = 8,
     basis: Annotated[str, Option(help="raw for the columns as they are, or aligned.")] = "raw",
     draws: Annotated[int, Option(help="Donors for each example.")] = 64,
+    column: options.Columns = None,
+    encoding: options.Encoding = None,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
     backend: options.Backend = "auto",
@@ -132,6 +205,8 @@ def score(
             draws=draws,
             seed=seed,
             overwrite=overwrite,
+            columns=column,
+            encoding=encoding,
             then=_report_scores,
         )
 

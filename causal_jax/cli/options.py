@@ -15,6 +15,28 @@ OptionalData = Annotated[
 ]
 Out = Annotated[Path, Option(help="The folder to write to. The same command resumes from it.")]
 Splits = Annotated[Path | None, Option(help="A folder of official split lists.")]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        metavar="ROLE=NAME",
+        help="The column that holds the path, label, domain, split or group. A pattern such as "
+        "label={}_*.jpg takes it from the file's name. May be repeated.",
+    ),
+]
+Encoding = Annotated[str | None, Option(help="Of text files that are not Unicode, such as cp932.")]
+Ignore = Annotated[
+    list[str] | None,
+    Option(
+        metavar="WHAT",
+        help="What not to rely on: background, part:7, column:place, blur. May be repeated.",
+    ),
+]
+By = Annotated[
+    str | None, Option(metavar="COLUMN", help="Test each class under each value of this column.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Run = Annotated[Path, Argument(help="The folder that fit wrote.", metavar="RUN")]
 Targets = Annotated[str, Option(help="Domains to test on and never train on, as a,b.")]
 Backbone = Annotated[
     str | None,

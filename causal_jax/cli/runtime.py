@@ -14,6 +14,7 @@ from typing import Any
 import typer
 
 from causal_jax._internal import progress, storage
+from causal_jax._internal.wording import printable_lines
 from causal_jax.errors import CausalJaxError, DataWarning, InputError, unknown
 
 BACKENDS = ("auto", "cpu", "gpu", "tpu")
@@ -61,7 +62,7 @@ def run(app: typer.Typer) -> None:
         try:
             app()
         except (CausalJaxError, PermissionError) as error:
-            sys.exit(f"error: {error}")
+            sys.exit(printable_lines(f"error: {error}"))
 
 
 @contextlib.contextmanager
@@ -95,7 +96,7 @@ def started(backend: str, distributed: str | None = None) -> Iterator[bool]:
 
 def _leave(error: Exception, host: int) -> None:
     """Exits at once. A normal exit would wait for hosts that are dead, or still at work."""
-    print(f"error on host {host}: {error}", file=sys.stderr)
+    print(printable_lines(f"error on host {host}: {error}"), file=sys.stderr)
     if not isinstance(error, CausalJaxError):
         print("If another host has stopped, start all hosts again to resume.", file=sys.stderr)
     sys.stderr.flush()

@@ -53,10 +53,17 @@ def command(usual: Experiment) -> Callable[..., None]:
             str | None, Option(help="A benchmark, such as pacs or rotated-mnist.")
         ] = usual.dataset,
         splits: options.Splits = None,
+        column: options.Columns = None,
+        encoding: options.Encoding = None,
+        ignore: options.Ignore = None,
+        by: options.By = None,
         methods: Annotated[
             str, Option(help=f"As a,b, or all. Default: {', '.join(usual.methods)}.")
         ] = "",
-        protocol: Annotated[str, Option(help="leave-one-out or 2to2.")] = usual.protocol,
+        protocol: Annotated[
+            str | None,
+            Option(help="leave-one-out, 2to2, or test-split, which is the default for one domain."),
+        ] = None,
         sources: Annotated[
             str, Option(help="The sources of a single split, as a,b.")
         ] = usual.sources,
@@ -91,12 +98,15 @@ def command(usual: Experiment) -> Callable[..., None]:
         with runtime.started(backend, distributed) as lead:
             from causal_jax import benchmark, write_report
             from causal_jax.algorithms.registry import METHODS, find
+            from causal_jax.audit import ignoring
+            from causal_jax.data import datasets
+            from causal_jax.data.record import Subset
             from causal_jax.training import presets
 
             chosen = [] if methods == "all" else options.names(methods)
             for name in chosen:
                 find(name)
-            loaded = _load(dataset, data or given, splits)
+            loaded = _load(dataset, data or given, splits=splits, columns=column, encoding=encoding)
             paper = usual.paper if preset == "paper" else {}
             setup = presets.choose(
                 loaded,
@@ -111,6 +121,9 @@ def command(usual: Experiment) -> Callable[..., None]:
                 epochs=paper.get("epochs"),
                 settings=paper.get("settings", {}) | options.settings(settings),
             )
+            setup = dataclasses.replace(setup, ignore=ignoring.checked(ignore or (), loaded, setup))
+            alone = len(loaded.domain_names) == 1 and loaded.listed(Subset.TEST).any()
+            protocol = protocol or ("test-split" if alone else usual.protocol)
             cuts = benchmark.splits_for(
                 loaded.domain_names, protocol, options.names(sources), options.names(targets)
             )
@@ -122,6 +135,7 @@ def command(usual: Experiment) -> Callable[..., None]:
                 options.names(selection or paper.get("selection", usual.selection)),
                 usual.test_sources,
                 usual.explain,
+                by or datasets.GROUPED_BY.get(loaded.name),
             )
             results = benchmark.sweep(
                 loaded,
@@ -141,15 +155,15 @@ def command(usual: Experiment) -> Callable[..., None]:
     return sweep
 
 
-def _load(dataset: str | None, data: str | None, splits: Path | None) -> Any:
+def _load(dataset: str | None, data: str | None, **reading: Any) -> Any:
     from causal_jax.data import datasets, readers
 
     if dataset is None and data in datasets.NAMES and not Path(data).exists():
         dataset, data = data, None
     if dataset:
-        return datasets.load(dataset, data, splits=splits)
+        return datasets.load(dataset, data, **reading)
     if data is None:
         raise InputError(
             "there is no data; give --data DATA, or a benchmark such as --dataset pacs"
         )
-    return readers.read(data, splits=splits)
+    return readers.read(data, **reading)

@@ -7,7 +7,7 @@ import numpy as np
 
 from causal_jax._internal import devices
 from causal_jax.data.augment import augment
-from causal_jax.data.images import Images, decode, to_pillow, workers
+from causal_jax.data.images import Images, to_pillow, workers
 from causal_jax.data.record import Dataset
 
 
@@ -28,6 +28,8 @@ class Batches:
     def __post_init__(self) -> None:
         domains = len(self.data.domain_names)
         self.members = [np.flatnonzero(self.data.domains == d) for d in range(domains)]
+        offsets = self.data.offsets  # With the priors in them, no class is favoured either.
+        self._offsets = None if offsets is None else offsets + self.data.log_priors()
         self._epoch = functools.lru_cache(2 * domains)(self._shuffle)
 
     def rows(self, step: int, steps: int) -> np.ndarray:
@@ -43,8 +45,8 @@ class Batches:
             rows = np.stack([self._pair(batch, step + i) for i, batch in enumerate(rows)])
         return rows.reshape(steps, -1)
 
-    def load(self, step: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
-        """This host's share of the inputs and labels, padded to divide among the devices."""
+    def load(self, step: int, steps: int) -> tuple[np.ndarray, ...]:
+        """This host's share of the inputs, labels and any offsets, padded for its devices."""
         rows = self.rows(step, steps)
         slots = devices.pad(np.arange(rows.shape[1]), devices.round_up(rows.shape[1]))
         slots = slots[devices.local_rows(len(slots))]
@@ -54,7 +56,8 @@ class Batches:
             inputs = np.stack(list(workers().map(self._augment, rows.ravel(), places)))
         else:
             inputs = self.data.inputs[rows.ravel()]
-        return inputs.reshape(*rows.shape, *inputs.shape[1:]), self.data.labels[rows]
+        offsets = () if self._offsets is None else (self._offsets[rows],)
+        return inputs.reshape(*rows.shape, *inputs.shape[1:]), self.data.labels[rows], *offsets
 
     def _shuffle(self, domain: int, epoch: int) -> np.ndarray:
         rng = np.random.default_rng([self.seed, 0, domain, epoch])
@@ -62,7 +65,7 @@ class Batches:
 
     def _augment(self, row: int, place: tuple[int, int]) -> np.ndarray:
         inputs = self.data.inputs
-        image = decode(inputs.files[row]) if isinstance(inputs, Images) else to_pillow(inputs[row])
+        image = inputs.decoded(row) if isinstance(inputs, Images) else to_pillow(inputs[row])
         rng = np.random.default_rng([self.seed, 1, *place])
         return augment(image, (inputs.shape[2], inputs.shape[1]), rng)
 

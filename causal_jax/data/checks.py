@@ -1,16 +1,19 @@
 """Finding what is wrong with a dataset before the long work starts."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from causal_jax._internal.wording import some
 from causal_jax.data.duplicates import Duplicates
+from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 from causal_jax.data.screening import screen
 
 __all__ = ["concerns", "screen"]
 
+DARK = 0.02
 SMALLEST_CLASS = 5
 """With fewer examples of a class in a domain, a fifth of them can't be held out."""
 
@@ -22,22 +25,35 @@ def concerns(data: Dataset) -> list[str]:
     >>> concerns(data)
     ['domain a has no examples of dog']
     """
-    return _concerns(data, Duplicates(data))
+    return review(data).concerns
 
 
-def review(data: Dataset) -> tuple[Dataset, list[str]]:
-    """The data with its duplicates grouped, and its `concerns`."""
+class Review(NamedTuple):
+    """Data with its duplicates grouped, its `concerns`, and those of them that are `leaks`."""
+
+    data: Dataset
+    concerns: list[str]
+    leaks: list[str]
+
+
+def review(data: Dataset) -> Review:
+    """Compares all examples with each other, once."""
     duplicates = Duplicates(data)
-    return duplicates.grouped(), _concerns(data, duplicates)
+    leaks = list(duplicates.leaks())
+    checks = (_one_class, _dark, _shifted_labels, _missing_classes, _small_classes)
+    others = [*duplicates.conflicts(), *(concern for check in checks for concern in check(data))]
+    return Review(duplicates.grouped(), leaks + others, leaks)
 
 
-def _concerns(data: Dataset, duplicates: Duplicates) -> list[str]:
-    return [
-        *duplicates.concerns(),
-        *_shifted_labels(data),
-        *_missing_classes(data),
-        *_small_classes(data),
-    ]
+def _one_class(data: Dataset) -> Iterator[str]:
+    if len(present := np.unique(data.labels)) == 1:
+        yield f"there is only one class, {data.classes[present[0]]}; a classifier needs two"
+
+
+def _dark(data: Dataset) -> Iterator[str]:
+    facts = data.inputs.facts if isinstance(data.inputs, Images) else None
+    if facts is not None and facts["digest"].any() and facts["statistics"][:, 0].max() < DARK:
+        yield "every image is nearly black; if they use a small part of their range, stretch them"
 
 
 def _shifted_labels(data: Dataset) -> Iterator[str]:

@@ -1,30 +1,34 @@
-"""Examples that occur more than once, which flatter any accuracy that is measured across them."""
+"""Examples and patients that occur twice, which inflate any accuracy measured across them."""
 
 import dataclasses
 import hashlib
-import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from causal_jax._internal.wording import count
+from causal_jax._internal.wording import count, some
 from causal_jax.data.images import Images
-from causal_jax.data.record import Dataset
+from causal_jax.data.record import Dataset, Subset
+from causal_jax.data.screening import survey
+
+PAIRS_NAMED = 6
+"""Leaks between more pairs of domains than this are counted, and not all named."""
 
 
 class Duplicates:
-    """Reads `data` once. `first` is, for each row, the first row with the same bytes."""
+    """`first` is, for each row of `data`, the first row with the same pixels or features."""
 
     def __init__(self, data: Dataset) -> None:
-        digests: Iterable[object]
-        if isinstance(data.inputs, Images):
-            data = data.with_inputs(images := data.inputs.hashed())
-            digests = images.known or ()
+        if isinstance(images := data.inputs, Images):
+            facts = survey(images)[0].facts if images.facts is None else images.facts
+            assert facts is not None
+            digests = [row.any() and row.tobytes() for row in facts["pixels"]]
         else:
-            digests = (hashlib.sha256(row.tobytes()).digest() for row in data.inputs)
+            digests = [hashlib.sha256(row.tobytes()).digest() for row in images]
         seen: dict[object, int] = {}
         first = [seen.setdefault(found or row, row) for row, found in enumerate(digests)]
         self.data, self.first = data, np.array(first, int)
+        self.noun = "image" if data.holds_images else "feature vector"
 
     def grouped(self) -> Dataset:
         """The data with identical examples in one group, so that no split separates them.
@@ -43,22 +47,61 @@ class Duplicates:
         joined = csgraph.connected_components(links, directed=False)[1]
         return dataclasses.replace(data, groups=joined[groups])
 
-    def concerns(self) -> Iterator[str]:
-        """A sentence for the duplicates that span two domains, or two labels."""
-        data, first = self.data, self.first
-        noun = "image" if data.holds_images else "feature vector"
+    def leaks(self) -> Iterator[str]:
+        """A sentence for each way in which an example, or a patient, is on both sides of a test."""
+        data = self.data
+        yield from self._leaks(self.first, f"the same {self.noun}", "duplicate")
+        if data.groups is not None:
+            yield from self._leaks(data.groups, "the same patient or group", "example")
 
-        def example(rows: np.ndarray) -> str:
-            pair = f"{data.name_of(first[rows[0]])} and {data.name_of(rows[0])}"
-            return f"{count(len(rows), 'duplicate')}, such as {pair}"
+    def _leaks(self, keys: np.ndarray, what: str, unit: str) -> Iterator[str]:
+        data, shared = self.data, np.bincount(keys := np.unique(keys, return_inverse=True)[1]) > 1
+        test = data.listed(Subset.TEST)
+        # A target is scored on its test split if it has one, and otherwise on all of it.
+        scored = test | ~np.isin(data.domains, data.domains[test])
 
-        for one, other in itertools.permutations(range(len(data.domain_names)), 2):
-            rows = np.flatnonzero((data.domains[first] == one) & (data.domains == other))
-            if len(rows):
+        def crossing(taught: np.ndarray, tested: np.ndarray) -> str | None:
+            rows = np.flatnonzero(tested & np.isin(keys, keys[taught]))
+            if not len(rows):
+                return None
+            twin = np.flatnonzero(taught & (keys == keys[rows[0]]))[0]
+            pair = f"{data.name_of(twin)} and {data.name_of(rows[0])}"
+            return f"{count(len(rows), unit)}, such as {pair}"
+
+        if not shared.any():
+            return
+        validation = data.listed(Subset.VALIDATION)
+        sides = {"validation": (~validation & ~test, validation), "test": (~test, test)}
+        for name, masks in sides.items():
+            if found := crossing(*masks):
                 yield (
-                    f"the same {noun} is in two domains, {data.domain_names[one]} and "
-                    f"{data.domain_names[other]} ({example(rows)}), "
-                    "which flatters the accuracy on an unseen domain"
+                    f"{what} is in both training and {name} data ({found}), which inflates "
+                    f"the {name} accuracy"
                 )
-        if len(rows := np.flatnonzero(data.labels != data.labels[first])):
-            yield f"the same {noun} has two different labels ({example(rows)})"
+        homes = [np.isin(data.domains, d) & shared[keys] for d in range(len(data.domain_names))]
+        pairs = [
+            f"{data.domain_names[one]} and {data.domain_names[other]} ({found})"
+            for other, there in enumerate(homes)
+            for one, here in enumerate(homes[:other])
+            if here.any()
+            and there.any()
+            and (
+                found := crossing(here & ~test, there & scored)
+                or crossing(there & ~test, here & scored)
+            )
+        ]
+        if pairs:
+            yield (
+                f"{what} is in two domains, {some(pairs, PAIRS_NAMED)}, which inflates the "
+                "accuracy on an unseen domain"
+            )
+
+    def conflicts(self) -> Iterator[str]:
+        """A sentence if the examples are all the same, or if copies have different labels."""
+        data, first = self.data, self.first
+        if len(data) > 1 and not first.any():
+            yield f"every example is the same {self.noun}, so there is nothing to learn from"
+        elif len(rows := np.flatnonzero(data.labels != data.labels[first])):
+            pair = f"{data.name_of(first[rows[0]])} and {data.name_of(rows[0])}"
+            found = f"{count(len(rows), 'duplicate')}, such as {pair}"
+            yield f"the same {self.noun} has two different labels ({found})"

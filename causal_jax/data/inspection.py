@@ -3,32 +3,57 @@
 import os
 from typing import Any
 
+import numpy as np
+
+from causal_jax._internal.wording import recording
 from causal_jax.data import checks, readers, screening
 from causal_jax.data.images import Images
-from causal_jax.data.readers import Data
-from causal_jax.data.record import Dataset
+from causal_jax.data.readers import Columns, Data
+from causal_jax.data.record import Dataset, Subset
 
 
-def counts_of(data: Dataset) -> dict[str, dict[str, int]]:
-    """The number of examples by domain and class."""
-    rows = zip(data.domain_names, data.counts().tolist(), strict=True)
-    return {domain: dict(zip(data.classes, row, strict=True)) for domain, row in rows}
+def inspect(
+    data: Data,
+    *,
+    splits: str | os.PathLike | None = None,
+    columns: Columns = None,
+    encoding: str | None = None,
+) -> dict[str, Any]:
+    """What `fit` would make of the data. The arguments are those of `readers.read`.
 
-
-def inspect(data: Data, *, splits: str | os.PathLike | None = None) -> dict[str, Any]:
-    """The `counts` by domain and class, the `unreadable` files, and `concerns` in plain words.
+    Returns:
+        The `counts` by domain and class and those of the `splits`; the `unreadable` files;
+        `concerns` in plain words; `notes` on what was skipped or interpreted; the `reading` of
+        files, columns and folders; and how well the `domain_predicts_class`.
 
     >>> inspect(([[0.0], [1.0], [2.0]], ["cat", "dog", "dog"], ["a", "a", "b"]))["counts"]
     {'a': {'cat': 1, 'dog': 1}, 'b': {'cat': 0, 'dog': 1}}
     """
-    dataset, bad = readers.read(data, splits=splits), {}
-    if isinstance(images := dataset.inputs, Images):
-        bad = {str(images.files[row]): why for row, why in screening.unreadable(images).items()}
+    dataset, bad = readers.read(data, splits=splits, columns=columns, encoding=encoding), {}
+    with recording() as said:
+        if isinstance(dataset.inputs, Images):
+            images, faults = screening.survey(dataset.inputs)
+            bad = {str(images.files[row]): why for row, why in faults.items()}
+            dataset = screening.stretched(dataset.with_inputs(images))
+    rows = zip(dataset.domain_names, dataset.counts().tolist(), strict=True)
+    sizes = {subset.name.lower(): int(dataset.listed(subset).sum()) for subset in Subset if subset}
     return {
         "name": dataset.name,
         "kind": "images" if dataset.holds_images else "features",
         "examples": len(dataset),
-        "counts": counts_of(dataset),
+        "counts": {domain: dict(zip(dataset.classes, row, strict=True)) for domain, row in rows},
+        "splits": {name: size for name, size in sizes.items() if size},
         "unreadable": bad,
         "concerns": checks.concerns(dataset),
+        "notes": [*dataset.notes, *said],
+        "reading": list(dataset.reading),
+        "domain_predicts_class": _domain_predicts_class(dataset),
     }
+
+
+def _domain_predicts_class(data: Dataset) -> dict[str, float]:
+    """The balanced accuracy of the best guess from the domain alone, and that of any guess."""
+    counts = data.counts()[:, np.unique(data.labels)]
+    shares = counts / counts.sum(axis=0)
+    classes = counts.shape[1]
+    return {"balanced_accuracy": float(shares.max(axis=1).sum() / classes), "guessing": 1 / classes}

@@ -2,18 +2,22 @@
 
 import dataclasses
 import os
-import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from causal_jax._internal import storage
 from causal_jax.data import readers, screening
-from causal_jax.data.images import Images, decode, to_pillow, workers
+from causal_jax.data.deep import Levels
+from causal_jax.data.images import Images, to_pillow, workers
+from causal_jax.data.readers import dispatch
+from causal_jax.data.readers.options import Options
 from causal_jax.data.record import Dataset, check_inputs
-from causal_jax.errors import DataWarning, InputError
+from causal_jax.errors import InputError
+
+Inputs = np.ndarray | Images
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,13 +31,11 @@ class ShapedImages(Images):
         return len(self.files), *self.each
 
     def __getitem__(self, rows: np.ndarray | Sequence[int]) -> np.ndarray:
-        return np.stack(list(workers().map(lambda i: _fit(decode(self.files[i]), self.each), rows)))
+        return np.stack(list(workers().map(lambda i: _fit(self.decoded(i), self.each), rows)))
 
 
-def gather(
-    inputs: Any, shape: tuple[int, ...], backbone_size: int | None, skip_unreadable: bool
-) -> tuple[list[str], np.ndarray | Images]:
-    """The name of each example, and the examples, checked against the network's input `shape`."""
+def gather(inputs: Any, options: Options, skip_unreadable: bool) -> tuple[list[str], Inputs]:
+    """The name of each example, and the examples, from arrays or from data in any form."""
     if isinstance(inputs, Dataset):
         inputs = inputs.inputs
     if isinstance(inputs, str | os.PathLike):
@@ -41,33 +43,64 @@ def gather(
     if len(inputs) == 0:
         raise InputError("there is nothing to classify; give images, folders or features")
     if not isinstance(inputs, Images) and isinstance(inputs[0], str | os.PathLike):
-        places = [Path(place).expanduser() for place in inputs]
-        if all(place.suffix.lower() in (".npz", ".npy") for place in places):
-            read = [(place, *readers.read_feature_rows(place)) for place in places]
-            names = [str(n) for place, z, own in read for n in _names(place, len(z), own)]
-            return names, np.concatenate([_array(z, shape, backbone_size) for _, z, _ in read])
-        inputs = Images(readers.find_images(places))
+        read = [_read(place, options) for place in inputs]
+        if all(isinstance(part, np.ndarray) for _, part in read):
+            if len({part.shape[1:] for _, part in read}) > 1:
+                raise InputError(
+                    "the files hold inputs of different shapes; give one kind at a time"
+                )
+            return [name for names, _ in read for name in names], np.concatenate(
+                [p for _, p in read]
+            )
+        if any(isinstance(part, np.ndarray) for _, part in read):
+            raise InputError("the paths hold both images and features; give one kind at a time")
+        inputs = Images(list(dict.fromkeys(file for _, part in read for file in part)))
     if not isinstance(inputs, Images):
-        return [str(row) for row in range(len(inputs))], _array(inputs, shape, backbone_size)
-    if len(shape) == 1 and not backbone_size:
-        raise InputError("the model was fitted on features, and can't read images; give features")
-    files = _readable(inputs, skip_unreadable).files
-    shaped = Images(files, backbone_size) if backbone_size else ShapedImages(files, each=shape)
-    return [str(file) for file in files], shaped
+        return [str(row) for row in range(len(inputs))], check_inputs(inputs)
+    images, bad = screening.survey(inputs)
+    if bad:
+        listing = {str(images.files[row]): reason for row, reason in bad.items()}
+        screening.object_to(listing, len(images), skip_unreadable)
+        images = images.take(np.delete(np.arange(len(images)), list(bad)))
+    return [str(file) for file in images.files], images
 
 
-def _names(place: Path, count: int, own: Any) -> Sequence[str]:
-    return [f"{place}#{row}" for row in range(count)] if own is None else own
+def _read(place: str | os.PathLike, options: Options) -> tuple[Sequence[str], Any]:
+    """Names and an array, or else image files."""
+    if not dispatch.holds_many(place):
+        return (), readers.find_images([os.fspath(place)])
+    if str(place).lower().endswith((".npz", ".npy")):
+        rows, names = readers.read_feature_rows(storage.as_path(place))
+    else:
+        data = dispatch.read_place(place, options)
+        if isinstance(data.inputs, Images):
+            return (), data.inputs.files
+        rows, names = data.inputs, data.paths
+    own = [f"{storage.as_path(place)}#{row}" for row in range(len(rows))]
+    return own if names is None else list(map(str, names)), rows
 
 
-def _array(values: Any, shape: tuple[int, ...], backbone_size: int | None) -> np.ndarray:
-    array = check_inputs(values)
-    if array.shape[1:] == shape or (array.ndim == 4 and backbone_size):
-        return array
-    if array.ndim == 4 and len(shape) == 3:
-        return np.stack([_fit(to_pillow(image), shape) for image in array])
+def shaped(
+    inputs: Inputs, shape: tuple[int, ...], side: int | None, levels: Levels | None
+) -> Inputs:
+    """`inputs` for a network that reads `shape`, behind a backbone that reads `side` if any."""
+    if isinstance(inputs, Images):
+        if len(shape) == 1 and not side:
+            raise InputError(
+                "the model was fitted on features, and can't read images; give features"
+            )
+        common: Any = {"levels": levels, "facts": inputs.facts}
+        return (
+            Images(inputs.files, side, **common)
+            if side
+            else ShapedImages(inputs.files, each=shape, **common)
+        )
+    if inputs.shape[1:] == shape or (inputs.ndim == 4 and side):
+        return inputs
+    if inputs.ndim == 4 and len(shape) == 3:
+        return np.stack([_fit(to_pillow(image), shape) for image in inputs])
     raise InputError(
-        f"each input has shape {array.shape[1:]}, and the model reads {shape}; give inputs of the "
+        f"each input has shape {inputs.shape[1:]}, and the model reads {shape}; give inputs of the "
         "kind that it was fitted on"
     )
 
@@ -75,17 +108,3 @@ def _array(values: Any, shape: tuple[int, ...], backbone_size: int | None) -> np
 def _fit(image: Image.Image, shape: tuple[int, ...]) -> np.ndarray:
     image = image.convert("L" if shape[2] == 1 else "RGB")
     return np.asarray(image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)).reshape(shape)
-
-
-def _readable(images: Images, skip: bool) -> Images:
-    bad = screening.unreadable(images)
-    if not bad:
-        return images
-    summary = f"{len(bad)} of {len(images)} images"
-    listing = "".join(f"\n  {images.files[row]}: {reason}" for row, reason in bad.items())
-    if len(bad) == len(images):
-        raise InputError(f"can't read any image; replace them:{listing}")
-    if not skip:
-        raise screening.refusal(summary, listing)
-    warnings.warn(f"skipping {summary}:{listing}", DataWarning, stacklevel=2)
-    return images.take([row for row in range(len(images)) if row not in bad])

@@ -4,7 +4,7 @@ import dataclasses
 import enum
 import hashlib
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,6 +27,7 @@ class Subset(enum.IntEnum):
     """Never trained on. A target that has such examples is evaluated on them alone."""
 
 
+_BY_ROW = "inputs labels domains paths parts groups originals tokens offsets".split()  # noqa: SIM905
 Part = Subset
 """The name that release 0.1.0 gave it."""
 
@@ -46,7 +47,14 @@ class Dataset:
         parts: `[n]` values of `Subset`, if the dataset has its own splits.
         groups: `[n]` integers, equal for examples made from the same original. A split never
             separates a group.
-        originals: the images that `inputs` were computed from, if they are features.
+        originals: the images that `inputs` were computed from, if they are not those.
+        tokens: the backbone's patch tokens of those images, if parts are to be found.
+        columns: the other columns of the data's table, as text, by name. Nothing reads one unless
+            the user names it.
+        offsets: `[n, classes]`, the log-probabilities that a shortcut alone gives. Training adds
+            them to the logits, so that the shortcut earns it nothing.
+        notes: what was skipped or interpreted in reading the data.
+        reading: which files, columns and folders gave what.
     """
 
     inputs: np.ndarray | Images
@@ -59,6 +67,11 @@ class Dataset:
     parts: np.ndarray | None = None
     groups: np.ndarray | None = None
     originals: np.ndarray | Images | None = None
+    tokens: Any = None
+    columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    offsets: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
+    reading: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for field in ("labels", "domains", "paths", "parts", "groups"):
@@ -105,9 +118,17 @@ class Dataset:
     def take(self, rows: np.ndarray) -> Self:
         """The examples at `rows`, given as indices or as a mask."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        fields = ("inputs", "labels", "domains", "paths", "parts", "groups", "originals")
-        columns: Any = {f: _rows(c, rows) for f in fields if (c := getattr(self, f)) is not None}
-        return dataclasses.replace(self, **columns)
+        held = {f: getattr(self, f) for f in _BY_ROW}
+        taken: Any = {f: _rows(c, rows) for f, c in held.items() if c is not None}
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return dataclasses.replace(self, **taken, columns=columns)
+
+    def column(self, name: str) -> np.ndarray:
+        """One of the other `columns`, or the name of each example's `domain`."""
+        known = {"domain": np.array(self.domain_names)[self.domains], **self.columns}
+        if name not in known:
+            raise unknown("column", name, known)
+        return known[name]
 
     def listed(self, subset: Subset) -> np.ndarray:
         """A mask of the examples that the dataset's own lists put in `subset`."""
@@ -150,7 +171,7 @@ class Dataset:
     @property
     def images(self) -> np.ndarray | Images | None:
         """What the examples look like, if that is known."""
-        return self.inputs if self.holds_images else self.originals
+        return self.inputs if self.originals is None and self.holds_images else self.originals
 
     def fingerprint(self) -> str:
         """Changes when any example or group does, and not when the folder moves."""
@@ -164,6 +185,7 @@ class Dataset:
         Of image files it reads every size, and the bytes of 256 spread through the data.
         """
         digest = hashlib.sha256(repr((self.classes, self.domain_names, self.inputs.shape)).encode())
+        digest.update(b"" if self.offsets is None else self.offsets.round(3).tobytes())
         for column in (self.labels, self.domains, self.parts):
             digest.update(b"" if column is None else column.astype(np.int64).tobytes())
         if isinstance(self.inputs, Images):
@@ -180,6 +202,11 @@ class Dataset:
         np.add.at(table, (self.domains, self.labels), 1)
         return table
 
+    def log_priors(self) -> np.ndarray:
+        """`[n, classes]`, the log of each class's share of each example's domain."""
+        counts = self.counts() + 0.5
+        return np.log(counts / counts.sum(axis=1, keepdims=True)).astype(np.float32)[self.domains]
+
 
 def _rows(column: Any, rows: np.ndarray) -> Any:
     return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
@@ -194,9 +221,15 @@ def check_inputs(inputs: ArrayLike) -> np.ndarray:
             "[examples, features] or [examples, height, width, channels]"
         )
     if array.ndim == 2:
-        array = array.astype(np.float32, copy=False)
+        with np.errstate(over="ignore"):
+            given, array = array, array.astype(np.float32, copy=False)
         if not np.isfinite([array.min(), array.max()]).all():
             bad = np.flatnonzero(~np.isfinite(array).all(axis=1))
+            if np.isfinite(given[bad]).all():
+                raise InputError(
+                    f"features are too large for float32 in {len(bad)} rows, such as "
+                    f"{np.abs(given[bad[0]]).max():.3g} in row {bad[0]}; rescale them"
+                )
             raise InputError(
                 f"features are NaN or infinite in {len(bad)} rows, first in row {bad[0]}; "
                 "drop or repair those rows"

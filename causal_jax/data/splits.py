@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from causal_jax._internal.wording import count
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError, unknown
 
@@ -90,17 +91,44 @@ def split_sources(data: Dataset, names: Sequence[str], seed: int) -> Sources:
     validation = data.listed(Subset.VALIDATION)
     by_list = np.isin(data.domains, data.domains[validation]) & ~data.listed(Subset.ANY)
     held = np.where(by_list, validation, hold_out(data, seed))
-    sources = Sources(data.take(~held), data.take(held))
-    for part in (sources.train, sources.validation):
-        for name, count in zip(part.domain_names, part.counts().sum(axis=1), strict=True):
-            if count == 0:
-                raise InputError(
-                    f"the domain {name!r} is too small to split for training and validation; it "
-                    "needs at least three distinct examples of some class. Add some, or drop it"
-                )
-    if len(np.unique(sources.train.labels)) < 2:
-        raise InputError("the source domains hold only one class; a classifier needs two or more")
-    return sources
+    if not (~held).any() or len(np.unique(data.labels[~held])) < 2:
+        raise InputError(_why_not(data, "hold only one class; a classifier needs two or more"))
+    if not held.any():
+        raise InputError(_why_not(data, "are too small to split; some class needs three examples"))
+    # A domain too small to split is trained on whole, and so has no part in validation.
+    trained = np.unique(data.domains[~held])
+    if len(trained) < len(data.domain_names):
+        name = data.domain_names[np.setdiff1d(np.arange(len(data.domain_names)), trained)[0]]
+        if not (only_held := ~np.isin(data.domains, trained)).any() or validation[only_held].all():
+            raise InputError(f"the domain {name!r} has no training examples; make it a target")
+        held &= ~only_held
+    held_out = data.take(held)
+    if len(validated := np.unique(held_out.domains)) < len(data.domain_names):
+        held_out = held_out.only(data.domain_names[domain] for domain in validated)
+    return Sources(data.take(~held), held_out)
+
+
+def _why_not(data: Dataset, plain_cause: str) -> str:
+    """Too few distinct examples can make many rows look like too few rows."""
+    groups = len(data) if data.groups is None else len(np.unique(data.groups))
+    if len(data) < 3 * groups or len(np.unique(data.labels)) < 2:
+        return f"the source domains {plain_cause}"
+    return (
+        f"the {len(data)} source examples fall into only {count(groups, 'group')} that a split "
+        "can't part, as they are identical (are the features constant?) or share a value of the "
+        "group column; if that column does not name patients, pass --column group=none"
+    )
+
+
+def untrainable(data: Dataset) -> list[str]:
+    """The domains whose every example is listed for validation or the test."""
+    held = data.listed(Subset.VALIDATION) | data.listed(Subset.TEST)
+    return [name for d, name in enumerate(data.domain_names) if held[data.domains == d].all()]
+
+
+def own_test_split(domains: Sequence[str]) -> list[Split]:
+    """Every domain is a source, and is tested on its own test split."""
+    return [Split(tuple(domains), tuple(domains))]
 
 
 def evaluation_set(data: Dataset, name: str) -> Dataset:
@@ -109,3 +137,27 @@ def evaluation_set(data: Dataset, name: str) -> Dataset:
     if (test := rows & data.listed(Subset.TEST)).any():
         rows = test
     return data.take(rows).only([name])
+
+
+def stratified(data: Dataset, size: int, seed: int) -> np.ndarray:
+    """The rows of a random sample, as equal among the (domain, class) cells as they allow.
+
+    A larger sample holds every smaller one.
+    """
+    return np.sort(np.argsort(_turns(data, np.arange(len(data)), seed), kind="stable")[:size])
+
+
+def deal(data: Dataset, folds: int, seed: int) -> np.ndarray:
+    """A fold for each row. Each cell is dealt evenly, and a group is never parted."""
+    groups = np.arange(len(data)) if data.groups is None else data.groups
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    return ((_turns(data, first, seed).astype(int) + data.labels[first]) % folds)[group]
+
+
+def _turns(data: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
+    """Each row's place in a shuffle of its cell, plus a random fraction."""
+    luck = np.random.default_rng([seed, 3]).random(len(rows))
+    cells = data.domains[rows].astype(np.int64) * len(data.classes) + data.labels[rows]
+    order, turns = np.lexsort((luck, cells)), np.empty(len(rows))
+    turns[order] = np.arange(len(rows)) - np.searchsorted(cells[order], cells[order])
+    return turns + luck

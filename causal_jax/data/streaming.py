@@ -1,12 +1,13 @@
 """Running a function over data of any size, without holding the data in memory."""
 
+import operator
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import numpy as np
 
 from causal_jax._internal import devices, overlap
-from causal_jax.data.images import Images
 
 
 def batch_size_for(shape: tuple[int, ...]) -> int:
@@ -18,18 +19,18 @@ def batch_size_for(shape: tuple[int, ...]) -> int:
 
 
 def map_batches(
-    function: Callable[[jax.Array], jax.Array], inputs: np.ndarray | Images, rows: np.ndarray
-) -> Iterator[np.ndarray]:
+    function: Callable[[jax.Array], Any], inputs: Any, rows: np.ndarray, size: int | None = None
+) -> Iterator[Any]:
     """Applies `function` to `inputs[rows]` on all devices, and yields one result a batch.
 
     Every batch has the same shape, so `function` compiles once. Each host reads only its share.
     """
-    size = batch_size_for(inputs.shape[1:])
+    size = devices.round_up(size) if size else batch_size_for(inputs.shape[1:])
     batches = [rows[start : start + size] for start in range(0, len(rows), size)]
 
-    def start(batch: np.ndarray) -> jax.Array:
+    def start(batch: np.ndarray) -> Any:
         mine = devices.pad(batch, size)[devices.local_rows(size)]
         return function(devices.shard_local(inputs[mine]))
 
     for batch, result in zip(batches, overlap.queued(start, batches), strict=True):
-        yield devices.to_host(result)[: len(batch)]
+        yield jax.tree.map(operator.itemgetter(slice(len(batch))), devices.to_host(result))

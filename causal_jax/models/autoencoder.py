@@ -1,11 +1,11 @@
 """Stage I's encoder E and generator G, for grey or colour images of any size."""
 
 import jax
-import jax.numpy as jnp
 from flax import nnx
 
 from causal_jax.models.conv import Conv
 from causal_jax.models.convnet import ConvNet, GroupNorm
+from causal_jax.models.precision import Dense
 
 SEGMENT_WIDTH = 16
 
@@ -23,11 +23,11 @@ class SegmentEncoder(nnx.Module):
         self.trunk = ConvNet(shape[2], widths, (2,) * len(widths), rngs=rngs)
         rows, columns = (-(-side // 2 ** len(widths)) for side in shape[:2])
         self.width = segments * SEGMENT_WIDTH
-        self.project = nnx.Linear(rows * columns * widths[-1], self.width, rngs=rngs)
+        self.project = Dense(rows * columns * widths[-1], self.width, rngs=rngs)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         z = self.project(self.trunk.features_and_map(x)[1].reshape(len(x), -1))
-        blocks = z.astype(jnp.float32).reshape(len(x), -1, SEGMENT_WIDTH)
+        blocks = z.reshape(len(x), -1, SEGMENT_WIDTH)
         return jax.nn.standardize(blocks, axis=-1).reshape(z.shape)
 
 

@@ -20,7 +20,8 @@ class Conv(nnx.Module):
         self.stride = stride
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        return convolve(x, self.kernel[...], self.stride)
+        kernel = self.kernel[...]
+        return convolve(x.astype(kernel.dtype), kernel, self.stride).astype(x.dtype)
 
 
 @functools.partial(jax.jit, static_argnames="stride")

@@ -1,8 +1,9 @@
 """Fully connected networks: the classifier, the domain predictor and the feature adapter."""
 
+import contextlib
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -10,6 +11,7 @@ import numpy as np
 from flax import nnx
 from jax.tree_util import Partial
 
+from causal_jax.errors import InputError
 from causal_jax.head import Head
 
 
@@ -32,7 +34,25 @@ class MLP(nnx.Module):
         return jax.tree.map(lambda _: np.asarray(next(arrays), np.float32), _blank(kernel.shape))
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        return _tail(self.final_relu, self.weights()[1:], self.layers[0](x))
+        outputs = _tail(self.final_relu, self.weights()[1:], self.layers[0](x))
+        if (offsets := getattr(self, "offsets", None)) is None:
+            return outputs
+        if offsets.shape != outputs.shape:
+            raise InputError(
+                "to ignore a shortcut, a method must call its network on the whole batch at once; "
+                "do that, and then part the logits with batch.by_domain"
+            )
+        return outputs + offsets
+
+    @contextlib.contextmanager
+    def offset_by(self, offsets: jax.Array | None) -> Iterator[None]:
+        """Adds `offsets` to every batch of outputs in the block, whatever loss is taken of them."""
+        if offsets is None:
+            yield
+            return
+        self.offsets = nnx.data(offsets)
+        yield
+        del self.offsets
 
     def weights(self) -> list[tuple[jax.Array, jax.Array]]:
         """Each layer's kernel and bias."""

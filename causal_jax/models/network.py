@@ -1,10 +1,12 @@
 """The classifier that every method produces: inputs → encoder → neck → head → logits."""
 
 import dataclasses
+import functools
 from typing import Any, Literal, Protocol, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 from causal_jax.models.autoencoder import SegmentEncoder
@@ -39,6 +41,7 @@ class Architecture:
         final_relu: whether a ReLU follows the head's last layer.
         context: what a domain's mean is joined to: the `input` (ARM) or the `features` (MTL).
         dtype: the type that the body computes in.
+        column_scales: whether each input feature has a scale of its own.
     """
 
     input_shape: tuple[int, ...]
@@ -54,6 +57,7 @@ class Architecture:
     final_relu: bool = False
     context: Literal["none", "input", "features"] = "none"
     dtype: str = "float32"
+    column_scales: bool = False
 
     @classmethod
     def from_json(cls, content: dict[str, Any], backbone: Blueprint | None) -> Self:
@@ -64,16 +68,18 @@ class Architecture:
 class Scaler(nnx.Module):
     """Centres and scales inputs with statistics of the training sources."""
 
-    def __init__(self, channels: int, unit_length: bool) -> None:
+    def __init__(self, channels: int, unit_length: bool, column_scales: bool) -> None:
         self.mean = nnx.BatchStat(jnp.zeros(channels))
-        self.scale = nnx.BatchStat(jnp.ones(()))
+        self.scale = nnx.BatchStat(jnp.ones((channels,) * column_scales))
         self.unit_length = unit_length
 
     def __call__(self, x: jax.Array) -> jax.Array:
         x = x.astype(jnp.float32)
         if self.unit_length:
             x = x * jax.lax.rsqrt(jnp.square(x).sum(axis=-1, keepdims=True) + 1e-24)
-        return (x - jnp.broadcast_to(self.mean[...], x.shape)) / self.scale[...]
+        return (x - jnp.broadcast_to(self.mean[...], x.shape)) / jnp.broadcast_to(
+            self.scale[...], x.shape
+        )
 
 
 class Context(nnx.Module):
@@ -93,7 +99,7 @@ class Encoder(nnx.Module):
 
     def __init__(self, plan: Architecture, rngs: nnx.Rngs, backbone: nnx.Module | None) -> None:
         self.dtype = plan.dtype
-        self.scaler = Scaler(plan.input_shape[-1], plan.unit_length)
+        self.scaler = Scaler(plan.input_shape[-1], plan.unit_length, plan.column_scales)
         self.body: Any = backbone or _body(plan, rngs)
         self.width: int = getattr(self.body, "width", plan.input_shape[0])
         self.context = Context(plan.input_shape, rngs) if plan.context == "input" else None
@@ -135,6 +141,14 @@ class Network(nnx.Module):
         inputs = 2 * width if plan.context == "features" else width
         self.head = MLP((inputs, *hidden, plan.classes), final_relu=plan.final_relu, rngs=rngs)
 
+    @staticmethod
+    def linear(plan: Architecture, mean: Any, scale: Any, head: MLP | None = None) -> "Network":
+        """A network that only scales its inputs before its `head`. Making it compiles nothing."""
+        network = jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), _blank(plan))
+        network.encoder.scaler.mean.set_value(np.asarray(mean, np.float32))
+        network.encoder.scaler.scale.set_value(np.asarray(scale, np.float32))
+        return network.with_layers(head=head)
+
     def __call__(self, inputs: jax.Array, context: jax.Array | None = None) -> jax.Array:
         """Logits. A network with a context needs the mean of `context_of` over the domain."""
         if context is not None:
@@ -167,3 +181,8 @@ class Network(nnx.Module):
         if encoder.context is None:
             return encoder(inputs)
         return encoder.context(encoder.scaler(inputs) / encoder.unit)
+
+
+@functools.cache
+def _blank(plan: Architecture) -> Network:
+    return jax.eval_shape(lambda: Network(plan, rngs=nnx.Rngs(0)))

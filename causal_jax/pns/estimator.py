@@ -11,7 +11,7 @@ import numpy as np
 from causal_jax._internal import devices, overlap, progress
 from causal_jax.errors import InputError, unknown
 from causal_jax.head import Head
-from causal_jax.pns import classifiers, counting, design, hybrids, inputs
+from causal_jax.pns import classifiers, counting, design, hybrids, inputs, strata
 from causal_jax.pns.counting import Counts, Groups
 from causal_jax.pns.scores import Scores
 from causal_jax.pns.tally import Tally
@@ -36,6 +36,7 @@ def estimate(
     donor_domains: Any = None,
     until: Any = None,
     chunk: Any = None,
+    balanced: bool = False,
 ) -> Scores:
     """Scores every segment in every domain by SF, NC, joint PNS and agreement (eq. 24–30).
 
@@ -56,6 +57,7 @@ def estimate(
         donor_domains: `[donors]`. Without them all donors weigh the same.
         until: a rule such as `settled(3)`. The draws then double until it holds, up to `draws`.
         chunk: about how many examples a device holds at once.
+        balanced: whether each domain's classes weigh equally, as examples and as donors.
 
     >>> from causal_jax import Head
     >>> z = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
@@ -73,6 +75,7 @@ def estimate(
     segments = resolve(segments, features)
     classify, classes = classifiers.prepare(classify, features)
     inputs.check_labels(population.label, classes)
+    population, merged = strata.by_class(population) if balanced else (population, lambda s: s)
     method = _choose(method, classify, population, draws)
     if method == "general" and isinstance(classify, Head):
         classify = jax.tree_util.Partial(Head.__call__, classify)
@@ -84,12 +87,12 @@ def estimate(
     job = _Job(population, tally, devices.replicate(shared), plan, width, chunk)
     if method == "exact":
         job.count_all_pairs()
-        return tally.scores(segments.names, method, len(population.donors.z), weight=1)
+        return merged(tally.scores(segments.names, method, len(population.donors.z), weight=1))
     done = 0
     while True:
         wanted = draws if until is None else min(max(done, FIRST_ROUND), draws - done)
         done += job.count_rings(design.deal(rng, population, wanted))
-        scores = tally.scores(segments.names, method, done, weight=done)
+        scores = merged(tally.scores(segments.names, method, done, weight=done))
         if until is None or done >= draws or until(scores):
             return scores
 

@@ -32,6 +32,7 @@ class Population:
     examples: Sample
     pool: Sample | None
     label: np.ndarray
+    shares: np.ndarray | None = None
 
     @property
     def donors(self) -> Sample:
@@ -50,6 +51,8 @@ class Population:
     @property
     def donor_shares(self) -> np.ndarray:
         """`[domains]`, each domain's weight among the donors (eq. 24)."""
+        if self.shares is not None and self.pool is None:
+            return self.shares
         count = len(self.donors.names)
         return (np.arange(len(self.sizes)) >= len(self.sizes) - count) / count
 

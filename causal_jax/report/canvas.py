@@ -1,6 +1,8 @@
 """What all figures share. They never touch pyplot or Matplotlib's global settings."""
 
 import contextlib
+import functools
+import importlib.util
 import io
 import warnings
 from collections.abc import Iterator
@@ -9,6 +11,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 from causal_jax._internal import run_folder, storage
@@ -25,10 +28,20 @@ _STYLE: Any = {
 }
 
 
+@functools.cache
+def _cjk_font() -> str:
+    """Makes a font with Chinese, Japanese and Korean letters known, and gives its name."""
+    package = importlib.util.find_spec("noto_cjk_sans_jp_regular")
+    assert package and package.origin
+    file = Path(package.origin).with_name("NotoSansCJKjp-Regular.otf")
+    font_manager.fontManager.addfont(file)
+    return font_manager.FontProperties(fname=file).get_name()
+
+
 @contextlib.contextmanager
 def drawing(width: float, height: float) -> Iterator[Figure]:
     """Yields an empty figure of this size in inches, with our style in force."""
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(_STYLE | {"font.family": ["DejaVu Sans", _cjk_font()]}):
         yield Figure((width, height), layout="constrained")
 
 
@@ -42,7 +55,7 @@ def save(figure: Figure, path: Path) -> bytes:
     """Replaces `path` with the figure as a PNG file, and returns the file's bytes."""
     run_folder.refuse_strangers(path.parent, [path.name])
     file = io.BytesIO()
-    with warnings.catch_warnings():
+    with warnings.catch_warnings():  # The tables give in full a name in some other script.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(file, format="png", dpi=130, metadata={"Software": "causal-jax"})
     with storage.replacing(path) as scratch:

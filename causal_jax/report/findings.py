@@ -1,12 +1,14 @@
-"""What an audit shows, in plain words."""
+"""What an audit shows beside its shortcuts, in plain words."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from causal_jax._internal.wording import listed
+import numpy as np
+
+from causal_jax._internal.wording import count, listed, some
 from causal_jax.audit.result import Audit
-from causal_jax.audit.shortcuts import shortcuts
-from causal_jax.audit.summary import Summary, mean_accuracy
+from causal_jax.audit.summary import Accuracy, Summary, mean_accuracy
+from causal_jax.report.verdicts import subject
 
 
 class Finding(NamedTuple):
@@ -17,78 +19,140 @@ class Finding(NamedTuple):
 
 
 def findings(audit: Audit) -> list[Finding]:
-    """The findings, the most useful first."""
-    summary = audit.summary
-    concerns = [Finding(f"{c[:1].upper()}{c[1:]}.", True) for c in summary.concerns]
+    """The findings, the most useful first. Leaks stand next to the accuracy that they inflate."""
+    summary, leaks = audit.summary, audit.summary.leaks or []
     return [
+        *_test(summary),
         *_accuracy(summary),
-        *_cues(audit),
-        *_segments(summary),
+        *(Finding(f"These figures may be too high: {leak}.", True) for leak in leaks),
         *_weakest(summary),
-        *concerns,
+        *_scope(summary),
+        *_segments(summary),
+        *(Finding(sentence(c), True) for c in summary.concerns if c not in leaks),
+        *(Finding(sentence(note)) for note in summary.notes or ()),
     ]
 
 
-def _accuracy(summary: Summary) -> Iterator[Finding]:
-    seen = f"{mean_accuracy(summary.sources):.1%}"
-    if not (unseen := summary.unseen):
-        yield Finding(f"Accuracy on the scored examples is {seen}. No unseen domain was tested.")
+def sentence(text: str) -> str:
+    """With a full stop, and a capital unless it starts with a file's name."""
+    is_word = text.partition(" ")[0].isalpha()
+    return f"{text[:1].upper() if is_word else text[:1]}{text[1:]}."
+
+
+def _guessing(summary: Summary) -> str:
+    return f"with the classes weighted equally; guessing gives {1 / len(summary.classes):.0%}"
+
+
+def _test(summary: Summary) -> Iterator[Finding]:
+    if (test := summary.test) is None:
         return
-    mean, worst = mean_accuracy(unseen), min(unseen, key=lambda name: unseen[name].accuracy)
-    if summary.unseen_by == "targets":
-        text = f"Accuracy on unseen domains ({listed(list(unseen))}) is {mean:.1%}"
-    else:
-        text = f"Expect about {mean:.0%} on a new domain, judging by leaving each one out in turn"
-    text += f"; on held-out source data it is {seen}."
-    if len(unseen) > 1:
-        text += f" The hardest is {worst}, at {unseen[worst].accuracy:.1%}."
+    where = "the test split" if test.on == "test split" else test.on
+    worst, before = test.worst_group, summary.test_before
+    text = (
+        f"On {where} ({count(test.examples, 'example')}) the model is right "
+        f"{test.balanced_accuracy:.1%} of the time, {_guessing(summary)}. Its worst group is "
+        f"{worst.name}, at {worst.accuracy:.1%} (95% interval: {100 * worst.low:.1f} to "
+        f"{100 * worst.high:.1f})."
+    )
+    if before:
+        text += (
+            f" Before the removal those were {before.balanced_accuracy:.1%} and, for "
+            f"{before.worst_group.name}, {before.worst_group.accuracy:.1%}."
+        )
     yield Finding(text)
 
 
-def _cues(audit: Audit) -> Iterator[Finding]:
-    if (scores := audit.scores) is None or len(scores.domains) < 2:
+def _balanced(domains: dict[str, Accuracy]) -> float:
+    return float(np.mean([domain.balanced for domain in domains.values()]))
+
+
+def _accuracy(summary: Summary) -> Iterator[Finding]:
+    if not summary.sources:
         return
-    found = sorted(shortcuts(audit), key=lambda s: (not s.place, s.worst[1] - s.best[1]))
-    for row, best, worst, place in found:
-        segment, kept = row < len(scores.segments), audit.summary.segments
-        text = (
-            f"{f'Segment {row}' if segment else 'A cue'} looks like a shortcut in {best[0]}: alone "
-            f"it gives the class for {best[1]:.0%} of examples there, but for {worst[1]:.0%} in "
-            f"{worst[0]} (guessing gives {1 / len(audit.summary.classes):.0%})."
+    seen = f"{_balanced(summary.sources):.1%}"
+    if not (unseen := summary.unseen):
+        where = "the scored examples" if summary.method == "your own head" else "held-out data"
+        yield Finding(
+            f"Accuracy on {where} is {seen}, {_guessing(summary)}. No unseen domain was tested."
         )
-        if place:
-            text += f" It responds most to the {place} of the picture."
-        if kept and segment:
-            text += " The model uses it." if row in kept.kept else " The model leaves it out."
-        yield Finding(text, True)
-    if not found:
-        yield Finding("No segment is sufficient in one source and useless in another.")
-
-
-def _segments(summary: Summary) -> Iterator[Finding]:
-    if summary.segments is None:
         return
-    kept, count = sorted(summary.segments.kept), len(summary.segments.alone)
-    domains = summary.unseen or summary.sources
-    where = "unseen domains" if summary.unseen else "the sources"
-    ours, every, random, bottom = (
-        mean_accuracy(domains, c) for c in (None, "all", "random", "bottom")
-    )
-    yield Finding(
-        f"PNS kept {len(kept)} of {count} segments: {listed(kept)}. On {where} selection gives "
-        f"{ours:.1%}, against {every:.1%} with all segments, {random:.1%} with as many at random "
-        f"and {bottom:.1%} with the lowest-ranked."
-    )
+    mean, worst = _balanced(unseen), min(unseen, key=lambda name: unseen[name].balanced)
+    if summary.unseen_by == "targets":
+        text = f"Accuracy on unseen domains ({some(unseen, 10)}) is {mean:.1%}"
+    else:
+        text = (
+            f"Expect about {mean:.0%} on a new domain, judging by other models that each had a "
+            "domain left out"
+        )
+    text += f", {_guessing(summary)}. On held-out source data the saved model gets {seen}."
+    if len(unseen) > 1:
+        how = "" if summary.unseen_by == "targets" else " when it is left out"
+        text += f" The hardest is {worst}, at {unseen[worst].balanced:.1%}{how}."
+    yield Finding(text)
 
 
 def _weakest(summary: Summary) -> Iterator[Finding]:
     cells = [
-        (accuracy, name, domain, found.accuracy)
+        (accuracy, name, domain, found.balanced)
         for domain, found in summary.unseen.items()
         for name, accuracy in zip(summary.classes, found.by_class, strict=True)
         if accuracy is not None
     ]
-    if cells:
-        accuracy, name, domain, usual = min(cells)
-        if accuracy < usual - 0.1:
-            yield Finding(f"The weakest class is {name} in {domain}, at {accuracy:.0%}.", True)
+    if not cells or (weakest := min(cells))[0] >= weakest[3] - 0.1:
+        return
+    accuracy, name, domain, _ = weakest
+    text = f"The weakest class is {name} in {domain}, at {accuracy:.0%}"
+    if summary.unseen_by != "targets":
+        text += f" for the model that had {domain} left out"
+        own = summary.sources.get(domain)
+        if own and (saved := own.by_class[summary.classes.index(name)]) is not None:
+            text += f"; the saved model, which trained there too, gets {saved:.0%}"
+    yield Finding(f"{text}.", True)
+
+
+def _scope(summary: Summary) -> Iterator[Finding]:
+    """What was looked at and cleared, and what could not be looked at."""
+    if summary.shortcuts is None:
+        if summary.sources:
+            yield Finding("This run did not look for shortcuts. To look, run fit on the data.")
+        return
+    if summary.cleared:
+        names = listed(subject(suspect) for suspect in summary.cleared)
+        yield Finding(f"Tested, with no sign of a shortcut of its own: {names}.")
+    if summary.parts and not any(part.background for part in summary.parts):
+        yield Finding(
+            "These images have no central object, so no part of them is presumed to be background. "
+            "Look at the parts in the report, those that the model relies on most first, and name "
+            "any that should not count, as in --ignore part:7.",
+            True,
+        )
+    if summary.backbone == "features" and not (summary.cleared or summary.shortcuts):
+        yield Finding(
+            "In features from one domain, nothing marks a shortcut. Give the images, or a domain "
+            "for each example."
+        )
+    elif summary.backbone != "features" and not summary.parts:
+        yield Finding(
+            "Regions of the images, such as the background, were not examined. The default "
+            "method does that, on a frozen backbone."
+        )
+
+
+def _segments(summary: Summary) -> Iterator[Finding]:
+    # Once a shortcut is removed, or a linear head is kept, the model does not read the segments.
+    if not summary.reads_segments:
+        return
+    assert summary.segments
+    kept, total = sorted(summary.segments.kept), len(summary.segments.alone)
+    domains = summary.unseen or summary.sources
+    text = f"PNS kept {len(kept)} of {total} segments of the features: {listed(kept)}."
+    if all("all" in (domain.controls or {}) for domain in domains.values()):
+        ours, every, random, bottom = (
+            mean_accuracy(domains, c) for c in (None, "all", "random", "bottom")
+        )
+        text += (
+            f" On {'unseen domains' if summary.unseen else 'the sources'} that gives {ours:.1%} of "
+            f"examples right, against {every:.1%} with all segments, {random:.1%} with as many at "
+            f"random and {bottom:.1%} with the lowest-ranked."
+        )
+    yield Finding(text)

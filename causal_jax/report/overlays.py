@@ -1,10 +1,14 @@
-"""Activation maps laid over their images."""
+"""Activation maps and outlines, laid over their images."""
 
 import matplotlib
 import numpy as np
 from PIL import Image
+from scipy.ndimage import binary_dilation, binary_erosion
 
-from causal_jax.audit.shortcuts import excess
+
+def excess(maps: np.ndarray) -> np.ndarray:
+    """How far each place of `[..., rows, columns]` stands above the median of its map."""
+    return np.maximum(maps - np.median(maps, axis=(-2, -1), keepdims=True), 0)
 
 
 def overlay(image: np.ndarray, activation: np.ndarray) -> np.ndarray:
@@ -14,3 +18,12 @@ def overlay(image: np.ndarray, activation: np.ndarray) -> np.ndarray:
     heat = np.asarray(coarse.resize(image.shape[1::-1], Image.Resampling.BICUBIC)).clip(0, 1)
     colours = 255 * matplotlib.colormaps["inferno"](heat)[..., :3]
     return np.round(0.35 * image.mean(axis=2, keepdims=True) + 0.65 * colours).astype(np.uint8)
+
+
+def outlined(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """A uint8 RGB image: `image` with the patches in `mask` outlined, and the rest dimmed."""
+    smooth = Image.fromarray(mask.astype(np.float32))
+    inside = np.asarray(smooth.resize(image.shape[1::-1], Image.Resampling.BICUBIC)) > 0.5
+    rim = binary_dilation(inside) & ~binary_erosion(inside, border_value=1)
+    dimmed = np.where(inside[..., None], image, 0.45 * image)
+    return np.where(rim[..., None], (255, 214, 0), dimmed).astype(np.uint8)

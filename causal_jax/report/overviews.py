@@ -3,7 +3,7 @@
 from typing import Any
 
 from causal_jax import pns
-from causal_jax.audit.summary import Summary, mean_accuracy
+from causal_jax.audit.summary import Evaluation, Summary, mean_accuracy
 from causal_jax.report.tables import Table
 
 
@@ -14,7 +14,18 @@ def counts_table(found: dict[str, Any]) -> Table:
     names = [*next(iter(counts.values())), "All"]
     rows = [[name, *map(str, (*row, sum(row)))] for name, *row in zip(names, *columns, strict=True)]
     notes = [f"Unreadable: {file}: {why}" for file, why in found["unreadable"].items()]
+    if found["splits"]:
+        notes.append("Splits: " + ", ".join(f"{n} {size:,}" for n, size in found["splits"].items()))
     notes += [f"Note: {concern}" for concern in found["concerns"]]
+    notes += [f"Read: {how}" for how in found["reading"]]
+    if len(counts) > 1:
+        link = found["domain_predicts_class"]
+        notes.append(
+            f"The domain alone gives the class {link['balanced_accuracy']:.0%} of the time, with "
+            f"the classes weighted equally; guessing gives {link['guessing']:.0%}."
+        )
+    else:
+        notes.append("There is one domain, so the domain says nothing of the class.")
     title = f"{found['name']}: {found['examples']:,} examples, as {found['kind']}"
     return Table(title, ["Class", *counts, "All"], rows, notes)
 
@@ -53,3 +64,25 @@ def scores_table(scores: pns.Scores) -> Table:
     header = ["Segment", "Score", "95% from", "to", "SF", "NC", "PNS"]
     note = "SF, NC and PNS are the worst domain's. SF and NC are failure rates: lower is better."
     return Table("Segments, best first", header, rows, [note])
+
+
+def evaluation_tables(found: Evaluation) -> list[Table]:
+    """The accuracies, the confusion matrix and the worst mistakes."""
+
+    def row(name: str, examples: int, *shares: float) -> list[str]:
+        return [name, f"{examples:,}", *(f"{100 * share:.1f}" for share in shares)]
+
+    whole = {"accuracy": "All examples", "balanced_accuracy": "Classes weighted equally"}
+    rows = [row(name, found.examples, found[k], *found.intervals[k]) for k, name in whole.items()]
+    rows += [row(g.name, g.examples, g.accuracy, g.low, g.high) for g in found.groups]
+    notes = [f"The worst group is {found.worst_group.name}, at {found.worst_group.accuracy:.1%}."]
+    notes += [f"Note: {concern}" for concern in found.concerns]
+    header = ["Group", "Examples", "Accuracy", "95% from", "to"]
+    confusion = [[n, *map(str, r)] for n, r in zip(found.classes, found.confusion, strict=True)]
+    mistakes = [[m.path, m.label, m.predicted, f"{m.confidence:.3f}"] for m in found.mistakes[:5]]
+    tables = [
+        Table(f"Accuracy (%): {found.on}", header, rows, notes),
+        Table("Confusion matrix", ["True class, called:", *found.classes], confusion, []),
+        Table("The surest mistakes", ["Example", "Class", "Called", "Confidence"], mistakes, []),
+    ]
+    return [table for table in tables if table.rows and len(table.header) <= 21]

@@ -1,7 +1,7 @@
 """The HTML report: one file, with its pictures inside and no script."""
 
 import base64
-import io
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,9 +11,8 @@ import numpy as np
 from causal_jax import pns
 from causal_jax.audit.result import Audit
 from causal_jax.audit.summary import mean_accuracy
-from causal_jax.data.images import to_pillow
+from causal_jax.report import pictures, verdicts
 from causal_jax.report.findings import findings
-from causal_jax.report.overlays import overlay
 from causal_jax.report.tables import Table
 
 _TEMPLATES = jinja2.Environment(
@@ -25,14 +24,26 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters["percent"] = lambda share: "–" if share is None else f"{100 * share:.1f}"
 _TEMPLATES.filters["png"] = lambda file: "data:image/png;base64," + base64.b64encode(file).decode()
+_TEMPLATES.filters["ranged"] = lambda e: (
+    "–" if e is None else f"{100 * e.value:.1f} [{100 * e.low:.1f}, {100 * e.high:.1f}]"
+)
+_TEMPLATES.filters["shade"] = lambda share: (
+    "" if share is None else f"background: rgb(217 115 13 / {0.7 * (1 - share):.2f})"
+)
 
 
-def model_page(audit: Audit, figures: Mapping[str, bytes]) -> str:
-    """The report of a fitted model or of scored features."""
+def model_page(audit: Audit, figures: Mapping[str, bytes], folder: str) -> str:
+    """The report of a fit, an evaluation, an audit or a scoring, which goes into `folder`."""
     summary = audit.summary
     return _TEMPLATES.get_template("model.html").render(
         summary=summary,
+        headline=verdicts.headline(summary),
+        verdicts=[(i, s, verdicts.verdict(s, summary, folder)) for i, s in summary.leading],
         findings=findings(audit),
+        pictures=functools.partial(pictures.named, audit),
+        parts=sorted(
+            enumerate(summary.parts or ()), key=lambda p: (-p[1].reliance.value, -p[1].link)
+        ),
         figures=figures,
         segments=_segments(audit),
         cues=_cues(audit),
@@ -65,7 +76,7 @@ def _segments(audit: Audit) -> list[dict[str, Any]]:
             "high": found.high[index],
             "kept": index in chosen.kept if chosen else None,
             "alone": chosen.alone[index] if chosen else None,
-            "examples": _examples(audit, index),
+            "examples": pictures.of_segment(audit, index),
         }
         for index in np.argsort(-found.score, kind="stable")
     ]
@@ -76,27 +87,6 @@ def _cues(audit: Audit) -> list[dict[str, Any]]:
     if (chosen := audit.summary.segments) is None:
         return []
     return [
-        {"source": source, "alone": alone, "examples": _examples(audit, row)}
+        {"source": source, "alone": alone, "examples": pictures.of_segment(audit, row)}
         for row, (source, alone) in enumerate(chosen.cues.items(), len(chosen.alone))
     ]
-
-
-def _examples(audit: Audit, segment: int) -> list[dict[str, Any]]:
-    gallery, summary = audit.gallery, audit.summary
-    return [
-        {
-            "image": _jpeg(image),
-            "map": _jpeg(overlay(image, gallery["maps"][segment, i]))
-            if "maps" in gallery
-            else None,
-            "label": summary.classes[gallery["labels"][segment, i]],
-            "domain": list(summary.sources)[gallery["domains"][segment, i]],
-        }
-        for i, image in enumerate(gallery["images"][segment] if gallery else ())
-    ]
-
-
-def _jpeg(image: np.ndarray) -> str:
-    file = io.BytesIO()
-    to_pillow(image).save(file, "JPEG", quality=88)
-    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()

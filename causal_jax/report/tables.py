@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from causal_jax._internal.wording import listed
 from causal_jax.benchmark.results import Results, split_of
 from causal_jax.data.splits import Split
 from causal_jax.report.published import PUBLISHED
@@ -39,13 +40,15 @@ class Column:
 
 
 class Accuracies:
-    """The accuracies under one selection rule, in percent."""
+    """The accuracies, or another `score` of the rows, under one selection rule, in percent."""
 
-    def __init__(self, results: Results, rule: str) -> None:
+    def __init__(self, results: Results, rule: str, score: str = "accuracy") -> None:
         self.seeds = results.about["seeds"]
         rows = [row for row in results.rows if row["selection"] == rule]
         self.values = {
-            (r["method"], (split_of(r), r["target"]), r["seed"]): 100 * r["accuracy"] for r in rows
+            (r["method"], (split_of(r), r["target"]), r["seed"]): 100 * r[score]
+            for r in rows
+            if score in r
         }
         controls = dict.fromkeys((row.get("control_of"), row["method"]) for row in rows)
         self.methods = [
@@ -146,6 +149,15 @@ def _tables(results: Results, rule: str) -> Iterator[Table]:
         notes.insert(1, ", ".join(key) + ".")
     yield Table(f"{title}: accuracy (%). {RULES[rule]}", header, rows, notes)
 
+    if "by" in fixed or protocol == "test split":
+        worst = Accuracies(results, rule, "worst_group")
+        rows = [[m, *(worst.text(m, column) for column in columns)] for m in worst.methods]
+        header = ["Method", *(column.name for column in columns)]
+        note = "A group is a class" + (
+            f" under one value of {fixed['by']}." if "by" in fixed else "."
+        )
+        yield Table(f"{title}: worst-group accuracy (%). {RULES[rule]}", header, rows, [note])
+
     if len(splits) > 1 and len(average.cells) > len(splits):
         columns = [Column(named(s.sources, [target]), [(s, target)]) for s, target in average.cells]
         rows = [[m, *(found.text(m, column) for column in columns)] for m in found.methods]
@@ -154,6 +166,8 @@ def _tables(results: Results, rule: str) -> Iterator[Table]:
 
 
 def _protocol(splits: Sequence[Split]) -> str:
+    if splits[0].sources == splits[0].targets:
+        return "test split"
     shapes = {(len(split.sources), len(split.targets)) for split in splits}
     if shapes == {(2, 2)} and len(splits) == 6:
         return "2to2"
@@ -179,7 +193,8 @@ def setup_note(results: Results) -> str:
     tried = f"{fixed['trials']} settings" if fixed["trials"] > 1 else "its default settings"
     return (
         f"{spread}; {about['examples']:,} examples; {encoder}; preset {fixed['preset']}, "
-        f"{setup['steps']:,} steps; each method tried {tried}."
+        f"{setup['steps']:,} steps; each method tried {tried}"
+        + (f", and ignored {listed(fixed['ignore'])}." if "ignore" in fixed else ".")
     )
 
 

@@ -8,10 +8,11 @@ from matplotlib.figure import Figure
 
 from causal_jax._internal import run_folder, storage
 from causal_jax._internal.run_folder import PAGE, REPORT, ROWS, SUMMARY, SWEEP, TABLES
+from causal_jax._internal.wording import printable_lines
 from causal_jax.audit.result import Audit
 from causal_jax.benchmark.results import Results
 from causal_jax.errors import InputError
-from causal_jax.report import canvas, formats, page, segment_figures, sweep_figures
+from causal_jax.report import canvas, formats, page, segment_figures, sweep_figures, verdicts
 from causal_jax.report.findings import findings
 from causal_jax.report.tables import tables_of
 
@@ -40,8 +41,19 @@ def _of_model(folder: Path) -> str:
     run_folder.refuse_strangers(folder, REPORT)
     run_folder.remove(folder, REPORT)
     figures = _saved(folder, _model_figures(audit))
-    storage.write_text(folder / PAGE, page.model_page(audit, figures))
-    return "".join(f"- {finding.text}\n" for finding in findings(audit))
+    storage.write_text(folder / PAGE, page.model_page(audit, figures, str(folder)))
+    return printable_lines("".join(f"{line}\n" for line in _lines(audit, str(folder))))
+
+
+def _lines(audit: Audit, folder: str) -> Iterator[str]:
+    """The verdicts and findings, for a terminal."""
+    if headline := verdicts.headline(audit.summary):
+        yield from (headline, "")
+    for _, shortcut in audit.summary.leading:
+        title, evidence, advice, command = verdicts.verdict(shortcut, audit.summary, folder)
+        yield f"{title}. {evidence} {advice}"
+        yield from ("", f"    {command}", "") if command else ("",)
+    yield from (f"- {finding.text}" for finding in findings(audit))
 
 
 def _model_figures(audit: Audit) -> Iterator[tuple[str, Figure]]:

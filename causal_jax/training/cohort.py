@@ -60,7 +60,7 @@ class Cohort:
         for search in searches:
             train = search.sources.train
             if not first.supervised:
-                train = dataclasses.replace(train, labels=np.zeros_like(train.labels))
+                train = dataclasses.replace(train, labels=np.zeros_like(train.labels), offsets=None)
             state = first.init(jax.random.key(search.seed), Task.of(train, setup))
             states.append((state, state.model.network if first.swad else None))
             self.batches.append(
@@ -81,19 +81,18 @@ class Cohort:
         """A host copy of the states, and of SWAD's mean of the weights since the last check."""
         return self.layout.structure.unflatten(map(np.array, devices.to_host(self.leaves)))
 
-    def load(self, step: int, steps: int) -> tuple[jax.Array, jax.Array]:
-        """Inputs and labels `[seeds, steps, batch, ...]`, split among the devices."""
+    def load(self, step: int, steps: int) -> tuple[jax.Array, ...]:
+        """What `Batches.load` gives, as `[seeds, steps, batch, ...]`, split among the devices."""
         loaded = [batches.load(step, steps) for batches in self.batches]
-        inputs, labels = (
+        return tuple(
             devices.shard_local(part[0][None] if len(part) == 1 else np.stack(part), axis=2)
             for part in zip(*loaded, strict=True)
         )
-        return inputs, labels
 
-    def advance(self, step: int, inputs: jax.Array, labels: jax.Array) -> Terms:
+    def advance(self, step: int, *loaded: jax.Array) -> Terms:
         """Takes a step for each loaded batch, and returns the terms `[seeds, settings, steps]`."""
         clock = np.array([step, self.setup.steps, self.setup.evaluate_every], np.int32)
-        arguments = self.methods, self.seeds, devices.replicate(clock), inputs, labels
+        arguments = self.methods, self.seeds, devices.replicate(clock), *loaded
         self.leaves, terms = compiled_steps()(self.layout, self.leaves, *arguments)
         return terms
 
@@ -110,17 +109,16 @@ def take_steps(
     methods: GradientMethod,
     seeds: jax.Array,
     clock: jax.Array,
-    inputs: jax.Array,
-    labels: jax.Array,
+    *loaded: jax.Array,
 ) -> tuple[list[jax.Array], Terms]:
     """Advances every run. A batch's padding is cut off here, so no loss ever sees it."""
     start, steps, period = clock
 
     def run(leaves: Any, method: GradientMethod, seed: jax.Array, *data: jax.Array) -> Any:
         def one_step(leaves: Any, given: tuple[jax.Array, ...]) -> tuple[Any, Terms]:
-            step, x, y = given
+            step, (x, y, *offsets) = given[0], (part[: layout.batch] for part in given[1:])
             state, mean = layout.structure.unflatten(leaves)
-            batch = Batch(x[: layout.batch], y[: layout.batch], step, steps, layout.sources)
+            batch = Batch(x, y, step, steps, layout.sources, *offsets)
             key = jax.random.fold_in(jax.random.key(seed + 1), step)
             state, terms = method.step(state, batch, key)
             pairs = zip(jax.tree.leaves(mean), jax.tree.leaves(state.model.network), strict=False)
@@ -134,5 +132,7 @@ def take_steps(
         return leaves, jax.tree.map(lambda term: term[None], terms)
 
     seed_count, setting_count = leaves[0].shape[:2]
-    settings = over_runs(run, setting_count, (0, 0, None, None, None))
-    return over_runs(settings, seed_count, (0,) * 5)(leaves, methods, seeds, inputs, labels)
+    settings = over_runs(run, setting_count, (0, 0, None, *[None] * len(loaded)))
+    return over_runs(settings, seed_count, (0,) * (3 + len(loaded)))(
+        leaves, methods, seeds, *loaded
+    )

@@ -15,6 +15,8 @@ from causal_jax.data.streaming import map_batches
 from causal_jax.models.network import Encoder, Network
 
 Inputs = np.ndarray | Images
+HEAVIEST = 200
+"""The most that one example's weight in `validate` can grow."""
 
 
 def over_runs(function: Callable[..., Any], runs: int, axes: Sequence[int | None]) -> Any:
@@ -100,12 +102,22 @@ def _classify(tail: Any, features: jax.Array) -> jax.Array:
 
 
 def validate(networks: Network, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """The accuracy and the loss of stacked networks, each `[runs, domains]`."""
+    """The accuracy and the loss of stacked networks, each `[runs, domains]`.
+
+    Plain accuracy prefers a model that takes a shortcut. So while one is being removed, an example
+    weighs more the less that the shortcut alone would have told of its class.
+    """
     accuracy, loss = [], []
     for domain in range(len(data.domain_names)):
         rows = np.flatnonzero(data.domains == domain)
         scores, labels = _logits_together(networks, data.inputs, rows), data.labels[rows]
-        accuracy.append((scores.argmax(axis=-1) == labels[:, None]).mean(axis=0))
+        weights = None
+        if data.offsets is not None:
+            weights = (
+                np.exp(-data.offsets[rows, labels]).clip(max=HEAVIEST) / np.bincount(labels)[labels]
+            )
+        accuracy.append(np.average(scores.argmax(axis=-1) == labels[:, None], 0, weights))
         with np.errstate(invalid="ignore"):
-            loss.append(-log_softmax(scores, axis=-1)[np.arange(len(rows)), :, labels].mean(axis=0))
+            losses = -log_softmax(scores, axis=-1)[np.arange(len(rows)), :, labels]
+        loss.append(np.average(losses, 0, weights))
     return np.stack(accuracy, axis=1), np.stack(loss, axis=1)

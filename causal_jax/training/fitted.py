@@ -1,9 +1,12 @@
 """What every method gives back."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
+from causal_jax.bases.parts import Focused
+from causal_jax.data.record import Dataset
 from causal_jax.errors import DivergedError
 from causal_jax.models.network import Network
 from causal_jax.training.selection import History
@@ -21,6 +24,7 @@ class Fitted:
         history: at each check, the step, the loss terms, the validation accuracy and loss, and
             what the observer saw.
         controls: classifiers trained alike, that differ in the one thing that the method claims.
+        backbone: what stands in for the frozen backbone, if some parts were removed.
     """
 
     network: Network
@@ -28,6 +32,13 @@ class Fitted:
     validation: np.ndarray
     history: History = dataclasses.field(default_factory=list)
     controls: dict[str, list["Fitted"]] = dataclasses.field(default_factory=dict)
+    backbone: Focused | None = None
+
+    def inputs_of(self, data: Dataset) -> Any:
+        """What the network reads of prepared data."""
+        if self.backbone is None:
+            return data.inputs
+        return self.backbone.from_stored(np.asarray(data.inputs), data.tokens)
 
     @property
     def family(self) -> dict[str, list["Fitted"]]:

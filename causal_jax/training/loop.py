@@ -97,8 +97,8 @@ class _Loop:
         starts = range(self.step, setup.steps, stride)
         loaded = prefetch(lambda start: self.cohort.load(start, stride), starts)
         queued, saved_at, resumable = [], time.monotonic(), self.step > 0
-        for start, (inputs, labels) in zip(starts, loaded, strict=True):
-            queued.append(self.cohort.advance(start, inputs, labels))
+        for start, batches in zip(starts, loaded, strict=True):
+            queued.append(self.cohort.advance(start, *batches))
             step = start + stride
             finished = step == setup.steps
             due = finished or step % setup.evaluate_every == 0

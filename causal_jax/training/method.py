@@ -24,6 +24,8 @@ class Method(Settings):
     least_sources: ClassVar[int] = 1
     takes: ClassVar[str] = "both"
     """Whether the method trains on `features`, `images` or `both`."""
+    reads_parts: ClassVar[bool] = False
+    """Whether its audit cuts the images into parts."""
     _own_code: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:
@@ -39,6 +41,22 @@ class Method(Settings):
     def fit(self, workspace: Workspace) -> Fitted:
         """Fits a classifier on `workspace.sources`."""
         raise NotImplementedError
+
+    @property
+    def removes(self) -> bool:
+        """Whether a shortcut that passes the three tests is removed unasked."""
+        return False
+
+    def unused(self, images: bool) -> tuple[str, ...]:
+        """The parts of the budget, and the settings, that have no effect."""
+        return ("steps", "batch_size")
+
+    def without_shortcuts(self, images: bool) -> "Method":
+        """The method that trains with `Dataset.offsets` in this one's place."""
+        raise InputError(
+            f"{type(self).__name__} trains no classifier by cross-entropy, so it can't ignore "
+            "anything; leave out --method, or use erm"
+        )
 
     def check(self, name: str, sources: int, images: bool) -> None:
         """Refuses a task that the method can't learn from, before any long work starts."""

@@ -52,6 +52,12 @@ class GradientMethod(Method):
         """The terms to minimise."""
         return {"cross-entropy": cross_entropy(model.network(batch.inputs), batch.labels).mean()}
 
+    def unused(self, images: bool) -> tuple[str, ...]:
+        return ()
+
+    def without_shortcuts(self, images: bool) -> Method:
+        return self
+
     def init(self, key: jax.Array, task: Task) -> State:
         """The state before the first step."""
         model = self.build(task, nnx.Rngs(key))
@@ -69,7 +75,8 @@ class GradientMethod(Method):
 
         def total(parameters: nnx.State) -> tuple[jax.Array, tuple[nnx.State, Terms]]:
             model = nnx.merge(graph, parameters, memory, copy=True)
-            terms = self.loss(model, batch, key)
+            with model.network.head.offset_by(batch.offsets):
+                terms = self.loss(model, batch, key)
             return jnp.stack(list(terms.values())).sum(), (take_apart(model)[2], terms)
 
         gradients, (memory, terms) = jax.grad(total, has_aux=True)(parameters)

@@ -41,6 +41,7 @@ class Setup:
         search: changes to the search spaces.
         trials: how many settings each method tries. With `steps` and `batch_size`, the budget.
         settings: values that the user fixed, as `name` or as `method.name`.
+        ignore: what the user asked every method to ignore.
         size: the side that image files are read at.
         preset, backbone_name: for the record.
     """
@@ -60,6 +61,7 @@ class Setup:
     search: Mapping[str, Space | None] = dataclasses.field(default_factory=dict)
     trials: int = 1
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    ignore: tuple[str, ...] = ()
     size: int = 32
     preset: str = "cpu"
     backbone_name: str = "features"
@@ -105,7 +107,7 @@ class Setup:
             "trials": self.trials,
             "settings": {key: str(value) for key, value in self.settings.items()},
             "setup": self.describe(),
-        }
+        } | ({"ignore": list(self.ignore)} if self.ignore else {})
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,13 +17,17 @@ Terms = dict[str, jax.Array]
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Batch:
-    """As many examples from each source, interleaved, at step `step` of `steps`."""
+    """As many examples from each source, interleaved, at step `step` of `steps`.
+
+    While a shortcut is being removed, `offsets` is what the head adds to each example's logits.
+    """
 
     inputs: jax.Array
     labels: jax.Array
     step: jax.Array
     steps: jax.Array
     sources: int = dataclasses.field(metadata={"static": True})
+    offsets: jax.Array | None = None
 
     @property
     def domains(self) -> jax.Array:
@@ -45,7 +49,8 @@ class Batch:
             rest = values.shape[1:]
             return values.reshape(-1, self.sources, *rest)[:, domains].reshape(-1, *rest)
 
-        return Batch(pick(self.inputs), pick(self.labels), self.step, self.steps, len(domains))
+        inputs, labels, offsets = jax.tree.map(pick, (self.inputs, self.labels, self.offsets))
+        return Batch(inputs, labels, self.step, self.steps, len(domains), offsets)
 
     def average(self, so_far: jax.Array, newest: jax.Array, momentum: float) -> jax.Array:
         """A moving average. Over the first steps it is the plain mean, so it needs no start."""

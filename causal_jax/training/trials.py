@@ -48,6 +48,15 @@ def best_trial(outcomes: Sequence[Outcome]) -> int:
     return scores.index(max(scores))
 
 
+def fit_best(trials: Sequence[Method], workspace: Workspace) -> tuple[Fitted, Method]:
+    """The trial that does best on source validation, and its settings."""
+    [outcomes] = fit_trials([trials], [workspace])
+    best = best_trial(outcomes)
+    if isinstance(fitted := outcomes[best], DivergedError):
+        raise fitted
+    return fitted, trials[best]
+
+
 def _fit(method: Method, workspace: Workspace) -> Outcome:
     try:
         return method.fit(workspace)

@@ -11,7 +11,7 @@ import torch
 from huggingface_hub import hf_hub_download
 from PIL import Image
 
-from causal_jax.data.images import FORMATS
+from causal_jax.data.decoding import FORMATS
 
 
 class TorchBackbone:

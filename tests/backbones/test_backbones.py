@@ -16,7 +16,7 @@ from tiny_backbones import CONFIGS, MEAN, STD, write_tiny_backbone
 from causal_jax.backbones.backbone import Backbone, BackboneConfig
 from causal_jax.backbones.extraction import extract_features
 from causal_jax.backbones.hub import load_backbone
-from causal_jax.backbones.vit import resize_positions
+from causal_jax.backbones.transformer import resize_positions
 from causal_jax.data.images import Images
 from causal_jax.errors import DownloadError, InputError
 from causal_jax.models.precision import run_in

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from data.readers.samples import ROWS, contents, expected, hub_parquet, png, put, tree
 
-from causal_jax.data import checks, images, screening
+from causal_jax.data import checks, decoding, images, screening
 from causal_jax.data.readers import read
 from causal_jax.data.record import Dataset
 from causal_jax.errors import DataWarning, InputError
@@ -27,7 +27,7 @@ def test_a_source_of_bytes_that_fails_is_listed_like_a_damaged_file(tmp_path):
             raise OSError("it is gone")
 
     good = put(tmp_path / "good.png", png(""))
-    assert screening.unreadable(images.Images([good, Gone()])) == {1: "it is gone"}
+    assert screening.survey(images.Images([good, Gone()]))[1] == {1: "it is gone"}
 
 
 def test_skipping_never_loses_a_whole_domain(tmp_path):
@@ -40,11 +40,11 @@ def test_a_good_file_is_decoded_again_only_when_it_changes(tmp_path, monkeypatch
     folder, table = tree(tmp_path / "photos"), hub_parquet(tmp_path / "t.parquet")
     for source in (folder, table):
         checks.screen(read(source))
-    decoded, decode = [], images.decode
-    monkeypatch.setattr(images, "decode", lambda file: decoded.append(file) or decode(file))
+    decoded, opened = [], decoding.opened
+    monkeypatch.setattr(decoding, "opened", lambda *a: decoded.append(a[0]) or opened(*a))
     changed = put(folder / ROWS[3][0])
-    assert list(screening.unreadable(read(folder).inputs)) == [3]
-    assert not screening.unreadable(read(table).inputs)
+    assert list(screening.survey(read(folder).inputs)[1]) == [3]
+    assert not screening.survey(read(table).inputs)[1]
     assert decoded == [changed]
 
 

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile
 
-from causal_jax.data import images
-from causal_jax.data.images import Images, UnreadableImage, decode
+from causal_jax.data import decoding
+from causal_jax.data.decoding import UnreadableImage, decode
+from causal_jax.data.images import Images
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (6, 10, 3), np.uint8)
 GREY = COLOUR[..., 0]
@@ -90,12 +91,6 @@ def test_a_truncated_file_is_refused(tmp_path, name, share):
         decode(path)
 
 
-def test_values_with_no_known_white_are_refused(tmp_path):
-    Image.fromarray(np.float32([[0, 900]])).save(tmp_path / "a.tif")
-    with pytest.raises(UnreadableImage, match="between 0 and 1"):
-        decode(tmp_path / "a.tif")
-
-
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [9_000, 12_000, 100_000])
 def test_too_many_pixels_are_refused_from_the_header(tmp_path, monkeypatch, side):
@@ -104,5 +99,5 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, monkeypatch, side
     header = b"IHDR" + struct.pack(">II", side, side) + raw[24:29]
     path.write_bytes(raw[:12] + header + struct.pack(">I", zlib.crc32(header)) + raw[33:])
     monkeypatch.setattr(ImageFile.ImageFile, "load", None)
-    with pytest.raises(UnreadableImage, match=f"more than {images.MAX_PIXELS:,} pixels"):
+    with pytest.raises(UnreadableImage, match=f"more than {decoding.MAX_PIXELS:,} pixels"):
         decode(path)

@@ -62,6 +62,7 @@ def test_a_datasets_own_parts_win():
     assert [set(side.paths % 3) for side in sides] == [{0}, {1}, {2}]
 
 
-def test_a_domain_too_small_to_split_is_named():
-    with pytest.raises(InputError, match="'a' is too small"):
-        splits.split_sources(DATA.take(np.r_[0, 10, 30:60]), ["a", "b"], 0)
+def test_a_domain_too_small_to_split_is_trained_on_whole():
+    found = splits.split_sources(DATA.take(np.r_[0, 10, 30:60]), ["a", "b"], 0)
+    assert found.train.counts().tolist() == [[1, 1, 0], [8, 8, 8]]
+    assert found.validation.domain_names == ("b",)

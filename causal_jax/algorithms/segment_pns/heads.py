@@ -36,6 +36,11 @@ class Heads:
     seed: int
     draws: int
 
+    @property
+    def balanced(self) -> bool:
+        """Whether the scores weigh the classes equally."""
+        return False
+
     def retrain(self, subsets: Sequence[Chosen]) -> list[Fitted]:
         """A whole classifier for each subset (eq. 33)."""
         masks: list[Any] = [self.segments.masks[list(subset)].any(axis=0) for subset in subsets]
@@ -72,6 +77,7 @@ class Heads:
             np.array(data.domain_names)[data.domains],
             segments=self.segments,
             draws=self.draws,
+            balanced=self.balanced,
         )
 
     def with_controls(self, order: Chosen, k: int) -> Fitted:
@@ -93,7 +99,8 @@ class Heads:
 class OnSegments(Fitted):
     """A classifier on the first `k` segments of `order`, which runs from best to worst.
 
-    `cues` makes heads on each source's own cues, for the report alone.
+    `cues` makes heads on each source's own cues, for the report alone. If the choice is not
+    `applied`, the network is one that reads all the features.
     """
 
     heads: Heads
@@ -102,6 +109,7 @@ class OnSegments(Fitted):
     order: tuple[int, ...]
     k: int
     cues: Callable[[], Heads | None]
+    applied: bool = True
 
     @property
     def kept(self) -> list[int]:

@@ -3,7 +3,7 @@ Classification" (Cheng and Li), as written and with the two Stage I recipes that
 
 import dataclasses
 import functools
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from causal_jax import pns
 from causal_jax.algorithms import GradientMethod
 from causal_jax.algorithms.contrastive import CACEND
 from causal_jax.algorithms.erm import ERM
+from causal_jax.algorithms.linear import BalancedLinear
 from causal_jax.algorithms.segment_pns import representation
 from causal_jax.algorithms.segment_pns.generative import CrossedViews, Reconstruction, TwoViews
 from causal_jax.algorithms.segment_pns.heads import Heads, OnSegments
@@ -71,6 +72,8 @@ class SegmentPNS(Method):
     head_steps: int = setting(300)
     swad: bool = False
 
+    heads_type: ClassVar[type[Heads]] = Heads
+
     def check(self, name: str, sources: int, images: bool) -> None:
         if self.segments < 2:
             raise InputError(f"segments={self.segments} leaves nothing to select; use at least 2")
@@ -96,6 +99,14 @@ class SegmentPNS(Method):
             k += 1
         cues = functools.partial(self._cues, workspace, heads)
         return OnSegments(**vars(keeping(k)), heads=heads, **rule, order=order, k=k, cues=cues)
+
+    def unused(self, images: bool) -> tuple[str, ...]:
+        of_an_encoder = ("steps", "batch_size", "learning_rate", "weight_decay", "cosine")
+        return () if images or self.encoder != "auto" else of_an_encoder
+
+    def without_shortcuts(self, images: bool) -> Method:
+        """The kept directions are too few to step round a shortcut, so the head reads them all."""
+        return self if images else BalancedLinear()
 
     def _cues(self, workspace: Workspace, heads: Heads) -> Heads | None:
         if heads.representation.generator is not None or self.basis == "raw":
@@ -127,7 +138,7 @@ class SegmentPNS(Method):
         )
         steps = self.head_steps * (5 if generative else 1)
         setup = Setup("identity", (), steps=steps, evaluate_every=100, standardise=False)
-        return Heads(vectors, cut, method, setup, workspace.seed, self.draws)
+        return self.heads_type(vectors, cut, method, setup, workspace.seed, self.draws)
 
     def _represent(self, workspace: Workspace) -> Representation:
         method: GradientMethod

@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-from flax import nnx
 
 from causal_jax import segments
 from causal_jax.algorithms import GradientMethod, Task
@@ -13,7 +12,7 @@ from causal_jax.data.record import Dataset
 from causal_jax.data.splits import Sources
 from causal_jax.models.autoencoder import Generator
 from causal_jax.models.mlp import MLP
-from causal_jax.models.network import Network
+from causal_jax.models.network import Architecture, Network
 from causal_jax.training.evaluation import encode
 from causal_jax.training.loop import train
 from causal_jax.training.workspace import Workspace
@@ -40,10 +39,25 @@ def frozen(workspace: Workspace) -> Representation:
 
     def stage() -> Representation:
         task = Task.of(workspace.sources.train, workspace.setup)
-        network = task.network(nnx.Rngs(0), body="identity", widths=())
-        return Representation(network, _encoded(network, workspace))
+        plan = dataclasses.replace(task.architecture, body="identity", widths=())
+        return _scaled(Network.linear(plan, task.mean, task.scale), workspace)
 
     return workspace.once("frozen", stage)
+
+
+def by_column(workspace: Workspace, spread: np.ndarray) -> Representation:
+    """The given features, each in units of its own `spread`."""
+
+    def stage() -> Representation:
+        z, classes = np.asarray(workspace.sources.train.inputs), workspace.sources.train.classes
+        plan = Architecture(z.shape[1:], len(classes), column_scales=True)
+        return _scaled(Network.linear(plan, z.mean(axis=0), spread), workspace)
+
+    return workspace.once("by column", stage)
+
+
+def _scaled(network: Network, workspace: Workspace) -> Representation:
+    return Representation(network, _encoded(network, workspace))
 
 
 def learned(workspace: Workspace, method: GradientMethod) -> Representation:

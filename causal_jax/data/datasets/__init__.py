@@ -1,5 +1,5 @@
 """The benchmark datasets, by name."""
 
-from causal_jax.data.datasets.catalogue import NAMES, load
+from causal_jax.data.datasets.catalogue import GROUPED_BY, NAMES, load
 
-__all__ = ["NAMES", "load"]
+__all__ = ["GROUPED_BY", "NAMES", "load"]

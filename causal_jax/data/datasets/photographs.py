@@ -2,12 +2,14 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from causal_jax._internal import storage
 from causal_jax.data.datasets.download import Remote, fetch, fetch_json
 from causal_jax.data.images import Images
 from causal_jax.data.readers import files, lists, read
 from causal_jax.data.readers.examples import assemble
+from causal_jax.data.readers.options import Options
 from causal_jax.data.record import Dataset
 from causal_jax.errors import DownloadError, InputError
 
@@ -25,7 +27,9 @@ _TO_BRING = {
 }
 
 
-def load(name: str, source: str | Path | None, splits: str | Path | None) -> Dataset:
+def load(
+    name: str, source: str | Path | None, splits: str | Path | None, **reading: Any
+) -> Dataset:
     """One of the four. It is named after the domains that it turns out to have."""
     if source is None:
         if name in _TO_BRING:
@@ -33,14 +37,20 @@ def load(name: str, source: str | Path | None, splits: str | Path | None) -> Dat
         source = _download_pacs() if name == "pacs" else _download_office_home()
     if name == "mini-domainnet":
         return _mini_domainnet(source, splits)
-    return read(source, splits=splits)
+    return read(source, splits=splits, **reading)
 
 
 def _mini_domainnet(source: str | Path, splits: str | Path | None) -> Dataset:
     """Its lists choose the images from all of DomainNet, and don't only split them."""
     folder = Path(source).expanduser()
-    if splits and folder.is_dir() and (chosen := lists.lists_in(Path(splits).expanduser())):
-        data = assemble(lists.read_lists(chosen, root=files.innermost(folder)), "mini-domainnet")
+    if (
+        splits
+        and folder.is_dir()
+        and (chosen := lists.lists_in(Path(splits).expanduser(), Options()))
+    ):
+        data = assemble(
+            lists.read_lists(chosen, Options(), root=files.innermost(folder)), "mini-domainnet"
+        )
     else:
         data = read(source, splits=splits)
     if {"infograph", "quickdraw"} & set(data.domain_names):

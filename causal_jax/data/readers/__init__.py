@@ -3,5 +3,14 @@
 from causal_jax.data.readers.dispatch import Data, read
 from causal_jax.data.readers.features import read_feature_rows, read_features, write_features
 from causal_jax.data.readers.files import find_images
+from causal_jax.data.readers.options import Columns
 
-__all__ = ["Data", "find_images", "read", "read_feature_rows", "read_features", "write_features"]
+__all__ = [
+    "Columns",
+    "Data",
+    "find_images",
+    "read",
+    "read_feature_rows",
+    "read_features",
+    "write_features",
+]

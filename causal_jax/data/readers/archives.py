@@ -119,6 +119,7 @@ class _Unpacker:
         if self.entries > MAX_ENTRIES:
             raise self._refusal(f"has more than {MAX_ENTRIES:,} entries, which is the limit")
         route = self._route(name, f"holds {name!r}")
+        files.refuse_depth(route, self.archive)
         if not route or any(map(files.is_clutter, route)):
             return None
         if target is not None:

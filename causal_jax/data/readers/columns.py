@@ -1,19 +1,24 @@
-"""What manifests, Parquet files and TFDS datasets share: columns, and the cells in them."""
+"""What every kind of table shares: which column plays which role, and what its cells say."""
 
+import collections
+import dataclasses
 import decimal
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
-from causal_jax._internal.wording import some, warn
+from causal_jax._internal.wording import count, listed, some, warn
 from causal_jax.data.readers import names
 from causal_jax.data.readers.examples import Annotation
+from causal_jax.data.readers.options import NONE, Options
 from causal_jax.data.record import Subset
 from causal_jax.errors import InputError
 
 ALIASES = {
-    "path": "path filepath imagepath imgpath filename file imagefile imagename image img",
-    "label": "label labels class classname category classid labelid target y",
+    "path": "path filepath imagepath imgpath filename file imagefile imagename image img "
+    "imgfilename imagefilename imgname",
+    "label": "label labels class classname category classid labelid target y "
+    "diagnosis dx finding species breed",
     "domain": "domain domains domainname domainid site hospital center centre environment env",
     "split": "split subset partition",
     "group": "group patientid patient",
@@ -22,21 +27,37 @@ ALIASES = {
 
 UNLABELLED = object()
 """The label of an example whose class a dataset keeps secret, as in some test splits."""
+FEWEST_GROUPS = 5
+"""With fewer groups to a class, a column named `group` holds subgroups, and not patients."""
 
-_NUMBER = re.compile(r"[+-]?[0-9]{1,18}(,00?|(\.[0-9]+)?([eE][+-][0-9]{1,2})?)")
-_BLANK = re.compile(r"nan|-?inf(inity)?|null|#?n/a|#(div/0|ref|value|num|null|name)[!?]", re.I)
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(,00?|(\.[0-9]+)?([eE][+-][0-9]{1,2})?)")
+_BLANK = re.compile(r"nan|null|#?n/a|#(div/0|ref|value|num|null|name)[!?]", re.I)
 """What programs and spreadsheets write where they have no value."""
+_NUMBERED_SPLITS = {"0": Subset.TRAIN, "1": Subset.VALIDATION, "2": Subset.TEST}
 
 
-def match(header: Sequence[str]) -> dict[str, int]:
-    """The position of each column that `header` has.
+@dataclasses.dataclass
+class Table:
+    """The cells of any kind of table, by column. `places` names each row in a message."""
 
-    >>> match(["Site", "File Name", "age", "CLASS"])
-    {'path': 1, 'label': 3, 'domain': 0}
-    """
-    keys = [key(name) for name in header]
-    found = {role: [keys.index(a) for a in ALIASES[role].split() if a in keys] for role in ALIASES}
-    return {role: positions[0] for role, positions in found.items() if positions}
+    source: object
+    header: list[str]
+    cells: list[list[object]]
+    places: list[str]
+
+    def text(self, position: int) -> list[str]:
+        for place, value in zip(self.places, self.cells[position], strict=True):
+            if isinstance(value, list | dict):
+                name = self.header[position]
+                raise InputError(f"{place} has several values for its {name}; give exactly one")
+        return list(map(cell, self.cells[position]))
+
+    def lacks(self, role: str, wanted: str | None = None) -> InputError:
+        what = f"column {wanted!r}" if wanted else f"{role} column"
+        return InputError(
+            f"{self.source} has no {what}, only {some(map(repr, self.header), 40)}; name the "
+            f"{role} column with --column {role}=NAME"
+        )
 
 
 def key(name: str) -> str:
@@ -44,28 +65,225 @@ def key(name: str) -> str:
     return re.sub(r"[\W_]+", "", names.key(name))
 
 
-def check(header: Sequence[str], found: Mapping[str, int], source: object) -> None:
-    """Insists on images and labels, and says so if the domains may be under another name."""
-    for role in ("label",) if "content" in found else ("path", "label"):
-        if role not in found:
-            raise InputError(
-                f"{source} has no {role} column, only {some(map(repr, header), 10)}; "
-                "name the columns path, label and, if there are several domains, domain"
-            )
+def candidates(header: Sequence[str]) -> dict[str, list[int]]:
+    """For each role, the positions of the columns whose names suggest it, the likeliest first.
+
+    >>> candidates(["Site", "File Name", "x", "y", "CLASS"])
+    {'path': [1], 'label': [4], 'domain': [0]}
+    """
     keys = [key(name) for name in header]
-    for position in found.values():
-        if keys.count(keys[position]) > 1:
-            raise InputError(f"{source} has two columns named {header[position]!r}; remove one")
-    unused = [name for i, name in enumerate(header) if name and i not in found.values()]
-    if unused and "domain" not in found:
-        warn(f"{source} has no column named domain; these were not used: {some(unused)}")
+    keys = ["" if name == "y" and "x" in keys else name for name in keys]  # It is a coordinate.
+    found = {
+        role: [at for alias in aliases.split() for at, name in enumerate(keys) if name == alias]
+        for role, aliases in ALIASES.items()
+    }
+    return {role: positions for role, positions in found.items() if positions}
+
+
+def position(header: Sequence[str], name: str) -> int | None:
+    """Where the column that a user named is, by its exact name or else by its `key`."""
+    found = [at for at, own in enumerate(header) if own == name]
+    found += [
+        at for at, own in enumerate(header) if key(own) == key(name) != "" and "(" not in name
+    ]
+    return found[0] if found else None
+
+
+def choose(table: Table, role: str, options: Options, taken: Sequence[int] = ()) -> int | None:
+    """The column that plays `role`: the one that the user named, or the likeliest."""
+    header = table.header
+    if (wanted := options.columns.get(role)) is not None:
+        at = position(header, wanted)
+        if at is None and wanted != NONE and not options.pattern(role):
+            raise table.lacks(role, wanted)
+        return at
+    named = {position(header, name) for name in options.columns.values()}
+    found = [at for at in candidates(header).get(role, []) if at not in {*named, *taken}]
+    if len(found) > 1 and key(header[found[0]]) == key(header[found[1]]):
+        raise InputError(f"{table.source} has two columns named {header[found[0]]!r}; remove one")
+    if len(found) > 1 and options.labelled:
+        first, second, *_ = rivals = [header[at] for at in found]
+        warn(
+            f"{listed(map(repr, rivals))} in {table.source} could each be the {role}, and "
+            f"{first!r} is used; to choose, pass --column {role}={first} or "
+            f"--column {role}={second}"
+        )
+    return found[0] if found else None
+
+
+def label_columns(table: Table, options: Options) -> list[int]:
+    """The columns of one-hot labels: those that the user listed, or all that hold 0 and 1."""
+    wanted = options.columns.get("label")
+    if wanted is not None:
+        found = [position(table.header, name.strip()) for name in wanted.split(",")]
+        return [at for at in found if at is not None] if found[1:] and None not in found else []
+    if "label" in candidates(table.header):
+        return []
+    spoken_for = {at for positions in candidates(table.header).values() for at in positions}
+    binary = [
+        at
+        for at, cells in enumerate(table.cells)
+        if at not in spoken_for and all(cell(value) in ("0", "1") for value in cells)
+    ]
+    rows = zip(*map(table.text, binary), strict=True)
+    return binary if binary[1:] and all(row.count("1") == 1 for row in rows) else []
+
+
+def has_labels(table: Table, options: Options) -> bool:
+    """Whether `annotations` would find the classes."""
+    if label_columns(table, options) or options.pattern("label"):
+        return True
+    wanted = options.columns.get("label")
+    if wanted is None:
+        return "label" in candidates(table.header)
+    return position(table.header, wanted) is not None
+
+
+def annotations(
+    table: Table,
+    files: Sequence[str],
+    options: Options,
+    inputs: Sequence[int],
+    defaults: Mapping[str, str] = {},
+) -> list[Annotation | None]:
+    """What each row says of its example, or None for a row that is left out.
+
+    Args:
+        files: the name of each row's file, for patterns.
+        inputs: the columns that hold the examples themselves, or their paths.
+        defaults: the `domain` and `split` of a table that has no such column.
+    """
+    if not options.labelled:
+        return [Annotation("")] * len(table.places)
+    one_hot, used = label_columns(table, options), list(inputs)
+    values: dict[str, list[str]] = {}
+    how = [f"the images or features from {table.header[at]!r}" for at in inputs[:1]]
+    if one_hot:
+        values["label"], used = _from_one_hot(table, one_hot), used + one_hot
+        how.append(f"the label from the one-hot {some(repr(table.header[at]) for at in one_hot)}")
+    chosen = {}
+    for role in ("label", "domain", "split", "group")[bool(one_hot) :]:
+        if (at := choose(table, role, options, used)) is not None:
+            values[role], chosen[role] = table.text(at), at
+            if role == "group" and _holds_subgroups(table, at, values, options):
+                del values[role]
+                continue
+            used.append(at)
+            how.append(f"the {role} from {table.header[at]!r}")
+        elif options.pattern(role):
+            values[role] = from_names(files, role, options)
+            how.append(f"the {role} from each file's name")
+        elif role in defaults:
+            values[role] = [defaults[role]] * len(files)
+            how.append(f"the {role} from its own name")
+    if "label" not in values:
+        raise table.lacks("label")
+    others = [at for at, name in enumerate(table.header) if name and at not in used]
+    if others and "domain" not in values and "domain" not in options.columns:
+        warn(
+            f"{table.source} has no column named domain, so it is one domain; if one of "
+            f"{some(table.header[at] for at in others)} is, pass --column domain=NAME"
+        )
+    options.account.append(f"{table.source} gives {listed(how)}")
+    secret = [value is UNLABELLED for value in table.cells[chosen.get("label", 0)]]
+    plain = [
+        at for at in others if not any(isinstance(v, list | dict | bytes) for v in table.cells[at])
+    ]
+    extras = {table.header[at]: table.text(at) for at in plain}
+    return _rows(table, values, extras, secret, blanks_are_meant="label" in options.columns)
+
+
+def _rows(
+    table: Table,
+    values: Mapping[str, list[str]],
+    extras: Mapping[str, list[str]],
+    secret: Sequence[bool],
+    *,
+    blanks_are_meant: bool,
+) -> list[Annotation | None]:
+    subsets = subsets_of(values.get("split", [""]), table.source)
+    found: list[Annotation | None] = []
+    unlabelled = 0
+    for row, place in enumerate(table.places):
+        cells = {role: column[row] for role, column in values.items()}
+        subset, domain = subsets.get(cells.get("split", "")), cells.get("domain", names.NO_DOMAIN)
+        blank = cells["label"] in ("", "NA")
+        if subset is None or (blank and (secret[row] or blanks_are_meant or subset == Subset.TEST)):
+            found.append(None)
+            unlabelled += subset is not None
+        elif blank or not domain:
+            role = "label" if blank else "domain"
+            raise InputError(f"{place} has no {role}; fill it in, or remove the row")
+        else:
+            more = {name: column[row] for name, column in extras.items()}
+            found.append(
+                Annotation(cells["label"], domain, subset, cells.get("group") or None, more)
+            )
+    if unlabelled:
+        warn(f"skipped {count(unlabelled, 'row')} with no label in {table.source}")
+    return found
+
+
+def subsets_of(cells: Sequence[str], source: object) -> dict[str, Subset]:
+    """What each name of a split means. An unknown one is missing, and gets a warning."""
+    uses = collections.Counter(cells)
+    meanings = {name: names.subset_named(name) for name in uses}
+    if "0" in uses:
+        meanings |= {name: _NUMBERED_SPLITS[name] for name in uses.keys() & _NUMBERED_SPLITS}
+        if uses.keys() - {""} != _NUMBERED_SPLITS.keys():
+            warn(
+                f"the splits 0, 1 and 2 in {source} are read as train, val and test; if they mean "
+                "something else, pass --column split=none"
+            )
+    known = {name: subset for name, subset in meanings.items() if subset or not name}
+    if strangers := sorted(uses.keys() - known.keys()):
+        which, fix = some(map(repr, strangers)), "write train, val or test, or 0, 1 or 2"
+        if not known:
+            raise InputError(f"{source} has the splits {which}; {fix}, or pass --column split=none")
+        rows = count(sum(uses[name] for name in strangers), "row")
+        warn(f"left out {rows} of {source} with the unknown split {which}; to use them, {fix}")
+    return known
+
+
+def from_names(files: Sequence[str], role: str, options: Options) -> list[str]:
+    """What the user's pattern for `role` takes from each file's name."""
+    pattern = options.pattern(role)
+    assert pattern is not None
+    found = [pattern.search(file.rpartition("/")[2]) for file in files]
+    if None in found:
+        raise InputError(
+            f"--column {role}={options.columns[role]} fits neither a column nor the file name "
+            f"{files[found.index(None)]!r}; mark the {role} with {{}}, as in '{{}}_*.jpg'"
+        )
+    return [cell(match[1]) for match in found if match]
+
+
+def _from_one_hot(table: Table, positions: Sequence[int]) -> list[str]:
+    labels = []
+    for place, *row in zip(table.places, *map(table.text, positions), strict=True):
+        if row.count("1") > 1:
+            raise InputError(f"{place} has several classes; an example must have exactly one")
+        labels.append(table.header[positions[row.index("1")]] if "1" in row else "")
+    return labels
+
+
+def _holds_subgroups(table: Table, at: int, values: dict[str, list[str]], options: Options) -> bool:
+    groups, classes = len(set(values["group"])), len(set(values["label"]))
+    few = groups < FEWEST_GROUPS * classes and len(table.places) >= 10 * groups
+    if not few or key(table.header[at]) != "group" or "group" in options.columns:
+        return False
+    warn(
+        f"{table.header[at]!r} in {table.source} has only {groups} values, so it is taken for "
+        "subgroups to use with --by, and not for patients; if it is, pass --column group=group"
+    )
+    return True
 
 
 def cell(value: object) -> str:
-    """A name from a cell. Whole numbers are spelled one way, as `int` spells them.
+    """A name from a cell, as it was typed. A whole number that a program wrote loses its `.0`.
 
-    >>> cell(" dog "), cell(3.0), cell("03"), cell(None)
-    ('dog', '3', '3', '')
+    >>> cell(" dog "), cell(3.0), cell("03"), cell("Inf"), cell(None)
+    ('dog', '3', '03', 'Inf', '')
     """
     text = value.decode("utf-8", "replace") if isinstance(value, bytes) else value
     text = "" if text is None or text is UNLABELLED else names.tidy(str(text))
@@ -80,20 +298,3 @@ def named(value: object, known: Sequence[str] | None) -> object:
     if not known or not isinstance(value, int):
         return value
     return known[value] if 0 <= value < len(known) else UNLABELLED
-
-
-def annotation(row: Mapping[str, object], place: str) -> Annotation:
-    """The label, domain, part and group in the cells of a row, which `place` names in errors."""
-    if several := [role for role, value in row.items() if isinstance(value, list | dict)]:
-        raise InputError(f"{place} has several values for its {several[0]}; give exactly one")
-    cells = {"domain": names.NO_DOMAIN} | {role: cell(value) for role, value in row.items()}
-    for role in ("label", "domain"):
-        if not cells.get(role) or (role, cells[role]) == ("label", "NA"):
-            raise InputError(f"{place} has no {role}; fill it in, or remove the row")
-    split = cells.get("split", "").lower()
-    if split and split not in names.PARTS:
-        raise InputError(
-            f"{place} has the split {cells['split']!r}; write train, val or test, or leave it empty"
-        )
-    part = names.PARTS.get(split, Subset.ANY)
-    return cells["label"], cells["domain"], part, cells.get("group") or None

@@ -1,27 +1,34 @@
 """Features files: NumPy archives of `features`, `labels`, and optionally `domains` and `paths`."""
 
+import contextlib
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from causal_jax._internal import storage
-from causal_jax._internal.wording import some, warn
+from causal_jax._internal.wording import listed, some, warn
 from causal_jax.data.images import Images
-from causal_jax.data.readers import names
+from causal_jax.data.readers import columns, names
+from causal_jax.data.readers.options import NONE, ROLES, Options
 from causal_jax.data.record import Dataset, Subset, check_inputs
 from causal_jax.errors import InputError
 
 FORMAT_VERSION = 1
 _OURS = ("format_version", "name", "classes", "domain_names", "parts", "groups")
+_ARRAYS = dict(zip(ROLES, ("paths", "labels", "domains", "split", "groups"), strict=True))
 
 
-def read_features(path: str | Path) -> Dataset:
+def read_features(path: str | Path, options: Options | None = None) -> Dataset:
     """Reads labelled feature vectors, or image arrays, and keeps the order of their rows."""
-    path = storage.as_path(path)
-    arrays = _load(path, ("features", "labels"), ("domains", "paths", *_OURS))
+    path, options = storage.as_path(path), options or Options()
+    arrays = _load(path, options.columns, labelled=True)
+    options.account.append(
+        f"{path} gives the arrays {listed(n for n in arrays if n in _ARRAYS.values())}"
+    )
     try:
-        return from_columns(arrays, path.stem)
+        return _from_columns(arrays, path.stem)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -29,7 +36,7 @@ def read_features(path: str | Path) -> Dataset:
 def read_feature_rows(path: str | Path) -> tuple[np.ndarray, np.ndarray | None]:
     """The `[n, features]` rows of an .npz or .npy file, and their paths if it has any."""
     path = storage.as_path(path)
-    arrays = _load(path, ("features",), ("paths", "format_version"))
+    arrays = _load(path, {}, labelled=False)
     try:
         features = check_inputs(arrays["features"])
     except InputError as error:
@@ -57,28 +64,42 @@ def write_features(path: str | Path, dataset: Dataset) -> None:
     for field in ("paths", "parts", "groups"):
         if (column := getattr(dataset, field)) is not None:
             arrays[field] = column.astype(str) if field == "paths" else column
-    storage.write_arrays(storage.as_path(path), arrays)
+    storage.write_arrays(storage.as_path(path), dict(dataset.columns) | arrays)
 
 
-def _load(path: Path, needed: tuple[str, ...], optional: tuple[str, ...]) -> dict[str, np.ndarray]:
+def _load(path: Path, chosen: Mapping[str, str], *, labelled: bool) -> dict[str, np.ndarray]:
+    """The arrays, with those that the user chose under the usual names of their roles."""
     with storage.opened_arrays(path) as held:
         found = list(held)
-        arrays = {name: held[name] for name in (*needed, *optional) if name in found}
+        usual = ("features", "paths", "format_version", *((*_ARRAYS.values(), *_OURS) * labelled))
+        arrays = {name: held[name] for name in found if name in usual}
+        for name in (name for name in found if name not in usual and labelled):
+            with contextlib.suppress(ValueError):  # It holds Python objects.
+                arrays[name] = held[name]
     if "format_version" in arrays:
         storage.check_version(arrays["format_version"].tolist(), FORMAT_VERSION, path)
-    if missing := [name for name in needed if name not in arrays]:
+    wanted = ["features", *(name for name in chosen.values() if name != NONE)]
+    if missing := [
+        n for n in wanted + ["labels"] * (labelled and "label" not in chosen) if n not in arrays
+    ]:
         raise InputError(
-            f"{path} has no array named {missing[0]!r}, only {some(found) or 'nothing'}; write it "
-            "with np.savez(path, features=..., labels=..., domains=...)"
+            f"{path} has no array named {missing[0]!r}, only {some(found, 40) or 'nothing'}; write "
+            "it with np.savez(path, features=..., labels=..., domains=...), or pass --column"
         )
-    unused = [name for name in found if name not in arrays]
-    if unused and "domains" in optional and "domains" not in arrays:
-        warn(f"{path} has no array named domains; these were not used: {some(unused)}")
+    renamed = {_ARRAYS[role]: arrays.get(name) for role, name in chosen.items()}
+    arrays = {n: a for n, a in (arrays | renamed).items() if a is not None}
+    if chosen:
+        arrays.pop("format_version", None)
+    unused = [name for name in found if name not in (*usual, *chosen.values())]
+    if unused and labelled and "domains" not in arrays and "domain" not in chosen:
+        warn(
+            f"{path} has no array named domains; if one of {some(unused)} is, pass "
+            "--column domain=NAME"
+        )
     return arrays
 
 
-def from_columns(arrays: dict[str, np.ndarray], name: str) -> Dataset:
-    """A dataset from arrays that are named as in a features file."""
+def _from_columns(arrays: dict[str, np.ndarray], name: str) -> Dataset:
     labels = _column(arrays, "labels")
     domains, parts, groups = (_column(arrays, key) for key in ("domains", "parts", "groups"))
     assert labels is not None
@@ -99,7 +120,17 @@ def from_columns(arrays: dict[str, np.ndarray], name: str) -> Dataset:
         places, domain_ids = names.number(domain_names)
         name = names.dataset_name(places, name)
     numbered = Dataset(data.inputs, label_ids, domain_ids, classes, places, name, data.paths)
-    return dataclasses.replace(numbered, parts=parts, groups=groups)
+    usual = ("features", *_ARRAYS.values(), *_OURS)
+    others = {
+        n: a.astype(str) for n, a in arrays.items() if n not in usual and a.shape == (len(data),)
+    }
+    data = dataclasses.replace(numbered, parts=parts, groups=groups, columns=others)
+    if (splits := _column(arrays, "split")) is None or parts is not None:
+        return data
+    cells = list(map(columns.cell, splits.tolist()))
+    subsets = columns.subsets_of(cells, "the file")
+    parts = np.array([subsets.get(cell, -1) for cell in cells], np.int8)
+    return dataclasses.replace(data, parts=parts).take(parts >= 0)
 
 
 def _index(values: list[str], order: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:

@@ -2,15 +2,17 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from causal_jax._internal import storage
 from causal_jax._internal.wording import count, some, warn
-from causal_jax.data.images import FORMATS
+from causal_jax.data.decoding import FORMATS
 from causal_jax.errors import InputError
 
 EXTENSIONS = tuple(extension for family in FORMATS.values() for extension in family)
+MAX_DEPTH = 100
 CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 
 Route = tuple[str, ...]
@@ -77,10 +79,13 @@ def walk(root: Path) -> Tree:
     tree = Tree(root)
 
     def visit(route: Route, parents: frozenset[Path]) -> None:
+        refuse_depth(route, root)
         for entry in entries(root.joinpath(*route)):
             step = (*route, entry.name)
             if not is_folder(entry):
-                (tree.images if is_image(entry.name) else tree.others).append(step)
+                (tree.images if is_image(entry.name) or _is_dicom(entry) else tree.others).append(
+                    step
+                )
             elif (real := Path(entry.path).resolve()) in parents:
                 warn(f"skipped {entry.path}, a link to a folder that contains it")
             else:
@@ -93,10 +98,35 @@ def walk(root: Path) -> Tree:
 
 def innermost(folder: Path) -> Path:
     """Steps inside for as long as a folder holds just one other."""
-    inside = [entry for entry in entries(folder) if is_folder(entry)]
-    if len(inside) == 1 and not inside[0].is_symlink():
-        return innermost(Path(inside[0].path))
+    for _ in range(MAX_DEPTH):
+        inside = [entry for entry in entries(folder) if is_folder(entry)]
+        if len(inside) != 1 or inside[0].is_symlink():
+            break
+        folder = Path(inside[0].path)
     return folder
+
+
+def refuse_depth(route: Route, source: Path) -> None:
+    if len(route) > MAX_DEPTH:
+        raise InputError(
+            f"{source} has folders nested more than {MAX_DEPTH} deep, which is the limit; move "
+            "the images nearer the top"
+        )
+
+
+def _is_dicom(entry: os.DirEntry[str]) -> bool:
+    """Scanners often give their files no extension, or a number for one."""
+    if not re.fullmatch(r"[^.]+(\.\d+)*", entry.name) or entry.name == "DICOMDIR":
+        return False
+    try:
+        return entry.is_file() and _start(entry.path)[128:] == b"DICM"
+    except OSError:
+        return False
+
+
+def _start(path: str) -> bytes:
+    with Path(path).open("rb") as file:
+        return file.read(132)
 
 
 def warn_skipped(routes: list[Route], noun: str, why: str) -> None:
@@ -107,7 +137,8 @@ def warn_skipped(routes: list[Route], noun: str, why: str) -> None:
 
 def warn_not_images(routes: list[Route]) -> None:
     """Reports files that are left out for their names."""
-    warn_skipped(routes, "file", "with a hidden name or no known image extension")
+    kinds = sorted({PurePath(route[-1]).suffix.lower() or "no extension" for route in routes})
+    warn_skipped(routes, "file", f"with a hidden name or in no known image format ({some(kinds)})")
 
 
 def find_images(paths: Iterable[str | Path]) -> list[Path]:

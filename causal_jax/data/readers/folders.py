@@ -1,12 +1,18 @@
-"""Trees whose folders name the domain, the class and sometimes the split of each image."""
+"""Trees whose folders name the domain, the class and sometimes the split of each image.
+
+Splits, and folders such as `images` that only hold things, are taken out of each path first. What
+is left is `<domain>/<class>` or `<class>`.
+"""
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from causal_jax._internal.wording import some, warn
-from causal_jax.data.readers import files, names
-from causal_jax.data.readers.examples import Example, printable
+from causal_jax._internal.wording import listed, some, warn
+from causal_jax.data.readers import columns, files, names
+from causal_jax.data.readers.examples import Annotation, Example, printable
 from causal_jax.data.readers.files import Route, Tree
+from causal_jax.data.readers.options import NONE, Options
 from causal_jax.data.record import Subset
 from causal_jax.errors import InputError
 
@@ -14,133 +20,234 @@ LAYOUT = "<domain>/<class>/<image>"
 REPEATS = "full"
 """A split folder of Dassl's VLCS that holds the images of the other splits again."""
 
-Levels = tuple[str, ...]
-"""What each level of folders names, from the top: "domain", "class" or "split"."""
+
+class _Image(NamedTuple):
+    """An image, the places in its `route` of the folders that name something, and its split."""
+
+    route: Route
+    naming: tuple[int, ...]
+    split: str | None = None
+
+    @property
+    def names(self) -> Route:
+        return tuple(self.route[place] for place in self.naming)
+
+    def without(self, level: int) -> "_Image":
+        return self._replace(naming=self.naming[:level] + self.naming[level + 1 :])
 
 
-def read_tree(tree: Tree) -> list[Example]:
+def read_tree(tree: Tree, options: Options) -> list[Example]:
     """The examples of a folder. Folders inside a class belong to that class."""
-    tree = _unwrap(tree)
-    levels = _levels(tree)
-    routes = [route for route in tree.images if len(route) > len(levels)]
-    loose = [route for route in tree.images if len(route) <= len(levels)]
+    tree = _unwrap(tree, report=True)
+    images = _known_splits(_named(_without_masks(tree.images)))
+    by_name = {role: options.pattern(role) for role in options.columns}
+    if strangers := [r for r, found in by_name.items() if not found and options.columns[r] != NONE]:
+        raise InputError(
+            f"{tree.root} has no table with a column {options.columns[strangers[0]]!r}; give the "
+            f"table as the data, or a pattern such as --column {strangers[0]}='{{}}_*.jpg'"
+        )
+    levels = _levels(images, tree) if not by_name.get("label") else _levels_above_names(images)
+    loose = [image.route for image in images if len(image.naming) < len(levels)]
+    images = [image for image in images if len(image.naming) >= len(levels)]
     files.warn_skipped(loose, "image", "outside any class folder")
     files.warn_not_images([route for route in tree.others if len(route) > 1])
-    _report_empty(tree, levels)
-    if "split" in levels:
-        routes = _without_repeats(routes, levels.index("split"))
-    return [_example(tree, route, levels) for route in routes]
+    if levels:
+        _report_empty(tree, max(image.naming[len(levels) - 1] for image in images) + 1, levels)
+
+    shown = ["/".join(image.route) for image in images]
+    cells = {role: [printable(i.names[at]) for i in images] for at, role in enumerate(levels)}
+    cells["split"] = [image.split or "" for image in images]
+    cells = {role: cells[role] for role in cells if options.columns.get(role) != NONE}
+    cells |= {role: columns.from_names(shown, role, options) for role in by_name if by_name[role]}
+    options.account.append(_account(tree, images[0], levels, [r for r in by_name if by_name[r]]))
+    subsets = columns.subsets_of(cells.get("split", [""]), tree.root)
+    rows = ({role: column[row] for role, column in cells.items()} for row in range(len(images)))
+    return [
+        Example(
+            tree.root.joinpath(*image.route),
+            path,
+            Annotation(row["label"], row.get("domain", names.NO_DOMAIN), subset, row.get("group")),
+        )
+        for image, path, row in zip(images, shown, rows, strict=True)
+        if (subset := subsets.get(row.get("split", ""))) is not None
+    ]
 
 
 def names_domains_and_classes(tree: Tree) -> bool:
     """Whether the folders plainly are domains: two of them hold the same two subfolders."""
-    deep = [route for route in tree.images if len(route) > 2]
-    if len({route[0] for route in deep}) == 1:
-        return names_domains_and_classes(tree.inside(deep[0][0]))
-    deep = [tuple(step for step in route if step.lower() not in names.PARTS) for route in deep]
-    return _shared_names(route for route in deep if len(route) > 2) > 1
+    return _shared_names(_named(_unwrap(tree, report=False).images)) > 1
 
 
-def _example(tree: Tree, route: Route, levels: Levels) -> Example:
-    named = dict(zip(levels, map(printable, route), strict=False))
-    return Example(
-        tree.root.joinpath(*route),
-        "/".join(route),
-        named["class"],
-        named.get("domain", names.NO_DOMAIN),
-        names.PARTS.get(named.get("split", "").lower(), Subset.ANY),
-    )
-
-
-def _unwrap(tree: Tree) -> Tree:
+def _unwrap(tree: Tree, *, report: bool) -> Tree:
     """Steps into a lone folder for as long as it still holds domains of classes."""
-    nested = [route for route in tree.images if len(route) > 1]
-    if len({route[0] for route in nested}) != 1:
-        return tree
-    inner = tree.inside(nested[0][0])
-    if not _mostly_deeper(inner.images, 2):
-        return tree
-    if _are_splits(inner.images, 0) and not _holds_domains(inner.images):
-        return tree
-    beside: list[Route] = [route for route in tree.images if len(route) == 1]
-    files.warn_skipped(beside, "image", "outside any class folder")
-    return _unwrap(inner)
+    while len({route[0] for route in tree.images if len(route) > 1}) == 1:
+        top = next(route[0] for route in tree.images if len(route) > 1)
+        inner = tree.inside(top)
+        if 2 * sum(len(image.naming) > 1 for image in _named(inner.images)) <= len(inner.images):
+            break
+        if report:
+            beside: list[Route] = [route for route in tree.images if len(route) == 1]
+            files.warn_skipped(beside, "image", "outside any class folder")
+        tree = inner
+    return tree
 
 
-def _levels(tree: Tree) -> Levels:
-    shallow = [route for route in tree.images if len(route) == 2]
-    deep = [route for route in tree.images if len(route) > 2]
+def _without_masks(routes: Sequence[Route]) -> list[Route]:
+    """Leaves out folders of masks and the like, unless one stands beside a class like `no_mask`."""
+    folders = {route[:depth] for route in routes for depth in range(1, len(route))}
+    rivals = {
+        f[:-1] for f in folders if "mask" in f[-1].lower() and not names.holds_no_examples(f[-1])
+    }
+    gone = {f for f in folders if names.holds_no_examples(f[-1]) and f[:-1] not in rivals}
+    files.warn_skipped(sorted(gone), "folder", "of masks or annotations")
+    return [r for r in routes if not any(r[:depth] in gone for depth in range(1, len(r)))]
+
+
+def _named(routes: Sequence[Route]) -> list[_Image]:
+    """Takes the splits and the wrapping out of each route, a level at a time."""
+    images = [
+        _Image(route, tuple(at for at, step in enumerate(route[:-1]) if not names.only_holds(step)))
+        for route in routes
+    ]
+    level = 0
+    while level < 3 and (here := [image for image in images if len(image.naming) > level]):
+        found = {image.names[level] for image in here}
+        splits = {name for name in found if names.is_split(name) or name.lower() == REPEATS}
+        if 2 * len(splits) > len(found) and splits != {REPEATS}:
+            images = [
+                i.without(level)._replace(split=i.split or i.names[level])
+                if len(i.naming) > level
+                else i
+                for i in images
+            ]
+        elif _wraps(here, level):
+            images = [image.without(level) for image in images]
+        else:
+            level += 1
+    return images
+
+
+def _wraps(images: Sequence[_Image], level: int) -> bool:
+    """Whether each folder above `level` holds just one, and the classes are further down."""
+    below = 1 if level else 2  # A lone folder at the top may name the one domain.
+    deeper = 2 * sum(len(image.naming) > level + below for image in images) > len(images)
+    folders = {image.names[: level + 1] for image in images}
+    lone = len({folder[:-1] for folder in folders}) == len(folders)
+    inside = {image.names[: level + 2] for image in images}
+    return deeper and lone and (not level or len(inside) > len(folders))
+
+
+def _known_splits(images: list[_Image]) -> list[_Image]:
+    """Leaves out a folder that repeats the other splits. Alone, it is no split."""
+    split = {image.names[:1] for image in images if (image.split or REPEATS).lower() != REPEATS}
+    kept, repeats = [], set()
+    for image in images:
+        if (image.split or "").lower() != REPEATS:
+            kept.append(image)
+        elif image.names[:1] in split:
+            repeats.add(image.route[: image.route.index(str(image.split)) + 1])
+        else:
+            kept.append(image._replace(split=None))
+    files.warn_skipped(sorted(repeats), "folder", "taken to repeat the other splits")
+    return kept
+
+
+def _levels(images: Sequence[_Image], tree: Tree) -> tuple[str, ...]:
+    """What the folders that remain name, from the top."""
+    shallow = [image for image in images if len(image.naming) == 1]
+    deep = [image for image in images if len(image.naming) > 1]
     if not shallow and not deep:
         found = "images but no class folders" if tree.images else "no images"
         others = f" (it has {some(map('/'.join, tree.others), 3)})" if tree.others else ""
         raise InputError(
-            f"{tree.root} holds {found}{others}; arrange images as {LAYOUT}, or give a CSV manifest"
+            f"{tree.root} holds {found}{others}; arrange images as {LAYOUT}, give a table of "
+            "their labels, or take the class from their names, as in --column label='{}_*.jpg'"
         )
-    if not deep:
-        return ("class",)
-    shared = _shared_names(deep)
-    if shallow and not shared and {r[0] for r in deep} <= {r[0] for r in shallow}:
-        if len({route[0] for route in shallow}) > 1:
-            return ("class",)
-    elif shallow and not (shared and len(shallow) < len(deep)):
+    shared, tops = _shared_names(deep), {image.names[0] for image in deep}
+    classes = {image.names[0] for image in shallow}
+    if not deep or (len(classes) > 1 and not shared and tops <= classes):
+        if splits := sorted({i.route[0] for i in images if i.split == i.route[0] and i.naming}):
+            warn(
+                f"{some(splits)} are read as splits of one domain; if they are domains, rename them"
+            )
+        return ("label",)
+    if shallow and not (shared and len(shallow) < len(deep)) and (shared or tops != classes):
         raise InputError(
             f"can't tell whether the folders in {tree.root} are domains or classes: it has both "
-            f"{'/'.join(shallow[0])} and {'/'.join(deep[0])}. Arrange all images as {LAYOUT}, "
-            "or give a CSV manifest"
+            f"{'/'.join(shallow[0].route)} and {'/'.join(deep[0].route)}. Arrange all images as "
+            f"{LAYOUT}, or give a table of their labels"
         )
-    if _are_splits(deep, 1):
-        return ("domain", "split", "class")
-    if _are_splits(deep, 0) and _holds_domains(deep):
-        return ("split", "domain", "class")
-    if _are_splits(deep, 0):
-        tops = some(sorted({route[0] for route in deep}))
-        warn(f"{tops} are read as splits of one domain; if they are domains, rename them")
-        return ("split", "class")
-    return ("domain", "class")
+    return ("domain", "label")
 
 
-def _shared_names(routes: Iterable[Route]) -> int:
+def _levels_above_names(images: Sequence[_Image]) -> tuple[str, ...]:
+    """When the file names give the class, folders can only be domains."""
+    return ("domain",) if all(image.naming for image in images) else ()
+
+
+def _shared_names(images: Iterable[_Image]) -> int:
     """How many names of subfolders occur in two top folders or more, as classes do in domains."""
-    cells = {(top, names.key(below)) for top, below in {route[:2] for route in routes}}
+    pairs = {image.names[:2] for image in images if len(image.naming) > 1}
+    cells = {(top, names.key(below)) for top, below in pairs}
     return sum(uses > 1 for uses in collections.Counter(below for _, below in cells).values())
 
 
-def _are_splits(routes: list[Route], level: int) -> bool:
-    """Whether all folders at `level` are named like splits, and hold further folders."""
-    inside = [route for route in routes if len(route) > level + 1]
-    found = {route[level].lower() for route in inside}
-    return found <= {*names.PARTS, REPEATS} and _mostly_deeper(inside, level + 2)
+def _account(tree: Tree, image: _Image, levels: Sequence[str], by_name: Sequence[str]) -> str:
+    roles = dict(
+        zip(image.naming, (role.replace("label", "class") for role in levels), strict=False)
+    )
+    steps = [
+        f"<{roles[at]}>" if at in roles else "<split>" if step == image.split else step
+        for at, step in enumerate(image.route[:-1])
+    ]
+    names_give = f", and the files' names give the {listed(by_name)}" if by_name else ""
+    layout = "/".join([*steps, "<image>"])
+    return f"{tree.root} is read as {layout}, such as {'/'.join(image.route)}{names_give}"
 
 
-def _holds_domains(routes: list[Route]) -> bool:
-    """Whether top folders named like splits hold domains of classes, and not just classes."""
-    return _mostly_deeper(routes, 3)
-
-
-def _mostly_deeper(routes: list[Route], depth: int) -> bool:
-    return 2 * sum(len(route) > depth for route in routes) > len(routes)
-
-
-def _without_repeats(routes: list[Route], level: int) -> list[Route]:
-    split = {route[:level] for route in routes if route[level].lower() != REPEATS}
-    repeats = {
-        route[: level + 1]
-        for route in routes
-        if route[level].lower() == REPEATS and route[:level] in split
-    }
-    files.warn_skipped(sorted(repeats), "folder", "taken to repeat the other splits")
-    return [route for route in routes if route[: level + 1] not in repeats]
-
-
-def _report_empty(tree: Tree, levels: Levels) -> None:
-    depths = range(1, len(levels) + 1)
-    filled = {route[:depth] for route in tree.images for depth in depths if depth < len(route)}
+def _report_empty(tree: Tree, depth: int, levels: Sequence[str]) -> None:
+    depths = range(1, depth + 1)
+    filled = {route[:at] for route in tree.images for at in depths if at < len(route)}
     empty = [route for route in tree.folders if len(route) in depths and route not in filled]
     below_filled = {route[1] for route in filled if len(route) == 2}
     for route in empty:
-        if levels[0] == "domain" and route[:1] not in filled and set(route[1:2]) & below_filled:
+        is_domain = levels[0] == "domain" and not names.is_split(route[0])
+        if is_domain and route[:1] not in filled and set(route[1:2]) & below_filled:
             raise InputError(
                 f"domain {route[0]!r} in {tree.root} has no images; add some, or remove its folder"
             )
     outermost = [route for route in empty if len(route) == 1 or route[:-1] in filled]
     files.warn_skipped(outermost, "folder", "with no images")
+
+
+def in_class_folders(
+    tree: Tree, routes: Sequence[Route], known: Sequence[Example]
+) -> list[Example]:
+    """Images that no table lists, in the folders of another split that name the table's classes."""
+    classes = {example.about.label for example in known}
+    listed_splits = {split_of(example.path.split("/")) for example in known}
+    if len({example.about.domain for example in known}) > 1 or Subset.ANY in listed_splits:
+        return []
+    return [
+        Example(
+            tree.root.joinpath(*route),
+            "/".join(route),
+            Annotation(label, known[0].about.domain, subset),
+        )
+        for route in routes
+        if (subset := split_of(route)) not in (Subset.ANY, *listed_splits)
+        for label in classes.intersection(route[:-1])
+    ]
+
+
+def split_of(route: Sequence[str]) -> Subset:
+    """What the first folder that is named like a split says."""
+    return next((names.subset_named(s) for s in route[:-1] if names.is_split(s)), Subset.ANY)
+
+
+def unlabelled(tree: Tree) -> list[Example]:
+    """Every image, for a model to classify."""
+    files.warn_not_images(tree.others)
+    if not tree.images:
+        raise InputError(f"found no images in {tree.root}; looked for {' '.join(files.EXTENSIONS)}")
+    return [Example(tree.root.joinpath(*r), "/".join(r), Annotation("")) for r in tree.images]

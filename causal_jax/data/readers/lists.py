@@ -11,17 +11,19 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from causal_jax._internal.wording import count, some, warn
-from causal_jax.data.readers import columns, files, names, text
-from causal_jax.data.readers.examples import Example, printable
+from causal_jax._internal.wording import count, recording, some, warn
+from causal_jax.data.readers import columns, files, names, paths, text
+from causal_jax.data.readers.examples import Annotation, Example, printable
 from causal_jax.data.readers.files import Route
+from causal_jax.data.readers.options import Options
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError
 
 SUFFIXES = (".txt", ".lst", ".list")
 _EXTENSION = "|".join(map(re.escape, files.EXTENSIONS))
 _LINE = re.compile(rf"""["']?(.+(?:{_EXTENSION}))["']?\s+(\S.*)""", re.IGNORECASE)
-_SEVERAL = re.compile(r"-?\d+\s")  # A numbered label, and then another column.
+_FIELDS = re.compile(r"(-?\d+)\s.*|(.+?)(?:\t.*|(?:\s+-?[\d.]+){2,})")
+"""A label and then more fields: after a number, after a tab, or as two numbers or more."""
 
 Meaning = TypeVar("Meaning")
 
@@ -32,52 +34,62 @@ class Entry(NamedTuple):
     path: str
     label: str
     domain: str
-    part: Subset
+    subset: Subset
 
 
-def is_list(path: Path) -> bool:
-    """Whether `path` is a text file with a line like `photo/dog/1.jpg 0` near its top."""
+def is_list(path: Path, options: Options) -> bool:
+    """Whether `path` is a text file that starts with lines like `photo/dog/1.jpg 0`."""
     if path.suffix.lower() not in SUFFIXES or not path.is_file():
         return False
     try:
-        lines = text.read_text(path).split("\n", 20)[:20]
+        with recording(quiet=True):
+            lines = text.read_text(path, options.encoding).split("\n", 20)[:20]
     except InputError:
         return False
-    matches = (_LINE.fullmatch(line.strip()) for line in lines)
-    return any(match and names.is_integer(columns.cell(match[2])) for match in matches)
+    filled = [line.strip() for line in lines if line.strip()]
+    labels = [_label(match[2]) for match in map(_LINE.fullmatch, filled) if match]
+    return any(map(names.is_integer, labels)) or len(labels) > max(1, 0.8 * len(filled))
 
 
-def lists_in(folder: Path) -> list[Path]:
+def _label(rest: str) -> str:
+    more = _FIELDS.fullmatch(rest)
+    return columns.cell(more[1] or more[2] if more else rest)
+
+
+def lists_in(folder: Path, options: Options) -> list[Path]:
     """The files in `folder`, if it exists, that are lists or are named like those of a split."""
     found = [folder / entry.name for entry in files.entries(folder)] if folder.is_dir() else []
     texts = [path for path in found if path.suffix.lower() in SUFFIXES]
-    return [path for path in texts if names.part_in(path.stem)[1] or is_list(path)]
+    return [path for path in texts if names.subset_in(path.stem)[1] or is_list(path, options)]
 
 
-def read_lists(lists: Sequence[Path], *, root: Path | None = None) -> list[Example]:
+def read_lists(
+    lists: Sequence[Path], options: Options, *, root: Path | None = None
+) -> list[Example]:
     """The examples in `lists`, whose images are under `root`, or beside or above the lists."""
-    entries = _name_classes(_name_domains(_entries(lists)))
+    entries = _name_classes(_name_domains(_entries(lists, options)))
     folder = lists[0].absolute().parent
     near = [folder, folder.parent] if root is None else [root]
     roots = [place / below for place in near for below in ("", "images", "kfold")]
-    paths = [entry.path for entry in entries]
-    found = text.locate(paths, roots, lists[0] if len(lists) == 1 else folder)
+    listed = [entry.path for entry in entries]
+    found = paths.Finder(lists[0] if len(lists) == 1 else folder, roots).locate(listed)
+    options.account.append(f"{some(lists)} gives each image and its label")
     return [
-        Example(file, path, entry.label, entry.domain, entry.part)
-        for file, path, entry in zip(found, text.relative(paths, folder), entries, strict=True)
+        Example(file, path, Annotation(entry.label, entry.domain, entry.subset))
+        for file, path, entry in zip(found, paths.relative(listed, folder), entries, strict=True)
     ]
 
 
-def apply_splits(data: Dataset, folder: Path) -> Dataset:
+def apply_splits(data: Dataset, folder: Path, options: Options) -> Dataset:
     """Gives the examples of `data` the parts and the labels that the lists in `folder` give."""
-    if not (lists := lists_in(folder)):
+    if not (lists := lists_in(folder, options)):
         raise InputError(
             f"{folder} is not a folder of split lists; it should hold files such as "
             "photo_train.txt, with a line `path label` for each image"
         )
     if data.paths is None:
         raise InputError("split lists name files, but this data has no paths; leave the lists out")
-    entries = _entries(lists)
+    entries = _entries(lists, options)
     theirs, ours = _identities([entry.path for entry in entries], data.paths.tolist())
     by_identity = dict(zip(theirs, entries, strict=True))
     listed = [by_identity.get(identity) for identity in ours]
@@ -92,7 +104,7 @@ def apply_splits(data: Dataset, folder: Path) -> Dataset:
     if absent := by_identity.keys() - set(ours):
         missing = sorted(by_identity[identity].path for identity in absent)
         warn(f"the data lacks {count(len(missing), 'listed image')}: {some(missing, 3)}")
-    parts = np.array([entry.part if entry else Subset.ANY for entry in listed], np.int8)
+    parts = np.array([entry.subset if entry else Subset.ANY for entry in listed], np.int8)
     return dataclasses.replace(data, parts=parts, labels=_listed_labels(data, listed))
 
 
@@ -118,10 +130,10 @@ def _identities(one: list[str], other: list[str]) -> tuple[list[Route], list[Rou
     return max(pairs, key=lambda pair: len(set(pair[0]) & set(pair[1])))
 
 
-def _unwrappings(paths: list[str]) -> Iterator[list[Route]]:
-    """`paths`, and then without each further folder that all of them start with."""
+def _unwrappings(written: list[str]) -> Iterator[list[Route]]:
+    """The paths, and then without each further folder that all of them start with."""
     key = functools.cache(names.key)
-    steps = (printable(text.clean_path(path)).split("/") for path in paths)
+    steps = (printable(paths.clean(path)).split("/") for path in written)
     routes = [(*map(key, folders), name) for *folders, name in steps]
     yield routes
     while len({route[0] for route in routes}) == 1 and min(map(len, routes)) > 1:
@@ -129,16 +141,16 @@ def _unwrappings(paths: list[str]) -> Iterator[list[Route]]:
         yield routes
 
 
-def _entries(lists: Sequence[Path]) -> list[Entry]:
+def _entries(lists: Sequence[Path], options: Options) -> list[Entry]:
     """One entry an image. A test list that repeats the training images is the whole domain."""
-    parsed = {path: _parse(path) for path in lists}
-    trained = {e.path for es in parsed.values() for e in es if e.part == Subset.TRAIN}
+    parsed = {path: _parse(path, options) for path in lists}
+    trained = {e.path for es in parsed.values() for e in es if e.subset == Subset.TRAIN}
     merged: dict[str, Entry] = {}
     for source, entries in parsed.items():
         whole = 2 * sum(entry.path in trained for entry in entries) > len(entries)
         for entry in entries:
-            if len(lists) == 1 or (whole and entry.part == Subset.TEST):
-                entry = entry._replace(part=Subset.ANY)
+            if len(lists) == 1 or (whole and entry.subset == Subset.TEST):
+                entry = entry._replace(subset=Subset.ANY)
             merged[entry.path] = _reconcile(merged.get(entry.path, entry), entry, source)
     return list(merged.values())
 
@@ -148,24 +160,27 @@ def _reconcile(old: Entry, new: Entry, source: Path) -> Entry:
         raise InputError(
             f"{new.path} has label {new.label} in {source}, and also label {old.label}; keep one"
         )
-    if old.part and new.part and old.part != new.part:
+    if old.subset and new.subset and old.subset != new.subset:
         raise InputError(
-            f"{new.path} is listed for both {old.part.name.lower()} and {new.part.name.lower()} "
-            f"(see {source}); keep it in one list"
+            f"{new.path} is listed for both {old.subset.name.lower()} and "
+            f"{new.subset.name.lower()} (see {source}); keep it in one list"
         )
-    return old if old.part else new
+    return old if old.subset else new
 
 
-def _parse(source: Path) -> list[Entry]:
-    domain, part = names.part_in(source.stem)
-    entries = []
-    for number, line in enumerate(map(str.strip, text.read_text(source).split("\n")), 1):
+def _parse(source: Path, options: Options) -> list[Entry]:
+    domain, subset = names.subset_in(source.stem)
+    entries, longer = [], 0
+    for number, line in enumerate(
+        map(str.strip, text.read_text(source, options.encoding).split("\n")), 1
+    ):
         if not line or line.startswith("# "):
             continue
         match = _LINE.fullmatch(line)
-        if match and (label := columns.cell(match[2])) and not _SEVERAL.match(label):
-            path = text.clean_path(match[1])
-            entries.append(Entry(path, label, domain or names.NO_DOMAIN, part))
+        if match and (label := _label(match[2])):
+            longer += _FIELDS.fullmatch(match[2]) is not None
+            path = paths.clean(match[1])
+            entries.append(Entry(path, label, domain or names.NO_DOMAIN, subset))
         elif re.search(_EXTENSION, line, re.IGNORECASE) or (entries and line[0] != "#"):
             raise InputError(
                 f"line {number} of {source} is {line[:80]!r}; write an image's path, a space "
@@ -173,6 +188,8 @@ def _parse(source: Path) -> list[Entry]:
             )
     if not entries:
         raise InputError(f"{source} lists no images; write a line `path label` for each")
+    if longer:
+        warn(f"{count(longer, 'line')} of {source} go on after the label; the rest is unused")
     if repeated := [
         path for path, n in collections.Counter(e.path for e in entries).items() if n > 1
     ]:
@@ -183,6 +200,7 @@ def _parse(source: Path) -> list[Entry]:
 def _name_domains(entries: list[Entry]) -> list[Entry]:
     """Takes the domain from `<domain>/<class>/<image>`, or failing that from the list's name."""
     routes = [entry.path.split("/") for entry in entries]
+    routes = [[step for step in route if not names.only_holds(step)] for route in routes]
     depth = min(map(len, routes))
     if depth < 3:
         if len({entry.domain for entry in entries}) > 1:
@@ -191,8 +209,10 @@ def _name_domains(entries: list[Entry]) -> list[Entry]:
     level = 0
     while level < depth - 3 and len({route[level] for route in routes}) == 1:
         level += 1
-    if {route[level].lower() for route in routes} <= names.PARTS.keys() and level < depth - 3:
+    if {route[level].lower() for route in routes} <= names.SUBSETS.keys() and level < depth - 3:
         level += 1
+    if {route[level].lower() for route in routes} <= names.SUBSETS.keys():
+        return [entry._replace(domain=names.NO_DOMAIN) for entry in entries]
     return [e._replace(domain=route[level]) for e, route in zip(entries, routes, strict=True)]
 
 

@@ -1,53 +1,123 @@
-"""CSV manifests, with a row for each image, as people and spreadsheets save them."""
+"""Tables with a row for each image, and which of those in a folder hold its labels."""
 
 import collections
-import csv
-import io
 import os
 import re
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from causal_jax._internal.wording import count, some, warn
-from causal_jax.data.readers import columns, files, names, text
+from causal_jax._internal.wording import count, recording, some, warn
+from causal_jax.data.readers import columns, names, paths, tables
+from causal_jax.data.readers.columns import Table
 from causal_jax.data.readers.examples import Example
+from causal_jax.data.readers.options import Options
 from causal_jax.errors import InputError
 
-SUFFIXES = (".csv", ".tsv")
-DELIMITERS = ",;\t| "
-_TOP = 50
-"""The header must be within this many rows of the top."""
+_NO_LABELS = re.compile(r"sample.?sub|submission", re.IGNORECASE)
+"""A competition's example of an entry, whose answers are placeholders."""
 
 
-class _Layout(NamedTuple):
-    """How a manifest is written. `line` is that of its header, or the one before its first row."""
+class Manifest(NamedTuple):
+    """A table, the column that names its images, and the files that those are."""
 
-    delimiter: str
-    header: list[str]
-    line: int
-
-
-def is_manifest(path: Path) -> bool:
-    """Whether `path` has columns of images and labels, and is not a file of our predictions."""
-    try:
-        header = _layout(text.read_text(path), path).header
-    except InputError:
-        return False
-    return {"path", "label"} <= columns.match(header).keys() and "confidence" not in header
+    source: Path
+    table: Table
+    column: int
+    files: list[Path]
 
 
-def read_manifests(manifests: Sequence[Path], folder: Path) -> list[Example]:
+def open_manifest(source: Path, options: Options, table: Table | None = None) -> Manifest:
+    """Reads a table. Its images are in the column so named, or else in one that names files."""
+    table = table or tables.read_table(source, options)
+    if not table.places:
+        raise InputError(f"{source} lists no images; add a row for each below its header")
+    finder = paths.Finder.beside(source)
+
+    def written(at: int) -> list[str]:
+        return [
+            paths.clean(str(cell)) if cell not in (None, "") else "" for cell in table.cells[at]
+        ]
+
+    column = columns.choose(table, "path", options)
+    if column is None:
+        spoken_for = {at for ats in columns.candidates(table.header).values() for at in ats}
+        free = (at for at in range(len(table.header)) if at not in spoken_for)
+        # Whole names go first: a column of row numbers can match files that are called 7.jpg.
+        ranked = sorted(free, key=lambda at: not paths.is_image(written(at)[0]))
+        column = next((at for at in ranked if finder.finds_most(written(at))), None)
+    if column is None:
+        raise table.lacks("path")
+    if "" in (listed := written(column)):
+        place = table.places[listed.index("")]
+        raise InputError(f"{place} has no path; fill it in, or remove the row")
+    return Manifest(source, table, column, finder.locate(listed))
+
+
+def in_folder(
+    sources: Sequence[Path], options: Options, *, strict: bool = True
+) -> tuple[list[Manifest], list[Manifest]]:
+    """The tables that list images: those that label them, and those with no known label column.
+
+    If `strict`, a table that has the right header and can't be read is an error.
+    """
+    labelled: list[Manifest] = []
+    others = []
+    for source in sorted(sources, key=lambda path: tables.SUFFIXES.index(path.suffix.lower())):
+        try:
+            with recording(quiet=True) as said:
+                found = open_manifest(source, options)
+        except InputError:
+            if strict and _claims_labels(source, options):
+                raise
+            continue
+        if _NO_LABELS.search(source.stem):
+            warn(f"skipped {source}, a sample submission, which holds no true labels")
+        elif "confidence" in found.table.header:
+            continue  # They are our own predictions.
+        elif not columns.has_labels(found.table, options):
+            others.append(found)
+        elif twin := next((m for m in labelled if set(m.files) == set(found.files)), None):
+            warn(f"{twin.source} and {source} list the same images, and the first is used")
+        else:
+            labelled.append(found)
+            for message in said:
+                warn(message)
+    return labelled, others
+
+
+def _claims_labels(source: Path, options: Options) -> bool:
+    """Whether a table that can't be used has the header of one that should be."""
+    found = columns.candidates(header := tables.header_of(source, options))
+    ours = "confidence" in header or _NO_LABELS.search(source.stem)
+    return {"path", "label"} <= found.keys() and not ours
+
+
+def advice(manifest: Manifest, options: Options) -> str:
+    """How to use a table that was passed over."""
+    command = f"causal-jax inspect {shlex.quote(str(manifest.source))}"
+    if columns.has_labels(manifest.table, options):
+        return f"to use {manifest.source}, run `{command}`"
+    return (
+        f"{manifest.source} lists images, with the columns "
+        f"{some(map(repr, manifest.table.header), 40)}; to take the labels from one, run "
+        f"`{command} --column label=NAME`"
+    )
+
+
+def examples_in(manifests: Sequence[Manifest], folder: Path, options: Options) -> list[Example]:
     """The examples in `manifests`, with paths relative to `folder`.
 
     Where there are several, their names and folders stand in for missing domain and split columns.
     """
     merged: dict[str, tuple[str, Example]] = {}
     repeated = []
-    for source, defaults in zip(manifests, _defaults(manifests, folder), strict=True):
-        for place, example in _read(source, folder, defaults):
+    sources = [manifest.source for manifest in manifests]
+    for manifest, defaults in zip(manifests, _defaults(sources, folder), strict=True):
+        for place, example in _examples(manifest, folder, defaults, options):
             first_place, first = merged.setdefault(example.path, (place, example))
-            if first[2:] != example[2:]:
+            if first.about[:4] != example.about[:4]:
                 raise InputError(
                     f"{example.path} has one label, domain or split on {first_place}, and another "
                     f"on {place}; keep one"
@@ -56,120 +126,32 @@ def read_manifests(manifests: Sequence[Path], folder: Path) -> list[Example]:
                 repeated.append(example.path)
     if repeated:
         warn(f"skipped {count(len(repeated), 'repeated row')}: {some(repeated)}")
+    if not merged:
+        raise InputError(f"{sources[0]} has no labelled rows; give a file that has some")
     return [example for _, example in merged.values()]
 
 
-def _read(source: Path, folder: Path, defaults: dict[str, str]) -> Iterator[tuple[str, Example]]:
-    rows = dict(_rows(source, defaults))
-    if not rows:
-        raise InputError(f"{source} lists no images; add a row for each below its header")
-    home = source.absolute().parent
-    roots = [home, home / source.stem, home / "images", home.parent]
-    found = text.locate([text.clean_path(row["path"]) for row in rows.values()], roots, source)
-    for file, (place, row) in zip(found, rows.items(), strict=True):
-        path = Path(os.path.relpath(file, folder)).as_posix()
-        yield place, Example(file, path, *columns.annotation(row, place))
-
-
-def _rows(source: Path, defaults: dict[str, str]) -> Iterator[tuple[str, dict[str, str]]]:
-    content = text.read_text(source)
-    delimiter, header, start = _layout(content, source)
-    found = columns.match(header)
-    columns.check(header, found, source)
-    for line, cells in _records(content, delimiter, source):
-        place = f"line {line} of {source}"
-        if line <= start or cells == header:
-            continue
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"{place} has {len(cells)} cells under {len(header)} columns; put quotes around "
-                f"any name that holds {delimiter!r}"
-            )
-        row = {role: cells[at] if at < len(cells) else "" for role, at in found.items()}
-        if not any(map(files.is_image, cells)) and _is_remark(cells):
-            warn(f"skipped {place}, which names no image: {delimiter.join(cells)[:80]!r}")
-        elif not row["path"]:
-            raise InputError(f"{place} has no path; fill it in, or remove the row")
-        else:
-            yield place, defaults | row
-
-
-def _is_remark(cells: list[str]) -> bool:
-    """Whether a row is a comment, a note or a total."""
-    filled = [cell for cell in cells if cell]
-    return len(filled) == 1 or bool(re.match(r"#|(grand )?totals?\b:?$", filled[0], re.IGNORECASE))
-
-
-def _layout(content: str, source: Path) -> _Layout:
-    """Finds the delimiter and the header together, so that no title above them can mislead."""
-    top = "\n".join(content.split("\n", _TOP)[:_TOP])
-    guesses = [guess for delimiter in DELIMITERS if (guess := _guess(top, delimiter))]
-    if not guesses:
-        raise InputError(
-            f"found no header in {source}; start it with the line path,label,domain, and write a "
-            "row for each image"
-        )
-    return max(guesses, key=lambda guess: len(columns.match(guess.header)))
-
-
-def _guess(top: str, delimiter: str) -> _Layout | None:
-    """The most header-like row above the first image. Two columns need no header."""
-    above: list[_Layout] = []
-    for line, row in enumerate(top.split("\n"), 1):
-        try:
-            cells = _tidy(next(csv.reader([row], delimiter=delimiter, skipinitialspace=True)))
-        except csv.Error:
-            continue
-        if len(cells) < 2:
-            continue
-        if len(columns.match(cells)) < 2 and any(map(files.is_image, cells)):
-            if not above and len(cells) == 2 and delimiter != " ":
-                header = ["path", "label"] if files.is_image(cells[0]) else ["label", "path"]
-                return _Layout(delimiter, header, line - 1)
-            break
-        if len(columns.match(cells)) > (delimiter == " "):
-            above.append(_Layout(delimiter, cells, line))
-    return max(reversed(above), key=lambda guess: len(columns.match(guess.header)), default=None)
-
-
-def _records(content: str, delimiter: str, source: Path) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not empty, each with the number of its first line."""
-    reader = csv.reader(io.StringIO(content), delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    unclosed = "line {} of {} opens a quote that it doesn't close; close or remove it"
-    try:
-        for row in reader:
-            if any(files.is_image(piece) for cell in row for piece in _swallowed(cell, delimiter)):
-                raise InputError(unclosed.format(line, source))
-            if cells := _tidy(row):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(unclosed.format(line, source)) from error
-
-
-def _swallowed(cell: str, delimiter: str) -> list[str]:
-    """The cells that the later lines of a quoted cell would be, had its quote been closed."""
-    return [piece.strip(' "') for line in cell.split("\n")[1:] for piece in line.split(delimiter)]
-
-
-def _tidy(cells: list[str]) -> list[str]:
-    cells = [cell.strip() for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+def _examples(
+    manifest: Manifest, folder: Path, defaults: Mapping[str, str], options: Options
+) -> Iterator[tuple[str, Example]]:
+    _, table, column, files = manifest
+    shown = [Path(os.path.relpath(file, folder)).as_posix() for file in files]
+    found = columns.annotations(table, shown, options, [column], defaults)
+    for place, file, path, about in zip(table.places, files, shown, found, strict=True):
+        if about:
+            yield place, Example(file, path, about)
 
 
 def _defaults(manifests: Sequence[Path], folder: Path) -> list[dict[str, str]]:
     """The domain and split that each manifest's own path implies, as `train/blur/labels.csv`."""
     routes = [
-        [names.part_in(step) for step in path.relative_to(folder).with_suffix("").parts]
+        [names.subset_in(step) for step in path.relative_to(folder).with_suffix("").parts]
         for path in manifests
     ]
     common = set.intersection(*({name for name, _ in route} for route in routes))
     defaults = []
     for route in routes:
         domains = [{"domain": name} for name, _ in route if name and name not in common]
-        splits = [{"split": part.name} for _, part in route if part and len(routes) > 1]
+        splits = [{"split": subset.name} for _, subset in route if subset and len(routes) > 1]
         defaults.append(dict(collections.ChainMap(*domains, *splits)))
     return defaults

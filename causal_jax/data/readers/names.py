@@ -14,7 +14,7 @@ from causal_jax.errors import InputError
 NO_DOMAIN = "all"
 """The one domain of data that names none."""
 
-PARTS = {
+SUBSETS = {
     "train": Subset.TRAIN,
     "training": Subset.TRAIN,
     "crossval": Subset.VALIDATION,
@@ -25,6 +25,8 @@ PARTS = {
     "test": Subset.TEST,
     "testing": Subset.TEST,
 }
+_HOLDERS = "images image imgs img jpegimages data dataset files jpg jpeg png rgb".split()  # noqa: SIM905
+_NO_EXAMPLES = "masks annotations labels segmentations groundtruth gt thumbnails".split()  # noqa: SIM905
 
 BENCHMARKS = {
     frozenset({"artpainting", "cartoon", "photo", "sketch"}): "pacs",
@@ -50,17 +52,46 @@ def key(name: str) -> str:
     return re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)|(?<=\d)[\s_-]+(?=[^\W\d])", "", folded)
 
 
-def part_in(name: str) -> tuple[str, Subset]:
+def subset_in(name: str) -> tuple[str, Subset]:
     """Takes apart a file's name that starts or ends with the name of a split.
 
-    >>> part_in("art_painting_crossval_kfold"), part_in("train-00000-of-00002")
+    >>> subset_in("art_painting_crossval_kfold"), subset_in("train-00000-of-00002")
     (('art_painting', <Subset.VALIDATION: 2>), ('', <Subset.TRAIN: 1>))
     """
     name = re.sub(r"([_.-](kfold|list|labels|\d+-of-\d+.*))+$", "", name, flags=re.IGNORECASE)
     for pattern in (r"(?:(?P<rest>.*)[_.-])?(?P<part>{})", r"(?P<part>{})[_.-](?P<rest>.*)"):
-        if found := re.fullmatch(pattern.format("|".join(PARTS)), name, re.IGNORECASE):
-            return found["rest"] or "", PARTS[found["part"].lower()]
+        if found := re.fullmatch(pattern.format("|".join(SUBSETS)), name, re.IGNORECASE):
+            return found["rest"] or "", SUBSETS[found["part"].lower()]
     return name, Subset.ANY
+
+
+def subset_named(name: str) -> Subset:
+    """The split that one of the words of `name` stands for, if one does.
+
+    >>> [subset_named(name).name for name in ("Train", "id_val", "test2", "contest")]
+    ['TRAIN', 'VALIDATION', 'TEST', 'ANY']
+    """
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    found = {SUBSETS[word] for word in words if word in SUBSETS}
+    return found.pop() if len(found) == 1 else Subset.ANY
+
+
+def is_split(folder: str) -> bool:
+    """Whether a folder is named for a split alone, like `train`, `id_val` or `test_images`."""
+    rest = rf"\d*|id|ood|seg|set|split|{'|'.join(_HOLDERS)}"
+    return bool(subset_named(folder)) and bool(
+        re.fullmatch(rf"({rest})({'|'.join(SUBSETS)})({rest})", key(folder))
+    )
+
+
+def only_holds(folder: str) -> bool:
+    """Whether a folder's name, like `images`, says nothing of what is in it."""
+    return key(folder) in _HOLDERS
+
+
+def holds_no_examples(folder: str) -> bool:
+    """Whether a folder's images, like those in `masks`, are not to be classified."""
+    return key(folder) in _NO_EXAMPLES
 
 
 def is_integer(name: str) -> bool:

@@ -1,93 +1,118 @@
-"""Parquet files that hold images, the paths of images, or feature vectors."""
+"""Parquet files, and above all those that hold their images or feature vectors themselves."""
 
 import contextlib
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from causal_jax._internal import storage
-from causal_jax._internal.wording import count, warn
-from causal_jax.data.readers import columns, features, names, text
-from causal_jax.data.readers.examples import Annotation, Example, assemble
+from causal_jax.data.readers import columns, examples, names
+from causal_jax.data.readers.columns import Table
+from causal_jax.data.readers.examples import Annotation, assemble
+from causal_jax.data.readers.options import Options
 from causal_jax.data.readers.spool import spool
-from causal_jax.data.record import Dataset
+from causal_jax.data.record import Dataset, check_inputs
 from causal_jax.errors import InputError
 
 _INPUTS = ("features", "embedding", "embeddings", "image", "img")
 """Columns that may hold the inputs themselves. They win over a column of paths."""
 
-
-class _Row(NamedTuple):
-    content: Any
-    path: str | None
-    annotation: Annotation
+_Row = tuple[Any, str | None, Annotation]
 
 
-def read_parquet(shards: Sequence[Path], name: str) -> Dataset:
+def holds_inputs(shard: Path) -> bool:
+    """Whether a file has a column of images or vectors, and not only of their paths."""
+    with _opened(shard) as file:
+        return _content(file.schema_arrow) is not None
+
+
+def table_of(shard: Path) -> Table:
+    """Every column but that of the inputs, which is left empty."""
+    with _opened(shard) as file:
+        schema, rows = file.schema_arrow, file.metadata.num_rows
+        content, known = _content(schema), _class_names(schema)
+        held = file.read([name for name in schema.names if name != content]).to_pydict()
+    cells = [
+        [columns.named(v, known.get(n)) for v in held.get(n, [None] * rows)] for n in schema.names
+    ]
+    return Table(shard, schema.names, cells, [f"row {row + 1} of {shard}" for row in range(rows)])
+
+
+def read_parquet(shards: Sequence[Path], name: str, options: Options) -> Dataset:
     """The examples in all of `shards`. Their file names may give the splits, as on the hub."""
     with _opened(shards[0]) as first:
         schema = first.schema_arrow
-    found = _columns(schema, shards[0])
-    rows = _all_rows(shards, found)
-    if "content" not in found:
-        return assemble(_from_paths(list(rows), shards[0]), name)
-    if "list" in str(schema.field(found["content"]).type):
-        return _from_vectors(list(rows), shards[0], name)
-    return assemble(spool(map(_image, rows)), name)
+    rows = _rows(shards, str(_content(schema)), options)
+    if "list" not in str(schema.field(_content(schema)).type):
+        return assemble(spool(rows), name)
+    vectors, paths, about = zip(*rows, strict=True)
+    try:
+        z = np.array(vectors, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"the vectors in {shards[0]} must be numbers, all of one length"
+        ) from error
+    return examples.numbered(check_inputs(z), paths if all(paths) else None, about, name)
 
 
-def _columns(schema: pa.Schema, shard: Path) -> dict[str, str]:
-    """The column that plays each role. `content` is that of the images or the vectors."""
-    found = columns.match(schema.names)
-    for position, field in enumerate(schema):
-        holds_inputs = pa.types.is_nested(field.type) or "binary" in str(field.type)
-        if holds_inputs and columns.key(field.name) in _INPUTS:
-            found = {role: at for role, at in found.items() if at != position}
-            found["content"] = position
-            break
-    columns.check(schema.names, found, shard)
-    return {role: schema.names[position] for role, position in found.items()}
+def _content(schema: pa.Schema) -> str | None:
+    for field in schema:
+        holds = pa.types.is_nested(field.type) or "binary" in str(field.type)
+        if holds and columns.key(field.name) in _INPUTS:
+            return field.name
+    return None
 
 
-def _all_rows(shards: Sequence[Path], found: dict[str, str]) -> Iterator[_Row]:
-    parts = [names.part_in(s.stem)[1] or names.part_in(s.parent.name)[1] for s in shards]
-    needed = "content" if "content" in found else "path"
-    labelled = unlabelled = 0
-    for shard, part in zip(shards, parts, strict=True):
-        defaults = {"split": part.name} if part and len(set(parts)) > 1 else {}
-        for place, row in _rows(shard, found):
-            if row[needed] is None:
-                raise InputError(f"{place} has no {found[needed]}; fill it in, or remove the row")
-            if row["label"] is columns.UNLABELLED:
-                unlabelled += 1
-                continue
-            labelled += 1
-            content, path = row.pop("content", None), row.pop("path", None)
-            path = None if path is None else text.clean_path(str(path))
-            yield _Row(content, path, columns.annotation(defaults | row, place))
+def _rows(shards: Sequence[Path], content: str, options: Options) -> Iterator[_Row]:
+    subsets = [names.subset_in(s.stem)[1] or names.subset_in(s.parent.name)[1] for s in shards]
+    labelled = 0
+    for shard, subset in zip(shards, subsets, strict=True):
+        table = table_of(shard)
+        if content not in table.header:
+            raise InputError(
+                f"{shard} lacks the column {content!r} that the other Parquet files have; keep "
+                "one dataset in a folder"
+            )
+        inputs = [table.header.index(content)]
+        paths: Sequence[str] = [""] * len(table.places)
+        at = columns.choose(table, "path", options, inputs)
+        if at is not None and at not in inputs:
+            paths, inputs = table.text(at), [*inputs, at]
+        defaults = {"split": subset.name} if subset and len(set(subsets)) > 1 else {}
+        if any(map(options.pattern, options.columns)):
+            paths = [
+                _unpacked(value, path)[1]
+                for value, path in zip(_values(shard, content), paths, strict=True)
+            ]
+        found = columns.annotations(table, paths, options, inputs, defaults)
+        for place, value, path, about in zip(
+            table.places, _values(shard, content), paths, found, strict=True
+        ):
+            if value is None:
+                raise InputError(f"{place} has no {content}; fill it in, or remove the row")
+            if about:
+                labelled += 1
+                yield *_unpacked(value, path), about
     if not labelled:
         raise InputError(f"{shards[0]} has no labelled rows; give a file that has some")
-    if unlabelled:
-        warn(f"skipped {count(unlabelled, 'row')} with no label (-1)")
 
 
-def _rows(shard: Path, found: dict[str, str]) -> Iterator[tuple[str, dict[str, Any]]]:
+def _values(shard: Path, column: str) -> Iterator[Any]:
     with _opened(shard) as file:
-        if missing := set(found.values()) - set(file.schema_arrow.names):
-            raise InputError(
-                f"{shard} lacks the column {min(missing)!r} that the other Parquet files have; "
-                "keep one dataset in a folder"
-            )
-        known = _class_names(file.schema_arrow)
-        batches = file.iter_batches(64, columns=list(found.values()))
-        for number, record in enumerate((r for batch in batches for r in batch.to_pylist()), 1):
-            row = {role: columns.named(record[c], known.get(c)) for role, c in found.items()}
-            yield f"row {number} of {shard}", row
+        for batch in file.iter_batches(64, columns=[column]):
+            yield from batch.column(0).to_pylist()
+
+
+def _unpacked(value: Any, path: str) -> tuple[Any, str]:
+    """An image with no bytes is kept, to be reported with all other unreadable images."""
+    if isinstance(value, dict):
+        return value.get("bytes") or b"", value.get("path") or path
+    return value, path
 
 
 def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
@@ -97,37 +122,6 @@ def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
         return {column: f["names"] for column, f in described.items() if "names" in f}
     except (TypeError, KeyError, ValueError):
         return {}
-
-
-def _image(row: _Row) -> tuple[bytes, str | None, Annotation]:
-    """An image with no bytes is kept, to be reported with all other unreadable images."""
-    if isinstance(row.content, bytes):
-        return row
-    return row.content.get("bytes") or b"", row.content.get("path") or row.path, row.annotation
-
-
-def _from_paths(rows: Sequence[_Row], shard: Path) -> list[Example]:
-    folder, paths = shard.absolute().parent, [str(row.path) for row in rows]
-    located = text.locate(paths, [folder, folder / "images", folder.parent], shard)
-    triples = zip(located, text.relative(paths, folder), rows, strict=True)
-    return [Example(file, path, *row.annotation) for file, path, row in triples]
-
-
-def _from_vectors(rows: Sequence[_Row], shard: Path, name: str) -> Dataset:
-    vectors, paths, annotations = zip(*rows, strict=True)
-    labels, domains, parts, groups = zip(*annotations, strict=True)
-    try:
-        arrays = {"features": np.array(vectors, np.float32)}
-    except (TypeError, ValueError) as error:
-        raise InputError(f"the vectors in {shard} must be numbers, all of one length") from error
-    arrays |= {"labels": np.array(labels), "domains": np.array(domains)}
-    if all(paths):
-        arrays["paths"] = np.array(paths)
-    if any(parts):
-        arrays["parts"] = np.array(parts, np.int8)
-    if any(groups):
-        arrays["groups"] = np.array([group or f"\n{row}" for row, group in enumerate(groups)])
-    return features.from_columns(arrays, name)
 
 
 @contextlib.contextmanager

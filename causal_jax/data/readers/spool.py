@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Iterable
 
 from causal_jax._internal import storage
-from causal_jax.data.readers import text
+from causal_jax.data.readers import paths as spelling
 from causal_jax.data.readers.examples import Annotation, Example
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Spooled:
     """One encoded image in that file, which the system deletes when nothing refers to it."""
 
@@ -39,9 +39,9 @@ def spool(rows: Iterable[tuple[bytes, str | None, Annotation]]) -> list[Example]
             end = file.write(b"\0")  # An empty file can't be mapped.
             for number, (content, name, annotation) in enumerate(rows):
                 start, end = end, end + file.write(content)
-                name = text.clean_path(name).rpartition("/")[2] if name else f"{number:07}"
+                name = spelling.clean(name).rpartition("/")[2] if name else f"{number:07}"
                 spans.append(slice(start, end))
-                paths.append(f"{annotation[1]}/{annotation[0]}/{name}")
+                paths.append(f"{annotation.domain}/{annotation.label}/{name}")
                 annotations.append(annotation)
             file.flush()
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -50,6 +50,6 @@ def spool(rows: Iterable[tuple[bytes, str | None, Annotation]]) -> list[Example]
     uses = collections.Counter(paths)
     paths = [f"{path}#{row}" if uses[path] > 1 else path for row, path in enumerate(paths)]
     return [
-        Example(Spooled(mapped, span, path), path, *annotation)
+        Example(Spooled(mapped, span, path), path, annotation)
         for span, path, annotation in zip(spans, paths, annotations, strict=True)
     ]

@@ -1,4 +1,4 @@
-"""Datasets that TensorFlow Datasets has prepared on this machine. TensorFlow is not needed.
+"""Datasets that TensorFlow Datasets has prepared on this machine. Reading needs no TensorFlow.
 
 A source is `tfds:NAME[/CONFIG][:VERSION][@FIELD]` or `tfds:FOLDER[@FIELD]`, where `FIELD` holds
 the domain. Only the folder is read, so nothing is looked up or downloaded.
@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from causal_jax._internal import progress, storage
-from causal_jax._internal.wording import count, some, warn
-from causal_jax.data.images import decode
+from causal_jax._internal.wording import count, listed, some, warn
+from causal_jax.data.decoding import decode
 from causal_jax.data.readers import columns, names
 from causal_jax.data.readers.examples import Annotation, assemble
+from causal_jax.data.readers.options import NONE, Options
 from causal_jax.data.readers.spool import spool
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError, unknown
@@ -29,13 +30,20 @@ def is_prepared(folder: Path) -> bool:
     return all((folder / name).is_file() for name in ("dataset_info.json", "features.json"))
 
 
-def read_tfds(source: str) -> Dataset:
+def read_tfds(source: str, options: Options) -> Dataset:
     """All labelled examples, with the parts that the names of their splits give."""
     builder, domain = _open(source)
-    fields = _fields(builder, domain)
+    fields = _fields(builder, ({"domain": domain} if domain else {}) | dict(options.columns))
+    options.account.append(
+        f"{source} gives {listed(f'the {r} from {f!r}' for r, f in fields.items())}"
+    )
     if "domain" not in fields and (unused := set(builder.info.features) - set(fields.values())):
         warn(f"{source} is read as one domain; to part it by {some(sorted(unused))}, add @FIELD")
-    rows = (row for split in builder.info.splits for row in _rows(builder, split, fields))
+    rows = (
+        row
+        for split in builder.info.splits
+        for row in _rows(builder, split, fields, options.labelled)
+    )
     if not (examples := spool(rows)):
         raise InputError(f"{source} has no labelled examples; choose a dataset that has some")
     return assemble(examples, builder.name)
@@ -46,7 +54,7 @@ def read_digits(source: str, split: str) -> tuple[np.ndarray, np.ndarray]:
     builder, _ = _open(source)
     if split not in builder.info.splits:
         raise unknown(f"split of {source}", split, builder.info.splits)
-    fields = _fields(builder, None)
+    fields = _fields(builder, {})
     shape = builder.info.features[fields["path"]].shape
     classes = getattr(builder.info.features[fields["label"]], "names", None)
     if None in shape or shape != (shape[0], shape[0], 1) or not classes:
@@ -54,7 +62,7 @@ def read_digits(source: str, split: str) -> tuple[np.ndarray, np.ndarray]:
     index = {columns.cell(name): number for number, name in enumerate(classes)}
     examples = spool(_rows(builder, split, fields))
     images = [np.asarray(decode(example.file))[..., 0] for example in examples]
-    return np.stack(images), np.array([index[example.label] for example in examples])
+    return np.stack(images), np.array([index[example.about.label] for example in examples])
 
 
 def _open(source: str) -> tuple[Any, str | None]:
@@ -81,7 +89,8 @@ def _locate(name: str) -> Path:
     found = [p for p in found if re.fullmatch(r"\d+\.\d+\.\d+", p.name) and p.match(version or "*")]
     if not found:
         raise InputError(
-            f"TFDS has not prepared {name!r} in {home}; run `tfds build {name}`, or set "
+            f"TFDS has not prepared {name!r} in {home}; run `tfds build {name}`, which needs "
+            "TensorFlow, or set "
             "TFDS_DATA_DIR to the folder that holds it"
         )
     if len(configs := sorted({os.path.relpath(p.parent, home) for p in found})) > 1:
@@ -89,13 +98,16 @@ def _locate(name: str) -> Path:
     return max(found, key=lambda path: [int(number) for number in path.name.split(".")])
 
 
-def _fields(builder: Any, domain: str | None) -> dict[str, str]:
+def _fields(builder: Any, chosen: dict[str, str]) -> dict[str, str]:
     """The name of the field that plays each role."""
     import tensorflow_datasets as tfds
 
     described = builder.info.features
     header = list(described)
-    fields = {role: header[position] for role, position in columns.match(header).items()}
+    fields = {role: header[found[0]] for role, found in columns.candidates(header).items()}
+    if strangers := [name for name in chosen.values() if name not in (*header, NONE)]:
+        raise unknown("field", strangers[0], header)
+    fields = {role: name for role, name in (fields | chosen).items() if name != NONE}
     images = [name for name in header if isinstance(described[name], tfds.features.Image)]
     if images and fields.get("path") not in images:
         fields["path"] = "image" if "image" in images else images[0]
@@ -106,18 +118,15 @@ def _fields(builder: Any, domain: str | None) -> dict[str, str]:
             f"{builder.name} has the fields {some(header, 10)}; choose a dataset with an Image "
             "field and a label"
         )
-    if domain is not None and domain not in header:
-        raise unknown("field", domain, header)
-    return fields | ({"domain": domain} if domain else {})
+    return fields
 
 
 def _rows(
-    builder: Any, split: str, fields: dict[str, str]
+    builder: Any, split: str, fields: dict[str, str], labelled: bool = True
 ) -> Iterator[tuple[bytes, None, Annotation]]:
     from tensorflow_datasets.proto import tf_example_pb2
 
-    part = names.part_in(split)[1] if len(builder.info.splits) > 1 else Subset.ANY
-    defaults = {"split": part.name} if part else {}
+    subset = names.subset_named(split) if len(builder.info.splits) > 1 else Subset.ANY
     known = {role: getattr(builder.info.features[f], "names", None) for role, f in fields.items()}
     total, unlabelled = builder.info.splits[split].num_examples, 0
     with progress.bar(f"reading {builder.name}, {split}", total) as advance:
@@ -128,10 +137,19 @@ def _rows(
                 r: columns.named(_value(stored[f], f, place), known[r]) for r, f in fields.items()
             }
             image: Any = row.pop("path")
-            if row["label"] is columns.UNLABELLED:
+            cells = {role: columns.cell(value) for role, value in row.items()}
+            if labelled and not cells["label"]:
                 unlabelled += 1
             else:
-                yield image, None, columns.annotation(defaults | row, place)
+                domain, own = (
+                    cells.get("domain", names.NO_DOMAIN),
+                    names.subset_named(cells.get("split", "")),
+                )
+                yield (
+                    image,
+                    None,
+                    Annotation(cells["label"], domain, own or subset, cells.get("group")),
+                )
             advance(1)
     if unlabelled:
         warn(f"skipped {count(unlabelled, 'example')} with no label in the split {split}")

@@ -27,9 +27,9 @@ def test_clutter_is_ignored(tmp_path, place, clutter):
 
 def test_stray_files_are_named_unless_they_are_at_the_top(tmp_path):
     tree(tmp_path)
-    for stray in ("README.txt", "ImageInfo.csv", "north/cat/notes.txt", "south/dog/scan.heic"):
+    for stray in ("README.txt", "ImageInfo.csv", "north/cat/notes.txt", "south/dog/scan.nii"):
         put(tmp_path / stray)
-    with pytest.warns(DataWarning, match="2 files .*: north/cat/notes.txt, south/dog/scan.heic$"):
+    with pytest.warns(DataWarning, match="2 files .*: north/cat/notes.txt, south/dog/scan.nii$"):
         assert contents(read(tmp_path)) == expected()
 
 
@@ -178,7 +178,7 @@ def test_other_trees_are_refused(tmp_path, paths, message):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("labels.xlsx", "save it as CSV"), ("photos.rar", "can't tell what"), (None, "not exist")],
+    [("labels.xlsx", "not a spreadsheet"), ("photos.rar", "can't tell what"), (None, "not exist")],
 )
 def test_other_sources_are_refused(tmp_path, name, message):
     with pytest.raises(InputError, match=message):

@@ -45,7 +45,7 @@ def test_spaces_in_paths(tmp_path):
     assert contents(read_quietly(source)) == expected(rows)
 
 
-@pytest.mark.parametrize("line", ["north/cat/2.png", "north/cat/2.png 1 0", "oops"])
+@pytest.mark.parametrize("line", ["north/cat/2.png", "oops"])
 def test_a_bad_line_is_named(tmp_path, line):
     with pytest.raises(InputError, match="line 13 of"):
         read(put(tree(tmp_path) / "all.txt", listing() + line))

@@ -47,7 +47,7 @@ def test_every_form_reads_alike(manifest, form):
     assert data.paths.tolist() == [path for path, _, _ in ROWS]
 
 
-@pytest.mark.parametrize("numbers", ["0 1 2", "1 2 3", "1.0 2.0 3.0", "08 09 10", "０ 1.00E+00 2"])
+@pytest.mark.parametrize("numbers", ["0 1 2", "1 2 3", "1.0 2.0 3.0", "０ 1.00E+00 2"])
 def test_labels_from_zero_or_one(manifest, numbers):
     number = dict(zip(("cat", "dog", "eel"), numbers.split(), strict=True))
     data = read_quietly(manifest(HEADER + "".join(f"{p},{number[y]},{d}\n" for p, y, d in ROWS)))
@@ -78,7 +78,8 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path, seed):
 def test_accents_as_macos_stores_them_and_windows_writes_them(tmp_path):
     put(tmp_path / unicodedata.normalize("NFD", "my café.png"), png("x"))
     source = put(tmp_path / "m.csv", "path;label\nmy café.png;thé\n".encode("cp1252"))
-    assert contents(read_quietly(source)) == expected([("x", "thé", "all")])
+    with pytest.warns(DataWarning, match="Windows-1252.*--encoding"):
+        assert contents(read(source)) == expected([("x", "thé", "all")])
 
 
 def test_absolute_paths_and_a_relative_manifest(tmp_path, monkeypatch):
@@ -133,7 +134,7 @@ def test_skipped_rows_are_named(manifest, extra, message):
         (CLEAN + "x,y.png,cat,north", "line 14 .* 4 cells under 3 columns"),
         (CLEAN + "north/cat/0.png,dog,north", "on line 2 .* another on line 14"),
         (CLEAN.replace("1.png,cat,north", '1.png,cat,"north'), "line 3 .* opens a quote"),
-        ("path,label,split\n" + BODY, "line 2 .* the split 'north'"),
+        ("path,label,split\n" + BODY, "the splits 'north', 'south'"),
         ("path,kind,domain\n" + BODY, "no label column, only 'path', 'kind', 'domain'"),
         ("path,label,Label\n" + BODY, "two columns named 'label'"),
         (HEADER + "C:\\data\\0.png,cat,north", "found none of the 1 file"),
@@ -186,5 +187,5 @@ def test_a_manifest_for_each_domain_and_split(tmp_path, images, table):
 
 def test_images_that_a_folders_manifest_omits_are_named(tmp_path):
     put(tree(tmp_path, ["0.png", "1.png"]) / "m.csv", "path,label\n0.png,cat")
-    with pytest.warns(DataWarning, match="no manifest or list names: 1.png"):
+    with pytest.warns(DataWarning, match="no manifest or list gives a label: 1.png"):
         assert len(read(tmp_path)) == 1

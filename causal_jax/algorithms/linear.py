@@ -1,0 +1,85 @@
+"""The class-balanced linear head: the plain classifier that the default must never fall below."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from causal_jax.data.record import Dataset
+from causal_jax.data.splits import Sources
+from causal_jax.models.mlp import MLP
+from causal_jax.models.network import Architecture, Network
+from causal_jax.training import logistic
+from causal_jax.training.fitted import Fitted
+from causal_jax.training.method import Method
+from causal_jax.training.settings import setting
+from causal_jax.training.state import Model
+from causal_jax.training.workspace import Workspace
+
+DECAY = 1e-4
+"""Weak, because a strong penalty favours a shortcut, which has the larger variance."""
+
+
+class Scaling(NamedTuple):
+    """Centres vectors, and scales them to a mean squared length of one."""
+
+    unit_length: bool
+    mean: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def of(cls, z: np.ndarray, *, embedded: bool) -> "Scaling":
+        """Embeddings get one scale. Other columns may be in any units, so each gets its own."""
+        z = cls(embedded, np.zeros(1, "f4"), np.ones(1, "f4"))(z)
+        variance = z.var(axis=0, dtype=float)
+        total = np.full_like(variance, variance.sum()) if embedded else variance * len(variance)
+        scale = np.sqrt(np.where(total > 0, total, 1))
+        return cls(embedded, z.mean(axis=0, dtype=float).astype("f4"), scale.astype("f4"))
+
+    def __call__(self, z: np.ndarray) -> np.ndarray:
+        if self.unit_length:
+            z = z / np.sqrt(np.einsum("nf,nf->n", z, z) + 1e-24)[:, None]
+        return (z - self.mean) / self.scale
+
+
+def training_terms(
+    data: Dataset, offsets: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The weights and offsets under which a head learns nothing from how common each class is."""
+    if offsets is None:
+        return logistic.balancing_weights(data), None
+    return np.ones(len(data)), offsets + data.log_priors()
+
+
+def balanced_accuracy(logits: np.ndarray, data: Dataset) -> np.ndarray:
+    """`[..., domains]` from logits `[..., n, classes]`: the mean over the classes that each has."""
+    counts = data.counts()
+    each = 1 / counts[data.domains, data.labels] / (counts > 0).sum(axis=1)[data.domains]
+    right = (logits.argmax(axis=-1) == data.labels) * each
+    return np.stack([right[..., data.domains == d].sum(axis=-1) for d in range(len(counts))], -1)
+
+
+class BalancedLinear(Method):
+    """Logistic regression on the features, with every class and domain weighted equally."""
+
+    decay: float = setting(DECAY)
+    takes = "features"
+
+    def fit(self, workspace: Workspace) -> Fitted:
+        embedded = workspace.setup.backbone is not None
+        return workspace.once(self, lambda: self._fit(workspace.sources, embedded))
+
+    def _fit(self, sources: Sources, embedded: bool) -> Fitted:
+        data, classes = sources.train, len(sources.train.classes)
+        scaling = Scaling.of(z := np.asarray(data.inputs), embedded=embedded)
+        weights, offsets = training_terms(data, data.offsets)
+        found = logistic.fit(
+            scaling(z), data.labels, classes, decay=self.decay, weights=weights, offsets=offsets
+        )
+        plan = Architecture(z.shape[1:], classes, unit_length=scaling.unit_length)
+        head = MLP.linear(found.kernel[0] / scaling.scale[:, None], found.bias[0])
+        network = Network.linear(plan, scaling.mean, 1.0, head)
+        [logits] = found(scaling(np.asarray(sources.validation.inputs)))
+        return Fitted(network, Model(network), balanced_accuracy(logits, sources.validation))
+
+    def without_shortcuts(self, images: bool) -> Method:
+        return self

@@ -1,0 +1,102 @@
+"""Segment PNS for real data: classes weighted equally, and shortcuts removed. `fit` uses it."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from causal_jax.algorithms.linear import BalancedLinear, balanced_accuracy
+from causal_jax.algorithms.segment_pns import representation
+from causal_jax.algorithms.segment_pns.heads import Chosen, Heads, OnSegments
+from causal_jax.algorithms.segment_pns.method import SegmentPNS
+from causal_jax.algorithms.segment_pns.representation import Representation
+from causal_jax.models.mlp import MLP
+from causal_jax.training import logistic
+from causal_jax.training.fitted import Fitted
+from causal_jax.training.method import Method
+from causal_jax.training.state import Model
+from causal_jax.training.workspace import Workspace
+
+UNEVEN = 5.0
+"""Columns of given features whose spreads differ from the median this much are in other units."""
+MARGIN = 0.005
+"""The balanced source accuracy that the kept segments may lose to a head on all features."""
+CELLS = 64
+"""With more (domain, class) cells, weighing them equally in the scores would take too long."""
+
+
+class BalancedHeads(Heads):
+    """Logistic heads with every class and domain weighted equally."""
+
+    @property
+    def balanced(self) -> bool:
+        return self.representation.sources.validation.counts().size <= CELLS
+
+    def retrain(self, subsets: Sequence[Chosen]) -> list[Fitted]:
+        data, held_out = self.representation.sources.train, self.representation.sources.validation
+        found = logistic.fit(
+            np.asarray(data.inputs),
+            data.labels,
+            len(data.classes),
+            decay=self.method.weight_decay,
+            weights=logistic.balancing_weights(data),
+            masks=np.stack([self.segments.masks[list(subset)].any(axis=0) for subset in subsets]),
+        )
+        base, accuracy = (
+            self.representation.network,
+            balanced_accuracy(found(np.asarray(held_out.inputs)), held_out),
+        )
+        networks = [base.with_layers(head=MLP.linear(*layer)) for layer in zip(*found, strict=True)]
+        return [Fitted(n, Model(n), a) for n, a in zip(networks, accuracy, strict=True)]
+
+
+class BalancedPNS(SegmentPNS):
+    """`SegmentPNS` on features, with balanced heads, that never falls below a plain linear one.
+
+    With one source there is nothing to align, and the linear head is kept. So it is if the kept
+    segments do worse on the sources, unless `keep` asks for them.
+
+    Attributes:
+        remove: `auto` removes a shortcut that passes all three tests, and `never` only reports it.
+    """
+
+    remove: Literal["auto", "never"] = "auto"
+    takes = "features"
+    heads_type = BalancedHeads
+
+    def check(self, name: str, sources: int, images: bool) -> None:
+        Method.check(self, name, sources, images)
+        super().check(name, sources, images)
+
+    @property
+    def removes(self) -> bool:
+        return self.remove == "auto"
+
+    def unused(self, images: bool) -> tuple[str, ...]:
+        return (*super().unused(images), "head_steps", "head_learning_rate", "swad")
+
+    def fit(self, workspace: Workspace) -> OnSegments:
+        kept, plain = super().fit(workspace), BalancedLinear().fit(workspace)
+        kept = dataclasses.replace(kept, controls=kept.controls | {"linear": [plain]})
+        good = kept.validation.mean() >= plain.validation.mean() - MARGIN
+        if self.keep != "auto" or (good and len(workspace.sources.train.domain_names) > 1):
+            return kept
+        own = {"network": plain.network, "last": plain.last, "validation": plain.validation}
+        return dataclasses.replace(kept, **own, applied=False)  # type: ignore[arg-type]
+
+    def _represent(self, workspace: Workspace) -> Representation:
+        if self.encoder == "auto" and workspace.setup.backbone is None:
+            spread = workspace.once(
+                "spread", lambda: np.asarray(workspace.sources.train.inputs).std(axis=0)
+            )
+            typical = np.median(spread[spread > 0]) if spread.any() else 0
+            if spread.max() > UNEVEN * typical:
+                return representation.by_column(workspace, np.where(spread > 0, spread, 1))
+        return super()._represent(workspace)
+
+
+class PartsPNS(BalancedPNS):
+    """`BalancedPNS` whose audit also cuts the images into parts, and can remove those."""
+
+    reads_parts = True

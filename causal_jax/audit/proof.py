@@ -1,0 +1,106 @@
+"""The records and pictures that let a reader check a finding."""
+
+from typing import Any
+
+import numpy as np
+
+from causal_jax.audit import gallery, reliance
+from causal_jax.audit.evidence import Evidence
+from causal_jax.audit.findings import Findings, unstable_parts
+from causal_jax.audit.result import Audit
+from causal_jax.audit.shortcuts import Case
+from causal_jax.audit.summary import Estimate, Part
+
+SHOWN, CLASSES_SHOWN, OF_A_PART = 8, 4, 4
+SIDE = 160
+
+
+def with_findings(audit: Audit, findings: Findings) -> Audit:
+    """`audit`, with the shortcuts and the parts in its summary, and their pictures."""
+    evidence, seed = findings.evidence, audit.summary.seed
+    on_parts = None
+    if evidence.cut and evidence.embedded and (evidence.folds == 0).any():
+        on_parts = reliance.OnParts(evidence, seed)
+    shortcuts, arrays = [], dict[str, Any]()
+    for index, case in enumerate(findings.listed):
+        flags = {role: case in getattr(findings, role) for role in ("found", "removed", "asked")}
+        relied: Estimate | None
+        if on_parts and case.suspect.parts:
+            relied = on_parts.together(case.suspect.parts)
+        else:
+            relied = reliance.on_suspect(case.suspect, evidence, seed) if evidence.graded else None
+        twin = findings.twins[case].suspect.name if case in findings.twins else None
+        shortcuts.append(case.record(**flags).replace(reliance=relied, twin_of=twin))
+        if evidence.data.images is not None and (flags["removed"] or not twin):
+            for kind, rows in _telling_rows(case).items():
+                arrays |= _pictures(f"shortcut.{index}.{kind}", evidence, rows, case.suspect.parts)
+    parts = None
+    if on_parts and evidence.cut:
+        parts, areas = _parts(evidence, on_parts), evidence.cut.areas(evidence.data)
+        for part, area in enumerate(areas.T):
+            # An image that the part fills has no outline to show.
+            rows = np.argsort(-np.where(area < 0.6, area, 0.6 - area))[
+                : min(OF_A_PART, (area > 0).sum())
+            ]
+            arrays |= _pictures(f"part.{part}", evidence, rows, (part,), gallery.THUMBNAIL)
+    summary = audit.summary.replace(
+        shortcuts=shortcuts,
+        cleared=[
+            case.record(found=False) for case in findings.cases if case not in findings.listed
+        ],
+        judged="linear head" if evidence.given is None else "model",
+        parts=parts,
+    )
+    return Audit(summary, audit.scores, {**audit.gallery, **arrays})
+
+
+def _telling_rows(case: Case) -> dict[str, np.ndarray]:
+    """Examples where the suspect is `typical` of the class, and conflicting, `wrong` ones."""
+    evidence, labels = case.evidence, case.evidence.data.labels
+    by_class = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    by_class = sorted(by_class, key=lambda rows: -case.support[rows].mean())[:CLASSES_SHOWN]
+    typical = [rows[np.argsort(-case.support[rows])[: SHOWN // len(by_class)]] for rows in by_class]
+    wrong = np.flatnonzero(case.conflicts & ~evidence.right)
+    # The plainest mistakes are those where the model said just what the suspect says.
+    followed = evidence.logits[wrong].argmax(axis=1) == case.says[wrong].argmax(axis=1)
+    wrong = gallery.in_turn(wrong[np.lexsort((case.support[wrong], ~followed))], labels)
+    return {"typical": np.concatenate(typical), "wrong": wrong[:SHOWN]}
+
+
+def _pictures(
+    name: str, evidence: Evidence, rows: np.ndarray, parts: tuple[int, ...], side: int = SIDE
+) -> dict[str, np.ndarray]:
+    if not len(rows):
+        return {}
+    data = evidence.data
+    arrays = {
+        "images": gallery.thumbnails(data, rows, side),
+        "labels": data.labels[rows],
+        "predicted": evidence.logits[rows].argmax(axis=1),
+    }
+    if parts and evidence.cut:
+        arrays["masks"] = np.isin(evidence.cut.maps(data)[rows], parts)
+    return {f"{name}.{key}": value for key, value in arrays.items()}
+
+
+def _parts(evidence: Evidence, on_parts: reliance.OnParts) -> list[Part]:
+    data, cut = evidence.data, evidence.cut
+    assert cut is not None
+    roots, present = np.sqrt(cut.areas(data)), np.unique(data.labels)
+    means = np.stack([np.average(roots, 0, evidence.weights * (data.labels == c)) for c in present])
+    spread = np.sqrt(
+        evidence.weights @ np.square(roots - means[np.searchsorted(present, data.labels)])
+    )
+    others = (means.sum(axis=0) - means.max(axis=0)) / (len(present) - 1)
+    links, unstable = (means.max(axis=0) - others) / (spread + 1e-6), unstable_parts(evidence)
+    return [
+        Part(
+            area=float(cut.parts.area[part]),
+            background=bool(cut.parts.background[part]),
+            goes_with=data.classes[present[means[:, part].argmax()]],
+            link=float(links[part]),
+            unstable=bool(unstable[part]),
+            reliance=relied,
+        )
+        for part, relied in enumerate(on_parts.each())
+    ]

@@ -1,0 +1,91 @@
+"""A cache of features and tokens that can't go stale.
+
+It has a folder for each combination of weights, preprocessing and precision. Inside, an image is
+filed under the SHA-256 of its bytes, in shards that are written whole or not at all. So an edited
+image misses, a moved one hits, and an interrupted extraction resumes. A shard is an `.npz` file of
+digests and features, and may have a `.tokens` file with a record for each of its images.
+"""
+
+import hashlib
+import uuid
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from causal_jax._internal import devices, storage
+from causal_jax.backbones.tokens import Grid, Tokens, record_size
+from causal_jax.data import streaming
+from causal_jax.data.decoding import DECODING_VERSION
+from causal_jax.data.images import Images
+from causal_jax.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+class Shards:
+    """One backbone's folder, seen through one set of images. With a `grid`, tokens are needed."""
+
+    def __init__(self, key: list[str], images: Images | np.ndarray, grid: Grid | None) -> None:
+        levels = images.levels if isinstance(images, Images) else None
+        name = storage.fingerprint([FORMAT_VERSION, DECODING_VERSION, *key, *(levels or ())])
+        self.folder: Path = storage.cache_folder() / "features" / name
+        self.digests, self.grid = _digests(images), grid
+        self.files: list[Path] = []
+        self.places = np.zeros((len(images), 2), np.int64)
+
+    @property
+    def tokens(self) -> Tokens | None:
+        return self.grid and Tokens(self.grid, self.files, self.places)
+
+    def fill(self, features: np.ndarray) -> np.ndarray:
+        """Copies in what the cache holds, and returns the rows that any host still lacks."""
+        wanted: dict[bytes, list[int]] = {}
+        for row, digest in enumerate(self.digests):
+            wanted.setdefault(digest.tobytes(), []).append(row)
+        missing = np.ones(len(features), bool)
+        for path in sorted(self.folder.glob("*.npz")):
+            try:
+                with storage.opened_arrays(path) as shard:
+                    hits = [wanted.get(digest.tobytes()) for digest in shard["digests"]]
+                    usable = any(hits) and self._has_enough(path, len(hits))
+                    vectors = shard["features"] if usable else ()
+            except InputError:
+                continue  # A damaged shard is only a miss: its images are extracted again.
+            for record, (rows, vector) in enumerate(zip(hits, vectors, strict=False)):
+                if rows:
+                    features[rows], missing[rows] = vector, False
+                    self.places[rows] = len(self.files), record
+            self.files.append(path.with_suffix(".tokens"))
+        return np.flatnonzero(devices.from_all_hosts(missing).any(axis=0))
+
+    def _has_enough(self, shard: Path, images: int) -> bool:
+        if self.grid is None:
+            return True
+        tokens = shard.with_suffix(".tokens")
+        return tokens.is_file() and tokens.stat().st_size == images * record_size(self.grid)
+
+    def add(self, rows: np.ndarray, features: np.ndarray, records: list[np.ndarray]) -> None:
+        """Writes a shard of `rows`, whose packed tokens are in `records` if they are needed."""
+        path = self.folder / f"{uuid.uuid4().hex}.npz"
+        if self.grid:
+            with storage.replacing(path.with_suffix(".tokens")) as place, place.open("wb") as file:
+                file.writelines(batch.tobytes() for batch in records)
+            self.places[rows, 0], self.places[rows, 1] = len(self.files), np.arange(len(rows))
+            self.files.append(path.with_suffix(".tokens"))
+        storage.write_arrays(path, {"digests": self.digests[rows], "features": features[rows]})
+
+
+def _digests(images: Images | np.ndarray) -> np.ndarray:
+    """`[n, 32]` bytes. Each host hashes its share of every batch, which it may then decode."""
+    size = streaming.batch_size_for(images.shape[1:]) if jax.process_count() > 1 else 1
+    batches = devices.pad(np.arange(len(images)), -(-len(images) // size) * size).reshape(-1, size)
+    mine = batches[:, devices.local_rows(size)].ravel()
+    if isinstance(images, Images):
+        raw = bytes.fromhex("".join(images.take(mine).digests()))
+    else:
+        shape = str(images.shape[1:]).encode()
+        raw = b"".join(hashlib.sha256(shape + images[row].tobytes()).digest() for row in mine)
+    width = 32 * size // jax.process_count()
+    shares = devices.from_all_hosts(np.frombuffer(raw, np.uint8).reshape(-1, width))
+    return shares.swapaxes(0, 1).reshape(-1, 32)[: len(images)]

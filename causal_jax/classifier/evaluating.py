@@ -1,0 +1,83 @@
+"""`evaluate`: how a saved model does on labelled data."""
+
+import dataclasses
+import os
+
+import numpy as np
+
+from causal_jax._internal import storage
+from causal_jax._internal.wording import some
+from causal_jax.audit.evaluation import evaluation, mistake_pictures
+from causal_jax.audit.output import Output, Then
+from causal_jax.audit.result import Audit
+from causal_jax.audit.summary import Evaluation, Summary
+from causal_jax.classifier import stages
+from causal_jax.classifier.model import Classifier, load
+from causal_jax.data import readers
+from causal_jax.data.readers import Columns, Data, names
+from causal_jax.data.record import Dataset, Subset
+from causal_jax.errors import InputError
+
+
+def evaluate(
+    run: Classifier | str | os.PathLike,
+    data: Data,
+    *,
+    by: str | None = None,
+    out: str | os.PathLike | None = None,
+    splits: str | os.PathLike | None = None,
+    columns: Columns = None,
+    encoding: str | None = None,
+    skip_unreadable: bool = False,
+    overwrite: bool = False,
+    then: Then | None = None,
+) -> Evaluation:
+    """Scores a model on the data's test split, or on all of it if it has none.
+
+    Args:
+        run: the model, or the folder that holds it.
+        by: a column of the data's table. A group is a class under one of its values, and without
+            it a class in a domain.
+        out: a folder for the summary and the pictures of the worst mistakes.
+
+    The other arguments are those of `fit`.
+    """
+    output, model = Output(out, overwrite, then), run if isinstance(run, Classifier) else load(run)
+    output.refuse_a_model()
+    raw = readers.read(data, splits=splits, columns=columns, encoding=encoding)
+    raw.column(by or "domain")
+    raw, _, concerns = stages.check(model.as_it_reads(raw), skip_unreadable)
+    scored, on = tested_part(in_classes(raw, model.classes))
+    if on != "test split" and raw.fingerprint() == model.summary.get("data"):
+        concerns.append("the model was fitted on these very examples, as they have no test split")
+    request = storage.fingerprint([raw.fingerprint(), by, model.summary.get("request")])
+    asked = Summary.from_json(model.summary).of_model_alone(
+        dataset=raw.name, request=request, concerns=concerns, leaks=concerns, notes=list(raw.notes)
+    )
+    output.lacks_only_its_report(asked)
+    with output.running():
+        chances = model.probabilities(scored)
+        found = evaluation(chances, scored, by, on).replace(concerns=concerns)
+        if output.writable:
+            Audit(asked.replace(test=found), None, mistake_pictures(chances, scored)).save(
+                output.writable
+            )
+    return found
+
+
+def tested_part(data: Dataset) -> tuple[Dataset, str]:
+    """The test split if there is one, or else everything, and which it is."""
+    test = data.listed(Subset.TEST)
+    return (data.take(test), "test split") if test.any() else (data, "all examples")
+
+
+def in_classes(data: Dataset, classes: tuple[str, ...]) -> Dataset:
+    """The data with its labels numbered as a model's `classes` are."""
+    places = {names.key(name): at for at, name in enumerate(classes)}
+    found = [classes.index(n) if n in classes else places.get(names.key(n)) for n in data.classes]
+    if strangers := [name for name, at in zip(data.classes, found, strict=True) if at is None]:
+        raise InputError(
+            f"the data has the classes {some(strangers)}, and the model knows only "
+            f"{some(classes, 20)}; name them alike, or choose the column with --column label=NAME"
+        )
+    return dataclasses.replace(data, labels=np.array(found, np.int32)[data.labels], classes=classes)

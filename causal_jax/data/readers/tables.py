@@ -1,0 +1,207 @@
+"""CSV, JSON Lines, Parquet and spreadsheet files, as people and programs save them."""
+
+import contextlib
+import csv
+import io
+import json
+import re
+import statistics
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from causal_jax._internal import storage
+from causal_jax._internal.wording import recording, warn
+from causal_jax.data.readers import columns, files, text
+from causal_jax.data.readers.columns import Table
+from causal_jax.data.readers.options import Options
+from causal_jax.errors import InputError
+
+PARQUET = (".parquet", ".pq")
+_JSON_LINES = (".jsonl", ".ndjson")
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (".csv", ".tsv", *_JSON_LINES, *PARQUET, *_SPREADSHEETS)
+DELIMITERS = ",;\t| "
+_TOP = 50
+"""The header must be within this many rows of the top."""
+
+Rows = Iterable[tuple[int, list[str]]]
+"""The rows that are not empty, each with the number of its line."""
+
+
+class _Header(NamedTuple):
+    """`line` is that of the header, or the one before the first row if there is none."""
+
+    names: list[str]
+    line: int
+    rank: tuple[int, int]
+
+
+def read_table(source: Path, options: Options) -> Table:
+    """The cells of a file of any of the `SUFFIXES`. Any other is taken for delimited text."""
+    suffix = source.suffix.lower()
+    if suffix in PARQUET:
+        from causal_jax.data.readers.parquet import table_of  # PyArrow is slow to import.
+
+        return table_of(source)
+    if suffix in _SPREADSHEETS:
+        return _spreadsheet(source, options)
+    content = text.read_text(source, options.encoding)
+    if suffix in _JSON_LINES:
+        return _json_lines(content, source)
+    delimiter, header = _layout(content, source, options)
+    return _below(header, _records(content, delimiter, source), source, delimiter)
+
+
+def header_of(source: Path, options: Options) -> list[str]:
+    """The header of delimited text, even if its rows are faulty. Anything else has none."""
+    with contextlib.suppress(InputError), recording(quiet=True):
+        content = text.read_text(source, options.encoding)
+        header = _layout(content, source, options)[1]
+        return header.names if "path" in columns.candidates(header.names) and header.rank[1] else []
+    return []
+
+
+def _json_lines(content: str, source: Path) -> Table:
+    records, places = [], []
+    for number, line in enumerate(content.split("\n"), 1):
+        if line.strip():
+            places.append(f"line {number} of {source}")
+            try:
+                records.append(dict(json.loads(line).items()))
+            except (ValueError, AttributeError):
+                raise InputError(f"{places[-1]} is not a JSON object; mend or remove it") from None
+    header = list(dict.fromkeys(name for record in records for name in record))
+    return Table(source, header, [[r.get(name) for r in records] for name in header], places)
+
+
+def _spreadsheet(source: Path, options: Options) -> Table:
+    """The sheet with the best header."""
+    import python_calamine
+
+    try:
+        book = python_calamine.CalamineWorkbook.from_path(str(source))
+        sheets = {n: book.get_sheet_by_name(n).to_python(False) for n in book.sheet_names}
+    except (python_calamine.CalamineError, OSError) as error:
+        raise storage.damaged(source, "a spreadsheet") from error
+    found = {}
+    for name, sheet in sheets.items():
+        cells = (
+            _tidy([columns.cell(v) if isinstance(v, float) else str(v) for v in row])
+            for row in sheet
+        )
+        rows = [(line, row) for line, row in enumerate(cells, 1) if row]
+        if header := _header(rows[:_TOP], options):
+            found[name] = header, rows
+    if not found:
+        raise _no_header(source)
+    best = max(found, key=lambda name: found[name][0].rank)
+    if len(found) > 1:
+        warn(f"{source} has several sheets, and only {best!r} is read")
+    return _below(*found[best], source, ",")
+
+
+def _below(header: _Header, rows: Rows, source: Path, delimiter: str) -> Table:
+    kept, places, width = [], [], len(header.names)
+    for line, cells in rows:
+        place = f"line {line} of {source}"
+        if line <= header.line or cells == header.names:
+            continue
+        if len(cells) > width:
+            raise InputError(
+                f"{place} has {len(cells)} cells under {width} columns; put quotes around any "
+                f"name that holds {delimiter!r}"
+            )
+        if not any(map(files.is_image, cells)) and width > 1 and _is_remark(cells):
+            warn(f"skipped {place}, which names no image: {delimiter.join(cells)[:80]!r}")
+        else:
+            kept.append(cells + [""] * (width - len(cells)))
+            places.append(place)
+    return Table(source, header.names, [[row[at] for row in kept] for at in range(width)], places)
+
+
+def _is_remark(cells: list[str]) -> bool:
+    """Whether a row is a comment, a note or a total."""
+    filled = [cell for cell in cells if cell]
+    return len(filled) == 1 or bool(re.match(r"#|(grand )?totals?\b:?$", filled[0], re.IGNORECASE))
+
+
+def _layout(content: str, source: Path, options: Options) -> tuple[str, _Header]:
+    """Finds the delimiter and the header together, so that no title above them can mislead."""
+    top, found = content.split("\n", _TOP)[:_TOP], dict[str, _Header]()
+    for delimiter in DELIMITERS:
+        rows = []
+        for line, row in enumerate(top, 1):
+            with contextlib.suppress(csv.Error), _long_cells():
+                cells = _tidy(next(csv.reader([row], delimiter=delimiter, skipinitialspace=True)))
+                rows += [(line, cells)] if cells else []
+        header = _header(rows, options)
+        # Spaces part the words of any note, so they count only in the first header that fits.
+        if header and (delimiter != " " or (header.rank[0] > 1 and header.rank[1] and not found)):
+            found[delimiter] = header
+    if not found:
+        raise _no_header(source)
+    return max(found.items(), key=lambda item: (item[1].rank[0], len(item[1].names)))
+
+
+def _header(rows: list[tuple[int, list[str]]], options: Options) -> _Header | None:
+    """The most header-like row above the first image. Two columns need no header."""
+    above: list[_Header] = []
+    least = 2 if options.labelled else 1
+    usual = statistics.mode([len(cells) for _, cells in rows] or [0])
+    for line, cells in rows:
+        if len(cells) < least:
+            continue
+        named = sum(columns.position(cells, name) is not None for name in options.columns.values())
+        roles = len(columns.candidates(cells)) + named
+        if roles < 2 and any(map(files.is_image, cells)):
+            if not above and len(cells) <= 2:
+                names = ["path", "label"] if files.is_image(cells[0]) else ["label", "path"]
+                return _Header(names[: len(cells)], line - 1, (len(cells), 0))
+            break
+        if roles or (len(cells) >= usual > 1 and not any(len(h.names) >= usual for h in above)):
+            above.append(_Header(cells, line, (roles, len(cells))))
+    return max(above, key=lambda header: header.rank, default=None)
+
+
+def _no_header(source: Path) -> InputError:
+    return InputError(
+        f"found no header in {source}; start it with the line path,label,domain, and write a row "
+        "for each image"
+    )
+
+
+@contextlib.contextmanager
+def _long_cells() -> Iterator[None]:
+    before = csv.field_size_limit(min(sys.maxsize, 2**31 - 1))
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+def _records(content: str, delimiter: str, source: Path) -> Rows:
+    reader = csv.reader(io.StringIO(content), delimiter=delimiter, skipinitialspace=True)
+    rows, line = [], 1
+    with _long_cells():
+        for row in reader:
+            if any(files.is_image(piece) for cell in row for piece in _swallowed(cell, delimiter)):
+                raise InputError(
+                    f"line {line} of {source} opens a quote and doesn't close it; mend that line"
+                )
+            rows += [(line, cells)] if (cells := _tidy(row)) else []
+            line = reader.line_num + 1
+    return rows
+
+
+def _swallowed(cell: str, delimiter: str) -> list[str]:
+    """The cells that the later lines of a quoted cell would be, had its quote been closed."""
+    return [piece.strip(' "') for line in cell.split("\n")[1:] for piece in line.split(delimiter)]
+
+
+def _tidy(cells: list[str]) -> list[str]:
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells

@@ -1,0 +1,55 @@
+"""A gallery's arrays as the captioned pictures of a page."""
+
+import base64
+import io
+from typing import NamedTuple
+
+import numpy as np
+
+from causal_jax.audit.result import Audit
+from causal_jax.data.images import to_pillow
+from causal_jax.report.overlays import outlined, overlay
+
+
+class Picture(NamedTuple):
+    """An `image` and perhaps a second one to go `below` it, as data addresses."""
+
+    image: str
+    caption: str
+    remark: str = ""
+    below: str | None = None
+
+
+def named(audit: Audit, name: str, *, answers: bool = False) -> list[Picture]:
+    """The pictures filed under `name`, with their part outlined, and with the model's `answers`."""
+    gallery, classes = audit.gallery, audit.summary.classes
+    masks, donors = (gallery.get(f"{name}.{kind}") for kind in ("masks", "intact"))
+    return [
+        Picture(
+            _jpeg(image if masks is None else outlined(image, masks[i])),
+            classes[gallery[f"{name}.labels"][i]],
+            f"called {classes[gallery[f'{name}.predicted'][i]]}" if answers else "",
+            None if donors is None else _jpeg(donors[i]),
+        )
+        for i, image in enumerate(gallery.get(f"{name}.images", ()))
+    ]
+
+
+def of_segment(audit: Audit, segment: int) -> list[Picture]:
+    """The images that drive a segment or a source's cue, each over its activation map."""
+    gallery, summary = audit.gallery, audit.summary
+    return [
+        Picture(
+            _jpeg(image),
+            summary.classes[gallery["labels"][segment, i]],
+            list(summary.sources)[gallery["domains"][segment, i]],
+            _jpeg(overlay(image, gallery["maps"][segment, i])) if "maps" in gallery else None,
+        )
+        for i, image in enumerate(gallery["images"][segment] if "images" in gallery else ())
+    ]
+
+
+def _jpeg(image: np.ndarray) -> str:
+    file = io.BytesIO()
+    to_pillow(image).save(file, "JPEG", quality=88)
+    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()

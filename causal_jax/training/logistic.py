@@ -1,0 +1,97 @@
+"""Logistic regression, solved to its optimum. Many models on the same inputs are solved as one.
+
+The problems are small and come in every shape, so they run on the host and compile nothing.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from causal_jax.data.record import Dataset
+
+SMALLEST_CELL = 0.05
+"""A (domain, class) cell counts as at least this share of its class's largest."""
+
+
+class Linear(NamedTuple):
+    """Linear classifiers: `kernel` is `[models, features, classes]`, `bias` `[models, classes]`."""
+
+    kernel: np.ndarray
+    bias: np.ndarray
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """Logits `[models, n, classes]`."""
+        return np.moveaxis(np.tensordot(x, self.kernel, (1, 1)), 0, 1) + self.bias[:, None]
+
+
+def balancing_weights(data: Dataset) -> np.ndarray:
+    """Weights that sum to one, and make the classes equal, and the domains equal within each.
+
+    Under them a domain says nothing of the class, however the classes' shares differ between
+    domains. A tiny cell gets less than its turn, so that a handful of examples can't dominate.
+    """
+    counts = data.counts()
+    each = 1 / np.maximum(counts, SMALLEST_CELL * counts.max(axis=0)).clip(1)
+    each /= (each * counts).sum(axis=0).clip(1e-12)
+    return (weights := each[data.domains, data.labels]) / weights.sum()
+
+
+def log_softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
+    shifted = logits - logits.max(axis=axis, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
+
+
+def fit(
+    x: np.ndarray,
+    labels: np.ndarray,
+    classes: int,
+    *,
+    decay: float,
+    weights: np.ndarray,
+    offsets: np.ndarray | None = None,
+    masks: np.ndarray | None = None,
+) -> Linear:
+    """Minimises the weighted mean cross-entropy plus `decay` / 2 × the squared kernel.
+
+    Args:
+        x: `[n, features]`.
+        weights: `[n]`, or `[models, n]` for a model on each weighting, such as folds.
+        offsets: `[n, classes]` or `[models, n, classes]`, added to the logits in training alone.
+        masks: `[models, features]`, the features that each model may read.
+
+    >>> x, y = np.array([[-1.0], [1.0]]), np.array([0, 1])
+    >>> fit(x, y, 2, decay=0.1, weights=np.ones(2))(x).argmax(axis=-1).tolist()
+    [[0, 1]]
+    """
+    from scipy.optimize import minimize
+
+    x, (n, features) = np.asarray(x, np.float32), x.shape
+    weights = np.atleast_2d(weights)
+    weights = (weights / weights.sum(axis=1, keepdims=True).clip(1e-30)).astype(np.float32)[:, None]
+    models = len(weights if masks is None else masks)
+    # Arrays are [models, classes, ...], so that every pass runs along a long, contiguous axis.
+    allowed = np.ones((models, 1, features), np.float32) if masks is None else masks[:, None]
+    shift = 0 if offsets is None else np.ascontiguousarray(offsets.mT, np.float32)
+    truth = (np.arange(classes)[:, None] == labels) * weights
+    # On inputs of small variance the bias would otherwise be far stiffer than the kernel.
+    unit = float(np.sqrt(np.einsum("nf,nf->", x, x) / x.size)) or 1.0
+    unit = min(1.0, 4 * unit)
+
+    def unpacked(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        both = flat.astype(np.float32).reshape(models, classes, features + 1)
+        return both[..., :-1] * allowed, both[..., -1:] * unit
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        kernel, bias = unpacked(flat)
+        logits = (kernel.reshape(-1, features) @ x.T).reshape(models, classes, n) + bias + shift
+        logs = log_softmax(logits, axis=1)
+        slope = np.exp(logs) * weights - truth
+        to_kernel = (slope.reshape(-1, n) @ x).reshape(kernel.shape) * allowed + decay * kernel
+        value = decay / 2 * np.square(kernel).sum(dtype=float) - (truth * logs).sum(dtype=float)
+        to_bias = unit * slope.sum(axis=2, keepdims=True)
+        return value, np.concatenate([to_kernel, to_bias], axis=2).ravel().astype(float)
+
+    start = np.zeros(models * classes * (features + 1))
+    options = {"maxiter": 300, "ftol": 1e-6, "gtol": 1e-6}
+    kernel, bias = unpacked(minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)
+    return Linear(kernel.mT, bias[..., 0])

@@ -1,0 +1,155 @@
+"""Waterbirds: worst-group accuracy with a frozen backbone, beside baselines and controls.
+
+    python experiments/waterbirds.py --data WATERBIRDS_FOLDER
+
+The true backgrounds reach training only in the rows marked as using them. The validation split is
+balanced over the backgrounds, which would hand that knowledge to the choice of settings, so a fifth
+of the training split validates in its place. Time, hardware and scores are in docs/results.md.
+"""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from causal_jax._internal import progress, run_folder, storage
+from causal_jax.algorithms.linear import BalancedLinear
+from causal_jax.audit import reliance
+from causal_jax.audit.accuracy import probabilities
+from causal_jax.audit.evaluation import evaluation
+from causal_jax.audit.findings import unstable_parts
+from causal_jax.classifier import stages
+from causal_jax.classifier.removal import fit_without
+from causal_jax.cli import options, runtime
+from causal_jax.data import datasets
+from causal_jax.data.datasets.waterbirds import PLACES, two_sources
+from causal_jax.data.record import Dataset, Subset
+from causal_jax.report import formats
+from causal_jax.report.tables import Table, summarised
+from causal_jax.training import presets
+from causal_jax.training.fitted import Fitted
+from causal_jax.training.setup import Setup
+
+SETTINGS = {"One domain": (), "95% and 75%": (0.95, 0.75), "98% and 85%": (0.98, 0.85)}
+BASELINES = {"ERM": "erm", "Balanced head": "erm-balanced", "IRM": "irm", "CACE-ND": "cace-nd"}
+Named = Iterator[tuple[str, Fitted]]
+
+
+def ours(train: Dataset, setup: Setup, seed: int, verdicts: list[str]) -> Named:
+    """The baselines, the default, and the same removal with other choices of parts."""
+    place = stages.split(train, train.domain_names, setup, seed)
+    for label, name in BASELINES.items():
+        if name != "irm" or len(train.domain_names) > 1:
+            yield label, stages.fit(name, place)[0]
+    fitted, method = stages.fit("pns-parts", place)
+    findings = stages.audit(fitted, method, place)
+    verdicts += [
+        f"{c.suspect.name} {'removed' if c in findings.removed else 'reported'}"
+        for c in findings.listed
+    ]
+    yield "The default", stages.remove(findings, fitted, method, place)
+
+    cut, evidence = findings.evidence.cut, findings.evidence
+    assert cut is not None
+    background = np.flatnonzero(cut.parts.background)
+    relied = np.argsort([-estimate.value for estimate in reliance.OnParts(evidence, seed).each()])
+    choices = {
+        "--ignore background": background,
+        "Control: the object's parts": np.flatnonzero(~cut.parts.background),
+        "Control: as many parts, at random": np.random.default_rng(seed).permutation(cut.count)[
+            : len(background)
+        ],
+        "Ablation: as many parts, by PNS alone": relied[: len(background)],
+        "Ablation: the half of the background with most PNS": relied[np.isin(relied, background)][
+            : len(background) // 2
+        ],
+        "Ablation: the half with least": relied[np.isin(relied, background)][
+            len(background) // 2 :
+        ],
+        "Ablation: the unstable parts, with no PNS": np.flatnonzero(unstable_parts(evidence)),
+    }
+    for label, parts in choices.items():
+        if len(parts):
+            yield label, fit_without([cut.suspect(parts.tolist())], BalancedLinear(), place, cut)
+
+
+def with_true_groups(train: Dataset, held: Dataset | None, setup: Setup, seed: int) -> Named:
+    """GroupDRO over the four groups, and DFR: a head that weighs them equally on `held` images."""
+
+    def grouped(
+        data: Dataset, name: str, by: Callable[[Dataset, np.ndarray], np.ndarray]
+    ) -> Fitted:
+        groups = by(data, data.columns["place"] == PLACES[1]).astype(np.int32)
+        names = tuple(map(str, range(groups.max() + 1)))
+        data = dataclasses.replace(data, domains=groups, domain_names=names)
+        return stages.fit(name, stages.split(data, names, setup, seed))[0]
+
+    yield (
+        "GroupDRO (uses the true groups)",
+        grouped(train, "groupdro", lambda d, water: 2 * d.labels + water),
+    )
+    yield (
+        "DFR (uses the true groups)",
+        grouped(held or train, "erm-balanced", lambda _, water: water),
+    )
+
+
+def main(
+    data: options.OptionalData = None,
+    backbone: options.Backbone = None,
+    size: options.Size = None,
+    seeds: options.Seeds = 3,
+    trials: options.Trials = None,
+    out: options.Out = Path("runs/waterbirds"),
+    backend: options.Backend = "auto",
+) -> None:
+    out = out.expanduser()
+    run_folder.refuse_strangers(out, [run_folder.ROWS, *run_folder.TABLES])
+    with runtime.started(backend):
+        raw = stages.check(datasets.load("waterbirds", data), skip_unreadable=False).data
+        setup = presets.choose(raw, backbone=backbone, size=size, trials=trials)
+        birds = stages.features(raw, setup, tokens=True)
+        train, held, test = (
+            dataclasses.replace(birds.take(birds.listed(subset)), parts=None)
+            for subset in (Subset.TRAIN, Subset.VALIDATION, Subset.TEST)
+        )
+        rows, notes = [], []
+        for setting, usual in SETTINGS.items():
+            for seed in range(seeds):
+                progress.note(f"{setting}, seed {seed}")
+                drawn = two_sources(birds, usual, seed) if usual else None
+                sources, verdicts = (
+                    drawn.only(drawn.domain_names[:-1]) if drawn else train,
+                    list[str](),
+                )
+                for name, fitted in (
+                    *ours(sources, setup, seed, verdicts),
+                    *with_true_groups(sources, None if usual else held, setup, seed),
+                ):
+                    found = evaluation(probabilities(fitted, test), test, "place", "test split")
+                    about = {"dataset": raw.name, "setting": setting, "method": name, "seed": seed}
+                    scores = {"worst_group": found.worst_group.accuracy, "accuracy": found.accuracy}
+                    rows.append({"format_version": 1} | about | scores)
+                notes.append(f"{setting}, seed {seed}: {', '.join(verdicts) or 'nothing found'}.")
+        storage.write_text(out / run_folder.ROWS, "".join(json.dumps(row) + "\n" for row in rows))
+        table = functools.partial(_table, rows)
+        print(formats.write(out, [table("worst_group", notes), table("accuracy", [])]))
+
+
+def _table(rows: list[dict], score: str, notes: list[str]) -> Table:
+    def cell(method: str, setting: str) -> str:
+        found = [100 * r[score] for r in rows if (r["method"], r["setting"]) == (method, setting)]
+        return summarised(found) if found else "–"
+
+    methods = dict.fromkeys(row["method"] for row in reversed(rows))
+    cells = [[name, *(cell(name, setting) for setting in SETTINGS)] for name in reversed(methods)]
+    kind = "worst-group " * (score == "worst_group")
+    title = f"Waterbirds: {kind}accuracy (%). Selection: source validation"
+    return Table(title, ["Method", *SETTINGS], cells, notes)
+
+
+if __name__ == "__main__":
+    runtime.run_script(main, __doc__)
