@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from causal_jax import benchmark
-from causal_jax._internal import run_folder
+from causal_jax._internal import run_folder, storage
 from causal_jax.cli import options, runtime
 from causal_jax.data import datasets
 from causal_jax.report import ace_figures, canvas
@@ -33,7 +33,7 @@ def main(
     out: options.Out = Path("runs/ace_ablation"),
     backend: options.Backend = "auto",
 ) -> None:
-    out = out.expanduser()
+    out = storage.as_path(out)
     run_folder.refuse_strangers(out, [run_folder.ROWS, *run_folder.TABLES, "intervals.png"])
     with runtime.started(backend):
         loaded, names = datasets.load(dataset, data), options.names(methods)

@@ -4,7 +4,8 @@ of Causal Mechanisms" (Wang et al.).
     python experiments/leave_one_out.py --dataset rotated-mnist --out runs/rotated_mnist
 
 Source validation chooses the settings. The oracle, which that paper uses, has a table of its own.
-Time, hardware and scores are in docs/results.md.
+With --preset paper, photographs get that paper's ResNet-50, at DomainBed's rate of 5e-5. For the
+1e-3 that it states, add --set learning_rate=1e-3. Time, hardware and scores are in docs/results.md.
 """
 
 from causal_jax.cli.sweeps import Experiment
@@ -15,7 +16,8 @@ PAPER = {
     "batch_size": 32,
     "seeds": 2,
     "trials": 1,
-    "settings": {"learning_rate": 1e-3, "weight_decay": 0.0},
+    "settings": {"weight_decay": 0.0},
+    "backbone": "microsoft/resnet-50",
 }
 
 if __name__ == "__main__":

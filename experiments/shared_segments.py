@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from causal_jax import pns
-from causal_jax._internal import run_folder
+from causal_jax._internal import run_folder, storage
 from causal_jax.algorithms.segment_pns.heads import OnSegments
 from causal_jax.classifier import stages
 from causal_jax.cli import options, runtime
@@ -33,7 +33,7 @@ def main(
     out: options.Out = Path("runs/shared_segments"),
     backend: options.Backend = "auto",
 ) -> None:
-    out = out.expanduser()
+    out = storage.as_path(out)
     run_folder.refuse_strangers(out, run_folder.TABLES)
     store = Store(out / "checkpoints" / "shared-segments")
     with runtime.started(backend):

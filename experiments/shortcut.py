@@ -20,7 +20,7 @@ from PIL import Image
 from typer import Option
 
 from causal_jax import Dataset, benchmark, write_report
-from causal_jax._internal import run_folder
+from causal_jax._internal import run_folder, storage
 from causal_jax.cli import options, runtime
 from causal_jax.data import datasets
 from causal_jax.data.decoding import decode
@@ -90,7 +90,7 @@ def main(
     explain: Annotated[bool, Option(help="Write a report for each marked source.")] = True,
     backend: options.Backend = "auto",
 ) -> None:
-    out = out.expanduser()
+    out = storage.as_path(out)
     run_folder.refuse_strangers(out, [run_folder.ROWS, *run_folder.TABLES])
     with runtime.started(backend):
         clean = datasets.load("pacs", data).at_most(per_domain)

@@ -106,7 +106,7 @@ def main(
     out: options.Out = Path("runs/waterbirds"),
     backend: options.Backend = "auto",
 ) -> None:
-    out = out.expanduser()
+    out = storage.as_path(out)
     run_folder.refuse_strangers(out, [run_folder.ROWS, *run_folder.TABLES])
     with runtime.started(backend):
         raw = stages.check(datasets.load("waterbirds", data), skip_unreadable=False).data

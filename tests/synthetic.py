@@ -87,3 +87,33 @@ def compilations():
         yield seen
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def scenes(usual=(0.93,), each=200, seed=0, signal=14, side=48):
+    """A square whose tint gives the class, on a ground that goes with it `usual` of the time.
+
+    There is a domain for each share in `usual`, and the column `ground` holds the truth.
+    """
+    rng, (labels, places) = np.random.default_rng(seed), _cells(usual, each, CLASSES[:2])
+    ground = np.where(rng.random(len(labels)) < np.array(usual)[places], labels, 1 - labels)
+    colours = np.array([[40, 150, 40], [40, 60, 170]])[ground] + rng.normal(0, 6, (len(labels), 3))
+    tints = rng.normal((220, 120, 120), 6, (len(labels), 3))
+    tints[:, 1] += signal * (2 * labels - 1)
+    pixels = np.tile(colours[:, None, None], (1, side, side, 1))
+    pixels[:, side // 3 : -side // 3, side // 3 : -side // 3] = tints[:, None, None]
+    for image in pixels:  # Parts are what stands out at a place, so the square must move.
+        image[:] = np.roll(image, rng.integers(-1, 2, 2) * side // 6, (0, 1))
+    pixels = (pixels + rng.normal(0, 4, pixels.shape)).clip(0, 255).astype(np.uint8)
+    data = Dataset.from_arrays(pixels, np.array(CLASSES)[labels], np.array(list("abcd"))[places])
+    return dataclasses.replace(data, columns={"ground": np.array(["grass", "water"])[ground]})
+
+
+def cued(usual, each=300, seed=0, signal=1.1, strength=3.0, width=12):
+    """A cause in column 0 and, in column 1, a cue that is right `usual` of the time."""
+    rng, (labels, places) = np.random.default_rng(seed), _cells(usual, each, CLASSES[:2])
+    cue = np.where(rng.random(len(labels)) < np.array(usual)[places], labels, 1 - labels)
+    z = rng.normal(size=(len(labels), width))
+    z[:, 0] += signal * (2 * labels - 1)
+    z[:, 1] += strength * (2 * cue - 1)
+    data = Dataset.from_arrays(z, np.array(CLASSES)[labels], np.array(list("abcd"))[places])
+    return dataclasses.replace(data, columns={"cue": cue.astype(str)})

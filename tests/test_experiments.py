@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ import synthetic
 from conftest import EXPERIMENTS
 from PIL import Image
 from tiny_backbones import write_tiny_backbone
+
+from causal_jax.training import loop
 
 PHOTOS = "--data photos --backbone tiny"
 RUNS = {
@@ -25,6 +28,7 @@ RUNS = {
         f"{PHOTOS} --methods cace-nd --steps 2",
         ["training.png", "anova.png", "maps.png"],
     ),
+    "waterbirds.py": ("--data birds --backbone vit --size 48 --seeds 1 --trials 1", ["tables.md"]),
     "shortcut.py": (f"{PHOTOS} --methods lda --seeds 1 --per-domain 15", ["tables.md"]),
 }
 
@@ -41,8 +45,17 @@ def write_mnist(folder):
             )
 
 
+def write_birds(folder):
+    folder.mkdir()
+    data, rows = synthetic.scenes((0.7,), each=90), ["img_id,img_filename,y,split,place"]
+    for row, (image, ground) in enumerate(zip(data.inputs, data.columns["ground"], strict=True)):
+        Image.fromarray(image).save(folder / f"{row}.png")
+        rows.append(f"{row},{row}.png,{data.labels[row]},{row % 3},{int(ground == 'water')}")
+    (folder / "metadata.csv").write_text("\n".join(rows))
+
+
 def test_every_script_is_run_here():
-    assert {script.name for script in EXPERIMENTS.glob("*.py")} == RUNS.keys()
+    assert {script.name for script in EXPERIMENTS.glob("*.py")} == {*RUNS, "check_accelerator.py"}
 
 
 @pytest.mark.parametrize("script", RUNS)
@@ -50,6 +63,9 @@ def test_a_script_runs(command, script):
     synthetic.write_folder(Path("photos"), synthetic.images("abcd", each=5, side=32, channels=3))
     write_tiny_backbone(Path("tiny"), "resnet")
     write_mnist(Path("mnist"))
+    if script == "waterbirds.py":
+        write_birds(Path("birds"))
+        write_tiny_backbone(Path("vit"), "dinov2")
     flags, files = RUNS[script]
     assert command(f"{script} {flags} --out out")[0] == 0
     for file in (Path("out", name) for name in files):
@@ -60,3 +76,18 @@ def test_a_script_runs(command, script):
         else:
             assert "|" in file.read_text()
             assert "missing" not in file.read_text()
+
+
+def test_the_accelerator_check_passes_and_fails_when_an_answer_is_off(command, monkeypatch):
+    def cpu_answers(line, **options):
+        """Runs the second process in this one, and spoils one of its answers."""
+        command(f"check_accelerator.py {line[-1]}")
+        file = line[-1].removeprefix("--save=")
+        answers = dict(np.load(file))
+        np.savez(file, **answers | {"ace": 1.01 * answers["ace"]})
+
+    monkeypatch.setattr(subprocess, "run", cpu_answers)
+    monkeypatch.setattr(loop, "SAVE_SECONDS", loop.SAVE_SECONDS)
+    code, shown = command("check_accelerator.py --json")
+    assert "past their limits: ace;" in code
+    assert json.loads(shown).keys() >= {"pns", "ace", "backbone", "step", "resume"}

@@ -8,7 +8,7 @@ import collections
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 
@@ -38,6 +38,15 @@ def queued(start: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[R
     if _lone_cpu() and items[1:]:
         return _on(_runners(), lambda item: jax.block_until_ready(start(item)), items)
     return _one_ahead(map(start, items))
+
+
+def fed(
+    start: Callable[[Any], Result], load: Callable[[Item], Any], items: Sequence[Item]
+) -> Iterator[Result]:
+    """`queued`, on what `load` gives. Loading runs ahead on other threads, as starting may not."""
+    if _lone_cpu() or not items[1:]:
+        return queued(lambda item: start(load(item)), items)
+    return _one_ahead(map(start, prefetch(load, items, threads=2)))
 
 
 @functools.cache

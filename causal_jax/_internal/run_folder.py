@@ -83,7 +83,7 @@ def remove(folder: Path, names: Iterable[str]) -> None:
     """Deletes those of `names` that are ours."""
     for path in (folder / name for name in names):
         if is_ours(path):
-            path.unlink()
+            storage.delete(path)
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ import errno
 import hashlib
 import json
 import os
+import shutil
 import uuid
 import zipfile
 import zlib
@@ -12,19 +13,50 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from causal_jax._internal import remote
 from causal_jax.errors import InputError, StorageError
 
 
 def as_path(place: str | os.PathLike) -> Path:
-    """A place that a user named. `~` is the home folder."""
-    return Path(place).expanduser()
+    """A place that a user named. `~` is the home folder, and `gs://…` gets a local copy."""
+    address = remote.address(place)
+    return mirror().pull(address) if address else Path(place).expanduser()
+
+
+def shown(path: Path) -> str:
+    """What the user calls `path`."""
+    return remote.address(path) or mirror().address_of(path) or str(path)
 
 
 def cache_folder() -> Path:
-    """Where downloads, features and compilations are kept: `$CAUSAL_JAX_CACHE` if it is set."""
+    """Where downloads, features and compilations are kept: `$CAUSAL_JAX_CACHE` if it is local."""
     import platformdirs
 
-    return as_path(os.environ.get("CAUSAL_JAX_CACHE") or platformdirs.user_cache_dir("causal-jax"))
+    chosen = os.environ.get("CAUSAL_JAX_CACHE")
+    local = chosen if chosen and not remote.address(chosen) else None
+    return Path(local or platformdirs.user_cache_dir("causal-jax")).expanduser()
+
+
+def lasting_cache(name: str) -> Path:
+    """A folder of the cache that is worth keeping in the bucket, if `$CAUSAL_JAX_CACHE` is one."""
+    address = remote.address(os.environ.get("CAUSAL_JAX_CACHE"))
+    return as_path(f"{address}/{name}") if address else cache_folder() / name
+
+
+def mirror() -> remote.Mirror:
+    return remote.Mirror(cache_folder().absolute() / "remote")
+
+
+def refresh(path: Path) -> None:
+    """Fetches what other hosts have written to `path`, if it is the copy of an address."""
+    if address := mirror().address_of(path):
+        mirror().pull(address)
+
+
+def delete(path: Path) -> None:
+    """Removes a file or a folder of ours, if it is there."""
+    mirror().delete(path)
+    shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
 
 
 def cannot_write(path: Path, error: Exception) -> StorageError:
@@ -55,6 +87,7 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             scratch.unlink()
+    mirror().push(path)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,6 +1,7 @@
 """From "Contrastive-ACE: Domain Generalization Through Alignment of Causal Mechanisms" (Wang et
 al.): CACE-ND, CACE-D, and the control that aligns the features in place of their effects."""
 
+import dataclasses
 from typing import Literal
 
 import jax
@@ -49,6 +50,9 @@ class ContrastiveFeature(GradientMethod):
     def loss(self, model: Model, batch: Batch, key: jax.Array) -> Terms:
         features = model.network.encoder(batch.inputs)
         risk = cross_entropy(model.network.head(features), batch.labels).mean()
+        if batch.offsets is not None:  # Or the contrast would part the classes by the shortcut.
+            rows = batch.unbiased(jax.random.fold_in(key, 1))
+            features, batch = features[rows], dataclasses.replace(batch, labels=batch.labels[rows])
         return {"cross-entropy": risk} | self.penalties(model, features, batch, key)
 
     def penalties(self, model: Model, features: jax.Array, batch: Batch, key: jax.Array) -> Terms:

@@ -16,6 +16,8 @@ TIE = 0.03
 """Suspects whose accuracies are this close, and that mislead on the same examples, are twins."""
 FIRST_IN_A_TIE = ("column", "size", "aspect", "sharpness", "background", "parts", "words")
 """Parts respond to blur, and every background has a colour, but seldom the other way round."""
+PLAIN_TO_SEE = 0.5
+"""The gap, in the logarithm of sharpness, size or aspect, that puts one first in a tie."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -70,6 +72,8 @@ def _distinct(first: list[Case], others: list[Case]) -> tuple[list[Case], dict[C
 
     def rank(case: Case) -> int:
         names = (case.suspect.name, case.suspect.kind)
+        if case.suspect.kind == "statistic" and case.gap_between_classes < PLAIN_TO_SEE:
+            return 99
         return next((i for i, name in enumerate(FIRST_IN_A_TIE) if name in names), 99)
 
     leaders, twins = list(first), dict[Case, Case]()

@@ -24,8 +24,8 @@ PERFECT, FEW = 0.9, 10
 """A link this strong, with so few conflicting examples, is reported though no cost can be seen."""
 COST = GAIN = GAP = 0.05
 """The least accuracy worth reporting as a cost, as a gain, and as a gap between sources."""
-LOSS, LOSS_AT_WORST = 0.01, 0.04
-"""What the worst source may lose to within an error, and what it may lose at the very most."""
+LOSS = 0.01
+"""The 95% interval of the worst source's loss must reach down to this, and not up to `COST`."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,6 +61,13 @@ class Case:
     def alone(self) -> Mean:
         """The accuracy of the suspect by itself."""
         return self.evidence.mean(self._hits)
+
+    @property
+    def gap_between_classes(self) -> float:
+        """The largest, in the class means of the suspect's own numbers."""
+        data, values = self.evidence.data, self.suspect.measure(self.evidence.data)
+        means = [values[data.labels == label].mean(axis=0) for label in np.unique(data.labels)]
+        return float(np.ptp(means, axis=0).max())
 
     @functools.cached_property
     def link(self) -> tuple[float, float]:
@@ -157,7 +164,7 @@ class Case:
             worst_source=[mean.value for mean in worst],
             loss=loss.difference(),
             gain=gain.difference(),
-            sufficient=loss.value - loss.error <= LOSS and loss.value + loss.error <= LOSS_AT_WORST,
+            sufficient=loss.difference().low <= LOSS and loss.difference().high < COST,
             gains=gain.value >= GAIN and gain.p_above() <= FALSE_DISCOVERIES,
         )
 

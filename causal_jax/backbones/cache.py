@@ -29,7 +29,7 @@ class Shards:
     def __init__(self, key: list[str], images: Images | np.ndarray, grid: Grid | None) -> None:
         levels = images.levels if isinstance(images, Images) else None
         name = storage.fingerprint([FORMAT_VERSION, DECODING_VERSION, *key, *(levels or ())])
-        self.folder: Path = storage.cache_folder() / "features" / name
+        self.folder: Path = storage.lasting_cache(f"features/{name}")
         self.digests, self.grid = _digests(images), grid
         self.files: list[Path] = []
         self.places = np.zeros((len(images), 2), np.int64)

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 import safetensors
 
+from causal_jax._internal import storage
 from causal_jax.errors import DownloadError, InputError
 
 CONFIG, PREPROCESSING = "config.json", "preprocessor_config.json"
@@ -28,7 +29,7 @@ class Checkpoint(Mapping[str, np.ndarray]):
     @classmethod
     def find(cls, name: str | Path, also: Sequence[str] = ()) -> Self:
         """A folder, or else a hub name. `also` names more files that are needed."""
-        folder = Path(name).expanduser()
+        folder = storage.as_path(name)
         if not (name and folder.is_dir()):
             if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
                 raise InputError(

@@ -125,7 +125,7 @@ class Results:
             job = self.jobs.pop(name)
             if devices.is_lead():
                 storage.write_json(place / f"{storage.fingerprint(job)}.{name}", job)
-                (self.folder / RUNS / name).unlink(missing_ok=True)
+                storage.delete(self.folder / RUNS / name)
 
     @property
     def splits(self) -> list[Split]:

@@ -25,7 +25,7 @@ from causal_jax.classifier import stages
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.data.splits import Split
 from causal_jax.errors import CausalJaxError, DivergedError, InputError, StorageError
-from causal_jax.training import checkpoints
+from causal_jax.training import checkpoints, forecast
 from causal_jax.training.setup import Setup
 from causal_jax.training.trials import best_trial, fit_trials
 from causal_jax.training.workspace import Workspace
@@ -77,7 +77,11 @@ def sweep(
         if groups := list(_to_do(plan, setup, results, shard)):
             tokens = any(stages.needs_parts(registry.find(name), setup) for name in plan.methods)
             runner = _Runner(stages.features(data, setup, tokens=tokens), plan, setup, results)
-            with progress.bar("Sweep", sum(len(names) for *_, names in groups)) as advance:
+            widths = [len(split.sources) for split, _, names in groups for _ in names]
+            with (
+                forecast.planned(setup, len(widths), float(np.mean(widths))),
+                progress.bar("Sweep", len(widths)) as advance,
+            ):
                 for group in groups:
                     for _ in runner.run(*group, folder / run_folder.CHECKPOINTS / name):
                         advance(1)
@@ -182,6 +186,10 @@ class _Runner:
                 ]
                 if run.fitted:
                     rows += [shared | row for row in jobs.rows_of(name, run, tests, self.plan)]
+                    best = run.fitted[best_trial(run.outcomes)]
+                    for concern in stages.below_frozen(best, run.workspace):
+                        warn(f"{name} on {'+'.join(split.sources)}: {concern}")
+                        rows[-1]["concern"] = concern
                     first = split == self.plan.splits[0] and run.workspace.seed == 0
                     if first and name in self.plan.explain:
                         self._explain(name, run, {t: tests[t] for t in split.targets})

@@ -7,7 +7,7 @@ from typing import Any
 
 from causal_jax._internal import progress, storage
 from causal_jax._internal.run_folder import MODEL
-from causal_jax._internal.wording import recording, some
+from causal_jax._internal.wording import recording, some, warn
 from causal_jax.algorithms import registry
 from causal_jax.audit import ignoring
 from causal_jax.audit.accuracy import measure, probabilities
@@ -24,7 +24,7 @@ from causal_jax.data.images import Images
 from causal_jax.data.readers import Columns, Data
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.data.splits import evaluation_set
-from causal_jax.training import presets
+from causal_jax.training import forecast, presets
 from causal_jax.training.fitted import Fitted
 
 
@@ -113,8 +113,9 @@ def fit(
         notes=[*raw.notes, *said],
     )
     saved = output.lacks_only_its_report(asked)
+    runs = 1 + (0 if targets or not sources[1:] else min(len(sources), folds.MOST_FOLDS))
 
-    with output.running() as store:
+    with output.running() as store, forecast.planned(setup, runs, len(sources)):
         if saved and output.folder:
             model = load(output.folder)  # It is an older one if the run was stopped while saving.
             if model.summary.get("request") == read_summary(output.folder)[0].request:
@@ -126,6 +127,9 @@ def fit(
         unseen, gaps = ({}, []) if targets else folds.leave_each_out(prepared, workspace, asked)
         progress.note(f"Fitting {method} on {some(sources, 10)}")
         fitted, chosen = stages.fit(method, workspace)
+        for concern in stages.below_frozen(fitted, workspace):
+            warn(concern)
+            concerns.append(concern)
         findings = stages.audit(fitted, chosen, workspace)
         fitted = stages.remove(findings, fitted, chosen, workspace)
 

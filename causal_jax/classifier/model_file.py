@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 from flax import nnx
 
-from causal_jax._internal import storage
+from causal_jax._internal import devices, storage
 from causal_jax.backbones.backbone import Backbone, BackboneConfig
 from causal_jax.bases.parts import Focused, Parts, Pool
 from causal_jax.errors import InputError
@@ -60,6 +60,9 @@ def read(file: Path) -> dict[str, Any]:
             for stored in (about["backbone"], about["architecture"]["backbone"])
         )
         architecture = Architecture.from_json(about["architecture"], tuned)
+        if architecture.dtype != "float32":  # `auto` is decided by the machine that predicts.
+            dtype = devices.compute_dtype(about["summary"]["precision"])
+            architecture = dataclasses.replace(architecture, dtype=dtype)
         fields = {"classes": tuple(about["classes"]), "summary": about["summary"]}
         if weights_digest(weights) != about["sha256"]:
             raise damaged

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from causal_jax.algorithms import registry
+from causal_jax.algorithms.linear import BalancedLinear
 from causal_jax.audit import ignoring
 from causal_jax.audit.evidence import Evidence
 from causal_jax.audit.findings import Findings, examine
@@ -17,9 +18,9 @@ from causal_jax.classifier.removal import fit_without
 from causal_jax.data import checks
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
-from causal_jax.data.splits import split_sources
+from causal_jax.data.splits import Sources, split_sources
 from causal_jax.training.checkpoints import Store
-from causal_jax.training.evaluation import logits
+from causal_jax.training.evaluation import logits, stack, validate
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.method import Method
 from causal_jax.training.setup import Setup
@@ -28,6 +29,7 @@ from causal_jax.training.workspace import Workspace
 
 DECODE_ONCE_UP_TO = 2**30
 """Small images whose pixels take up to this many bytes are held in memory, and not streamed."""
+FROZEN_MARGIN = 0.01
 
 
 def check(data: Dataset, skip_unreadable: bool, sources: tuple[str, ...] = ()) -> checks.Review:
@@ -55,6 +57,8 @@ def features(data: Dataset, setup: Setup, *, tokens: bool = False) -> Dataset:
     small = jax.process_count() == 1 and math.prod(images.shape) <= DECODE_ONCE_UP_TO
     if isinstance(inputs, Images) and small and not setup.backbone:
         inputs = inputs[np.arange(len(data))]
+    elif isinstance(inputs, Images):
+        inputs = images = inputs.decoded_once()
     originals = None if inputs is images else images
     return dataclasses.replace(data, inputs=inputs, originals=originals, tokens=stored)
 
@@ -123,3 +127,25 @@ def cleaned(
     if not (method.removes or workspace.setup.ignore):
         return fitted
     return remove(audit(fitted, method, workspace, shown), fitted, method, workspace)
+
+
+def below_frozen(fitted: Fitted, workspace: Workspace) -> list[str]:
+    """A concern, if fine-tuning ended below a linear head on the backbone as it was."""
+    setup = workspace.setup
+    if setup.tuned is None:
+        return []
+
+    def of_the_frozen() -> float:
+        frozen = dataclasses.replace(setup, body="identity")
+        parts = workspace.sources.train.at_most(setup.validate_on), workspace.held_out
+        sources = Sources(*(features(part, frozen) for part in parts))
+        probe = BalancedLinear().fit(Workspace(sources, frozen))
+        return float(validate(stack([probe.network]), sources.validation)[0].mean())
+
+    tuned, frozen = fitted.validation.mean(), workspace.once("frozen", of_the_frozen)
+    concern = (
+        f"fine-tuning ended at {tuned:.1%} on held-out source data, below the frozen backbone's "
+        f"{frozen:.1%}; lower the rate with --set learning_rate=, take more --steps, or leave the "
+        "backbone frozen"
+    )
+    return [concern] if tuned < frozen - FROZEN_MARGIN else []

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import causal_jax
+from causal_jax._internal import storage
 from causal_jax.cli import options
 from causal_jax.cli.runtime import started
 from causal_jax.errors import InputError
@@ -35,7 +36,7 @@ def demo(
     with started(backend):
         from causal_jax.classifier import demo
 
-        folder = (out or Path("runs/shortcut" if shortcut else "runs/demo")).expanduser()
+        folder = storage.as_path(out or ("runs/shortcut" if shortcut else "runs/demo"))
         if shortcut:
             demo.run_shortcut_demo(folder, backbone=backbone, seed=seed, then=_report)
         else:
@@ -149,7 +150,7 @@ def evaluate(
         return
     print("\n".join(map(formats.terminal, overviews.evaluation_tables(found))), end="")
     if out:
-        print(f"\nThe report is {out / 'report.html'}")
+        print(f"\nThe report is {storage.shown(out / 'report.html')}")
 
 
 def predict(
@@ -173,7 +174,8 @@ def predict(
         chunks = causal_jax.load(run).stream(
             paths, skip_unreadable=skip_unreadable, columns=column, encoding=encoding
         )
-        print(f"Wrote {write_predictions(chunks, out, overwrite=overwrite):,} predictions to {out}")
+        written = write_predictions(chunks, out, overwrite=overwrite)
+        print(f"Wrote {written:,} predictions to {storage.shown(out)}")
 
 
 def score(
@@ -220,7 +222,7 @@ def report(
 
 def _report(folder: Path) -> None:
     print(causal_jax.write_report(folder))
-    print(f"The report is {folder / 'report.html'}")
+    print(f"The report is {storage.shown(folder / 'report.html')}")
 
 
 def _report_demo(folder: Path) -> None:

@@ -67,7 +67,7 @@ Distributed = Annotated[
     str | None,
     Option(
         help="Join other hosts: 'auto' under Slurm or MPI, or ADDRESS:PORT,HOSTS,INDEX. "
-        "--backend=tpu implies 'auto'."
+        "The hosts of a TPU slice join by themselves."
     ),
 ]
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from causal_jax._internal import storage
 from causal_jax.cli import options, runtime
 from causal_jax.errors import InputError
 
@@ -21,7 +22,8 @@ class Experiment:
         methods: those to run, less any that can't learn from the data.
         protocol, sources, targets: the splits.
         seeds, selection, out: as the flags.
-        paper: for `--preset paper`, other `seeds`, `selection`, `epochs`, `trials` or `settings`.
+        paper: for `--preset paper`, other `seeds`, `selection`, `epochs`, `trials` or `settings`,
+            and the `backbone` for image files.
         explain: methods whose first run also draws its figures.
         test_sources: whether the tables have columns for the sources.
     """
@@ -100,6 +102,7 @@ def command(usual: Experiment) -> Callable[..., None]:
             from causal_jax.algorithms.registry import METHODS, find
             from causal_jax.audit import ignoring
             from causal_jax.data import datasets
+            from causal_jax.data.images import Images
             from causal_jax.data.record import Subset
             from causal_jax.training import presets
 
@@ -108,10 +111,11 @@ def command(usual: Experiment) -> Callable[..., None]:
                 find(name)
             loaded = _load(dataset, data or given, splits=splits, columns=column, encoding=encoding)
             paper = usual.paper if preset == "paper" else {}
+            from_files = isinstance(loaded.inputs, Images)
             setup = presets.choose(
                 loaded,
                 preset=preset,
-                backbone=backbone,
+                backbone=backbone or (paper.get("backbone") if from_files else None),
                 fine_tune=fine_tune,
                 size=size,
                 precision=precision,
@@ -147,7 +151,7 @@ def command(usual: Experiment) -> Callable[..., None]:
             )
             if lead:
                 print(write_report(out))
-                print(f"The results, tables and report are in {out}")
+                print(f"The results, tables and report are in {storage.shown(out)}")
         reasons = [why for (name, *_), why in results.missing().items() if name in plan.methods]
         if failed := sum(why != benchmark.NOT_RUN for why in reasons):
             raise InputError(f"{failed} runs failed; the notes under the table say why")

@@ -6,8 +6,8 @@ import functools
 import numpy as np
 
 from causal_jax._internal import devices
-from causal_jax.data.augment import augment
-from causal_jax.data.images import Images, to_pillow, workers
+from causal_jax.data import augment
+from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 
 
@@ -46,28 +46,34 @@ class Batches:
         return rows.reshape(steps, -1)
 
     def load(self, step: int, steps: int) -> tuple[np.ndarray, ...]:
-        """This host's share of the inputs, labels and any offsets, padded for its devices."""
-        rows = self.rows(step, steps)
-        slots = devices.pad(np.arange(rows.shape[1]), devices.round_up(rows.shape[1]))
+        """This host's share of the inputs, the labels, any `augment.draw`, and any offsets.
+
+        Each is `[steps, examples, ...]`, padded for the host's devices.
+        """
+        whole = self.rows(step, steps)
+        slots = devices.pad(np.arange(whole.shape[1]), devices.round_up(whole.shape[1]))
         slots = slots[devices.local_rows(len(slots))]
-        rows = rows[:, slots]
+        rows = whole[:, slots]
+        inputs = self.data.inputs[rows.ravel()]
+        loaded = [inputs.reshape(*rows.shape, *inputs.shape[1:]), self.data.labels[rows]]
         if self.augmented:
-            places = [(step + i, slot) for i in range(steps) for slot in slots]
-            inputs = np.stack(list(workers().map(self._augment, rows.ravel(), places)))
-        else:
-            inputs = self.data.inputs[rows.ravel()]
-        offsets = () if self._offsets is None else (self._offsets[rows],)
-        return inputs.reshape(*rows.shape, *inputs.shape[1:]), self.data.labels[rows], *offsets
+            loaded.append(
+                np.stack([self._changes(b, step + i)[slots] for i, b in enumerate(whole)])
+            )
+        return (*loaded, *(() if self._offsets is None else (self._offsets[rows],)))
 
     def _shuffle(self, domain: int, epoch: int) -> np.ndarray:
         rng = np.random.default_rng([self.seed, 0, domain, epoch])
         return rng.permutation(self.members[domain])
 
-    def _augment(self, row: int, place: tuple[int, int]) -> np.ndarray:
+    def _changes(self, rows: np.ndarray, step: int) -> np.ndarray:
+        return augment.draw(np.random.default_rng([self.seed, 1, step]), self._aspects[rows])
+
+    @functools.cached_property
+    def _aspects(self) -> np.ndarray:
         inputs = self.data.inputs
-        image = inputs.decoded(row) if isinstance(inputs, Images) else to_pillow(inputs[row])
-        rng = np.random.default_rng([self.seed, 1, *place])
-        return augment(image, (inputs.shape[2], inputs.shape[1]), rng)
+        # An array's crop is enlarged to the array's own shape, so it should have that shape too.
+        return inputs.aspects if isinstance(inputs, Images) else np.ones(len(inputs))
 
     @functools.cached_property
     def _cells(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

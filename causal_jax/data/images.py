@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from PIL import Image
 from causal_jax._internal import progress
 from causal_jax.data.decoding import Encoded, UnreadableImage, decode
 from causal_jax.data.deep import Levels
+from causal_jax.data.statistics import STATISTICS
 
 FACTS = np.dtype(
     [
@@ -28,6 +30,9 @@ FACTS = np.dtype(
 )
 """What decoding a file once shows: the SHA-256 of its bytes and of its pixels, the range that a
 deep image uses and that of its type, whether it lacks its last bytes, and its statistics."""
+
+MEMORY_SHARE = 0.5
+"""Of the free memory, what decoded images may take."""
 
 Result = TypeVar("Result")
 
@@ -52,12 +57,14 @@ class Images:
     Attributes:
         levels: the black and white of images that have more than eight bits.
         facts: `[n]` of `FACTS`, once the files have been screened.
+        kept: the resized pixels of each file that has been read, if they are to stay in memory.
     """
 
     files: Sequence[Path | Encoded]
     size: int = 224
     levels: Levels | None = None
     facts: np.ndarray | None = None
+    kept: dict[tuple[Encoded, int], np.ndarray] | None = None
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -67,11 +74,29 @@ class Images:
         return len(self.files)
 
     def __getitem__(self, rows: np.ndarray | Sequence[int]) -> np.ndarray:
-        return np.stack(list(workers().map(self._pixels, rows)))
+        kept = {} if self.kept is None else self.kept
+        keys = [(self.files[row], self.size) for row in rows]
+        new = {key: row for key, row in zip(keys, rows, strict=True) if key not in kept}
+        kept.update(zip(new, workers().map(self._pixels, new.values()), strict=True))
+        return np.stack([kept[key] for key in keys])
 
     def _pixels(self, row: int) -> np.ndarray:
         image = self.decoded(row)
         return np.asarray(image.resize((self.size, self.size), Image.Resampling.BILINEAR))
+
+    def decoded_once(self) -> Self:
+        """The same images, which stay in memory once they are read, if they all fit."""
+        import psutil
+
+        fits = math.prod(self.shape) <= MEMORY_SHARE * psutil.virtual_memory().available
+        return dataclasses.replace(self, kept={}) if fits else self
+
+    @property
+    def aspects(self) -> np.ndarray:
+        """How many times as wide as high each original is."""
+        if self.facts is None:
+            return np.array([image.width / image.height for image in self.map(decode, "Measuring")])
+        return np.exp(self.facts["statistics"][:, STATISTICS["aspect"][0]])
 
     def take(self, rows: np.ndarray | Sequence[int]) -> Self:
         """The files at `rows`, still encoded."""

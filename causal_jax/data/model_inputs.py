@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from causal_jax._internal import storage
+from causal_jax._internal.wording import warn
 from causal_jax.data import readers, screening
 from causal_jax.data.deep import Levels
 from causal_jax.data.images import Images, to_pillow, workers
@@ -89,6 +90,8 @@ def shaped(
             raise InputError(
                 "the model was fitted on features, and can't read images; give features"
             )
+        if levels is None and inputs.facts is not None:
+            _warn_if_dark(inputs.facts)
         common: Any = {"levels": levels, "facts": inputs.facts}
         return (
             Images(inputs.files, side, **common)
@@ -103,6 +106,16 @@ def shaped(
         f"each input has shape {inputs.shape[1:]}, and the model reads {shape}; give inputs of the "
         "kind that it was fitted on"
     )
+
+
+def _warn_if_dark(facts: np.ndarray) -> None:
+    deep = facts[facts["type"][:, 1] != 0]
+    if len(deep) and np.ptp(deep["used"]) <= screening.STRETCH_BELOW * np.ptp(deep["type"]):
+        warn(
+            f"the images use only the values {deep['used'].min():g} to {deep['used'].max():g} of "
+            "their type, and the model was not fitted on such images, so it sees them nearly "
+            "black; stretch them as its training images were"
+        )
 
 
 def _fit(image: Image.Image, shape: tuple[int, ...]) -> np.ndarray:

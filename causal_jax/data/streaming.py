@@ -28,9 +28,11 @@ def map_batches(
     size = devices.round_up(size) if size else batch_size_for(inputs.shape[1:])
     batches = [rows[start : start + size] for start in range(0, len(rows), size)]
 
-    def start(batch: np.ndarray) -> Any:
-        mine = devices.pad(batch, size)[devices.local_rows(size)]
-        return function(devices.shard_local(inputs[mine]))
+    def load(batch: np.ndarray) -> np.ndarray:
+        return inputs[devices.pad(batch, size)[devices.local_rows(size)]]
 
-    for batch, result in zip(batches, overlap.queued(start, batches), strict=True):
+    def start(mine: np.ndarray) -> Any:
+        return function(devices.shard_local(mine))
+
+    for batch, result in zip(batches, overlap.fed(start, load, batches), strict=True):
         yield jax.tree.map(operator.itemgetter(slice(len(batch))), devices.to_host(result))

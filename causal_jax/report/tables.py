@@ -144,6 +144,11 @@ def _tables(results: Results, rule: str) -> Iterator[Table]:
     title = f"{fixed['dataset']}, {protocol.replace('2to2', '2→2').replace('given', 'given split')}"
     notes = [setup_note(results), *_holes(results)]
     notes += [f"Note: {concern}." for concern in results.about["concerns"]]
+    notes += [
+        f"Note: {r['method']}, seed {r['seed']}: {r['concern']}."
+        for r in results.rows
+        if "concern" in r
+    ]
     key = [f"{initial} = {name}" for name, initial in short.items() if initial != name]
     if key and len(splits) > 1 and protocol != "leave-one-out":
         notes.insert(1, ", ".join(key) + ".")

@@ -41,8 +41,8 @@ def _of_model(folder: Path) -> str:
     run_folder.refuse_strangers(folder, REPORT)
     run_folder.remove(folder, REPORT)
     figures = _saved(folder, _model_figures(audit))
-    storage.write_text(folder / PAGE, page.model_page(audit, figures, str(folder)))
-    return printable_lines("".join(f"{line}\n" for line in _lines(audit, str(folder))))
+    storage.write_text(folder / PAGE, page.model_page(audit, figures, storage.shown(folder)))
+    return printable_lines("".join(f"{line}\n" for line in _lines(audit, storage.shown(folder))))
 
 
 def _lines(audit: Audit, folder: str) -> Iterator[str]:

@@ -53,7 +53,7 @@ def discard(folder: Path) -> None:
     for place in [folder, *folder.rglob("*")]:
         if re.fullmatch("[0-9a-f]{16}", place.name) and place.is_dir():
             for entry in filter(_is_ours, place.iterdir()):
-                shutil.rmtree(entry, ignore_errors=True) if entry.is_dir() else entry.unlink()
+                storage.delete(entry)
             with contextlib.suppress(OSError):  # It stops at the first that holds something.
                 for emptied in (place, *place.parents):
                     if emptied.is_relative_to(folder):
@@ -90,21 +90,24 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
         return
     place = folder.absolute() / str(checkpoint.step)
     try:
-        shutil.rmtree(place, ignore_errors=True)
+        storage.delete(place)
         place.mkdir(parents=True)
         names = list(checkpoint.arrays)
         _checkpointer().save(place / "arrays", [checkpoint.arrays[name] for name in names])
     except (OSError, ValueError) as error:  # TensorStore reports a failed write as a ValueError.
         shutil.rmtree(place, ignore_errors=True)
         raise storage.cannot_write(place, error) from error
+    storage.mirror().push(place)
     content = {"format_version": FORMAT_VERSION, "names": names, "progress": checkpoint.progress}
     storage.write_json(place / "progress.json", content)
     for step in _steps(folder)[KEEP:]:
-        shutil.rmtree(folder / str(step), ignore_errors=True)
+        storage.delete(folder / str(step))
 
 
 def restore(folder: Path) -> Checkpoint | None:
     """The newest checkpoint that opens, if any does."""
+    if not devices.is_lead():
+        storage.refresh(folder)
     checkpoint = next(filter(None, (_open(folder, step) for step in _steps(folder))), None)
     steps = devices.from_all_hosts(np.array([-1 if checkpoint is None else checkpoint.step]))
     if len(np.unique(steps)) > 1:

@@ -10,12 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from causal_jax._internal import devices
+from causal_jax.data import augment
 from causal_jax.data.batches import Batches
 from causal_jax.data.splits import Sources
 from causal_jax.models.network import Network
 from causal_jax.training.evaluation import over_runs, stack
 from causal_jax.training.protocol import GradientMethod
-from causal_jax.training.setup import Setup, Task
+from causal_jax.training.setup import Pace, Setup, Task
 from causal_jax.training.state import Batch, State, Terms
 
 Observer = Callable[[Network], dict[str, Any]]
@@ -42,6 +43,8 @@ class Layout:
     structure: Any
     sources: int
     batch: int
+    augmented: bool
+    pace: Pace
 
 
 class Cohort:
@@ -67,7 +70,9 @@ class Cohort:
                 Batches(train, setup.batch_size, search.seed, setup.augment, paired)
             )
         leaves, structure = jax.tree.flatten(stack(states))
-        self.layout = Layout(structure, sources, setup.batch_size * sources)
+        self.layout = Layout(
+            structure, sources, setup.batch_size * sources, setup.augment, setup.pace
+        )
         self.set([np.repeat(leaf[:, None], self.shape[1], axis=1) for leaf in leaves])
         settings = stack([stack(search.methods) for search in searches])
         self.methods = devices.replicate(jax.tree.map(np.float32, settings))
@@ -116,9 +121,10 @@ def take_steps(
 
     def run(leaves: Any, method: GradientMethod, seed: jax.Array, *data: jax.Array) -> Any:
         def one_step(leaves: Any, given: tuple[jax.Array, ...]) -> tuple[Any, Terms]:
-            step, (x, y, *offsets) = given[0], (part[: layout.batch] for part in given[1:])
+            step, (x, y, *more) = given[0], (part[: layout.batch] for part in given[1:])
+            x = augment.apply(x, more.pop(0)) if layout.augmented else x
             state, mean = layout.structure.unflatten(leaves)
-            batch = Batch(x, y, step, steps, layout.sources, *offsets)
+            batch = Batch(x, y, step, steps, layout.sources, more[0] if more else None, layout.pace)
             key = jax.random.fold_in(jax.random.key(seed + 1), step)
             state, terms = method.step(state, batch, key)
             pairs = zip(jax.tree.leaves(mean), jax.tree.leaves(state.model.network), strict=False)

@@ -12,7 +12,7 @@ from causal_jax.data.record import Dataset
 from causal_jax.data.splits import HOLDOUT
 from causal_jax.errors import InputError, unknown
 from causal_jax.training.settings import log_uniform
-from causal_jax.training.setup import Setup
+from causal_jax.training.setup import Pace, Setup
 
 SMALL = 32
 """Image arrays with sides up to this are learned from scratch unless a backbone is named."""
@@ -57,12 +57,15 @@ _FINE_TUNE = Setup(
     validate_on=500,
     defaults=_END_TO_END | {"learning_rate": 4e-4},
 )
-# A transformer forgets its pretraining at a ResNet's rate.
-_FINE_TUNE_VIT = dataclasses.replace(_FINE_TUNE, defaults=_END_TO_END | {"learning_rate": 2e-5})
+# A transformer forgets its pretraining in a few steps at a ResNet's rate. At its own rate a new
+# head would hardly move, so that learns at 1e-3.
+_GENTLE, _SPARING = {"learning_rate": 1e-5}, Pace(ramp=0.1, boost=100)
+_FINE_TUNE_VIT = dataclasses.replace(_FINE_TUNE, defaults=_END_TO_END | _GENTLE, pace=_SPARING)
 _FULL: dict[str, Any] = {"steps": 5001, "evaluate_every": 100, "validate_on": 10_000, "trials": 20}
 _FULL_MNIST: dict[str, Any] = _FULL | {"batch_size": 64, "standardise": False}
 _FULL_CONVNET = Setup("convnet", (64, 128, 128, 128), (1, 2, 1, 1), **_FULL_MNIST)
 _FULL_FINE_TUNE = Setup("backbone", (), augment=True, defaults={"learning_rate": 5e-5}, **_FULL)
+_FULL_FINE_TUNE_VIT = dataclasses.replace(_FULL_FINE_TUNE, defaults=_GENTLE, pace=_SPARING)
 
 PRESETS: dict[str, dict[str, Setup]] = {
     "cpu": {
@@ -72,6 +75,7 @@ PRESETS: dict[str, dict[str, Setup]] = {
         "standardised convnet": dataclasses.replace(_CONVNET, standardise=True),
         "resnet": _FINE_TUNE,
         "vit": _FINE_TUNE_VIT,
+        "siglip": _FINE_TUNE_VIT,
     },
     "paper": {
         "features": dataclasses.replace(_FEATURES, steps=5000, validate_on=10_000, trials=20),
@@ -79,7 +83,8 @@ PRESETS: dict[str, dict[str, Setup]] = {
         "convnet": _FULL_CONVNET,
         "standardised convnet": dataclasses.replace(_FULL_CONVNET, standardise=True),
         "resnet": _FULL_FINE_TUNE,
-        "vit": _FULL_FINE_TUNE,
+        "vit": _FULL_FINE_TUNE_VIT,
+        "siglip": _FULL_FINE_TUNE_VIT,
     },
 }
 """For each preset and kind of encoder, the setup to start from."""

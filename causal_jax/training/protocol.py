@@ -11,7 +11,7 @@ from flax import nnx
 
 from causal_jax.training.method import Method
 from causal_jax.training.settings import log_uniform, setting, times
-from causal_jax.training.setup import Task
+from causal_jax.training.setup import Pace, Task
 from causal_jax.training.state import Batch, Model, State, Terms
 
 
@@ -103,11 +103,23 @@ class GradientMethod(Method):
             part = parameters[name]
             decayed = optax.tree.add_scale(gradients[name], self.weight_decay, part)
             direction, after = adam.update(decayed, before)
-            result = optax.tree.add_scale(part, -rate, direction), after
+            result = optax.tree.add_scale(part, -rate, _paced(direction, batch)), after
             if active is not None:
                 result = optax.tree.where(active[name], result, (part, before))
             moved[name], optimiser[name] = result
         return State(nnx.merge(graph, nnx.State(moved), memory, copy=True), optimiser)
+
+
+def _paced(direction: Any, batch: Batch) -> Any:
+    """Slows a pretrained body's first updates, and speeds up those of all other layers."""
+    if batch.pace == Pace():
+        return direction
+    risen = jnp.minimum((batch.step + 1) / jnp.maximum(batch.pace.ramp * batch.steps, 1), 1)
+
+    def scaled(path: tuple[Any, ...], change: jax.Array) -> jax.Array:
+        return change * (risen if "body" in jax.tree_util.keystr(path) else batch.pace.boost)
+
+    return jax.tree.map_with_path(scaled, direction)
 
 
 def take_apart(model: Model) -> Any:

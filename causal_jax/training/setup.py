@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,18 @@ from causal_jax.training.settings import Space
 UNIT_LENGTH_FROM = 64
 """Vectors this wide are embeddings, whose length is mostly a trait of the domain. Narrower ones may
 be measurements, and keep their length."""
+
+
+class Pace(NamedTuple):
+    """How a pretrained body is spared while the layers after it are still random.
+
+    Attributes:
+        ramp: the share of the steps over which the body's learning rate rises from zero.
+        boost: how many times faster the other layers learn.
+    """
+
+    ramp: float = 0.0
+    boost: float = 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +56,7 @@ class Setup:
         ignore: what the user asked every method to ignore.
         size: the side that image files are read at.
         preset, backbone_name: for the record.
+        pace: of a backbone that is trained.
     """
 
     body: Body = "adapter"
@@ -65,6 +78,7 @@ class Setup:
     size: int = 32
     preset: str = "cpu"
     backbone_name: str = "features"
+    pace: Pace = Pace()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         for name, least in (("steps", 1), ("batch_size", 2), ("evaluate_every", 1)):
@@ -95,7 +109,7 @@ class Setup:
             "backbone": self.tuned and self.tuned.fingerprint(),
             **{name: getattr(self, name) for name in names.split()},
             "defaults": dict(self.defaults),
-        }
+        } | ({} if self.pace == Pace() else {"pace": self.pace._asdict()})
 
     def describe_all(self) -> dict[str, Any]:
         """That, and what decides the features and the search."""

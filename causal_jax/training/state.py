@@ -9,6 +9,7 @@ import optax
 from flax import nnx
 
 from causal_jax.models.network import Network
+from causal_jax.training.setup import Pace
 
 Terms = dict[str, jax.Array]
 """The named parts of a loss, already weighted. Training minimises their sum."""
@@ -28,6 +29,7 @@ class Batch:
     steps: jax.Array
     sources: int = dataclasses.field(metadata={"static": True})
     offsets: jax.Array | None = None
+    pace: Pace = dataclasses.field(default=Pace(), metadata={"static": True})
 
     @property
     def domains(self) -> jax.Array:
@@ -50,7 +52,15 @@ class Batch:
             return values.reshape(-1, self.sources, *rest)[:, domains].reshape(-1, *rest)
 
         inputs, labels, offsets = jax.tree.map(pick, (self.inputs, self.labels, self.offsets))
-        return Batch(inputs, labels, self.step, self.steps, len(domains), offsets)
+        return Batch(inputs, labels, self.step, self.steps, len(domains), offsets, self.pace)
+
+    def unbiased(self, key: jax.Array) -> jax.Array:
+        """Rows drawn from each source so that the shortcut says nothing of the class."""
+        assert self.offsets is not None
+        rarity = -jnp.take_along_axis(jax.nn.log_softmax(self.offsets), self.labels[:, None], 1)
+        rarity = self.by_domain(rarity[:, 0])
+        places = jax.random.categorical(key, rarity[None], shape=rarity.shape[::-1])
+        return places.ravel() * self.sources + self.domains
 
     def average(self, so_far: jax.Array, newest: jax.Array, momentum: float) -> jax.Array:
         """A moving average. Over the first steps it is the plain mean, so it needs no start."""

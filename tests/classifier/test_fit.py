@@ -11,7 +11,7 @@ import causal_jax
 from causal_jax._internal import run_folder
 from causal_jax.algorithms import registry
 from causal_jax.audit.maps import activation_maps
-from causal_jax.classifier import model
+from causal_jax.classifier import model_file
 from causal_jax.errors import DataWarning, InputError, StorageError
 
 DATA = synthetic.features()
@@ -147,7 +147,7 @@ def test_a_model_is_replaced_only_when_asked_and_leaves_no_stale_scores(tmp_path
     causal_jax.fit(DATA, targets=["a"], out=tmp_path, trials=1)
     with pytest.raises(InputError, match="--overwrite"):
         causal_jax.fit(DATA, method="lda", out=tmp_path)
-    assert causal_jax.load(tmp_path).summary["method"] == "pns"
+    assert causal_jax.load(tmp_path).summary["method"] == "pns-balanced"
     causal_jax.fit(DATA, method="lda", out=tmp_path, overwrite=True)
     assert causal_jax.load(tmp_path).summary["method"] == "lda"
     assert not (tmp_path / "scores.npz").exists()
@@ -172,7 +172,7 @@ def test_a_damaged_model_is_refused(tmp_path, damage):
 
 def test_a_model_from_a_later_release_asks_for_an_upgrade(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(model, "FORMAT_VERSION", 99)
+        patch.setattr(model_file, "FORMAT_VERSION", 99)
         causal_jax.fit(DATA, method="lda", targets=["a"], out=tmp_path)
     with pytest.raises(InputError, match="upgrade"):
         causal_jax.load(tmp_path)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import synthetic
 
-from causal_jax.data import views
+from causal_jax.data import images, readers, views
 from causal_jax.data.batches import Batches
 
 
@@ -18,11 +18,18 @@ def test_domains_of_any_size_share_each_batch_and_an_epoch_sees_every_example():
 @pytest.mark.parametrize("seed", range(3))
 def test_a_batch_depends_only_on_the_seed_and_the_step(seed):
     data = synthetic.images(channels=3)
-    whole, _ = Batches(data, 3, seed, augmented=True).load(0, 30)
-    np.testing.assert_array_equal(
-        Batches(data, 3, seed, augmented=True).load(25, 1)[0], whole[25:26]
-    )
-    assert (whole != Batches(data, 3, seed).load(0, 30)[0]).any()
+    whole = Batches(data, 3, seed, augmented=True).load(0, 30)
+    for part, alone in zip(whole, Batches(data, 3, seed, augmented=True).load(25, 1), strict=True):
+        np.testing.assert_array_equal(alone, part[25:26])
+    assert len(np.unique(whole[2].reshape(180, -1), axis=0)) == 180
+
+
+def test_files_that_fit_in_memory_are_decoded_once(tmp_path, monkeypatch):
+    data = readers.read(synthetic.write_folder(tmp_path, synthetic.images(each=2)))
+    kept = data.with_inputs(data.inputs.resized(8).decoded_once())
+    first = Batches(kept.only("ab"), 6, 0).load(0, 1)
+    monkeypatch.delattr(images, "decode")
+    np.testing.assert_array_equal(Batches(kept.only("ab"), 6, 0).load(0, 1)[0], first[0])
 
 
 def test_pairing_gives_every_anchor_a_positive_among_many_classes():

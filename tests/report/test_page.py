@@ -1,4 +1,5 @@
 import dataclasses
+import io
 import re
 
 import numpy as np
@@ -9,31 +10,34 @@ from tiny_backbones import write_tiny_backbone
 import causal_jax
 from causal_jax.algorithms.contrastive import CACEND
 from causal_jax.audit.ace_observer import observer
-from causal_jax.audit.shortcuts import focus
 from causal_jax.errors import InputError
-from causal_jax.report import ace_figures
+from causal_jax.report import ace_figures, canvas
+from causal_jax.report.overlays import outlined
 from causal_jax.training.loop import train
 
 
-@pytest.mark.parametrize("planted", [True, False])
-def test_a_shortcut_in_one_source_is_named_and_none_is_invented(tmp_path, planted):
-    data, rng = synthetic.features("abc", each=100, shift=0.2), np.random.default_rng(0)
-    shown = np.where(planted & (data.domains == 1), data.labels, rng.permutation(data.labels))
-    data.inputs[:, 12:] = np.eye(4)[shown]
-    causal_jax.score(data, segments=4, out=tmp_path)
+def test_a_figure_from_a_left_out_model_says_so(tmp_path):
+    data = synthetic.features("abc", shift=0.1)
+    data.inputs[(data.domains == 2) & (data.labels == 0)] = 3 * data.inputs[data.labels == 1][:30]
+    causal_jax.fit(data, method="erm-balanced", out=tmp_path)
     text = causal_jax.write_report(tmp_path)
-    assert re.findall(r"Segment (\d) looks like a shortcut in (\w)", text) == [("3", "b")] * planted
-    assert ("No segment is sufficient in one source" in text) != planted
+    assert "cat in c, at 0% for the model that had c left out; the saved model" in text
 
 
-def test_a_fit_names_the_source_whose_cue_is_a_shortcut(tmp_path):
-    data, rng = synthetic.features("abc", each=100, shift=0.2), np.random.default_rng(0)
-    data.inputs[:, 12:] = (
-        2 * np.eye(4)[np.where(data.domains == 1, data.labels, rng.permutation(data.labels))]
-    )
-    causal_jax.fit(data, targets=["c"], trials=1, out=tmp_path)
-    text = causal_jax.write_report(tmp_path)
-    assert re.findall(r"A cue looks like a shortcut in (\w)", text) == ["b"]
+def test_names_in_chinese_are_drawn_and_not_boxes():
+    def drawn(name):
+        with canvas.drawing(1, 1) as figure:
+            figure.text(0.2, 0.2, name)
+        figure.savefig(file := io.BytesIO(), format="raw")
+        return file.getvalue()
+
+    assert drawn("猫") != drawn("犬")
+
+
+def test_an_outline_runs_round_the_part_and_dims_the_rest():
+    mask = np.pad(np.ones((2, 2), bool), 1)
+    shown = outlined(np.full((40, 40, 1), 200, np.uint8), mask)
+    assert [shown[20, at].tolist() for at in (2, 10, 20)] == [[90] * 3, [255, 214, 0], [200] * 3]
 
 
 def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
@@ -50,15 +54,8 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert not re.search("<script|<i>|<b>|href=", page)
     assert "&lt;script&gt;" in page
-    assert "Its activation map" in page
+    assert "The map under each glows" in page
     assert set(re.findall(r'src="(\w+:\w+)', page)) == {"data:image"}
-
-
-def test_focus_names_a_corner_but_not_the_middle_or_noise():
-    maps = np.random.default_rng(0).normal(size=(3, 10, 16, 16))
-    maps[0, :, :3, -3:] += 9
-    maps[1, :, 6:9, 6:9] += 9
-    assert [focus(stack) for stack in maps] == ["top right corner", None, None]
 
 
 def test_the_ace_figures_draw_what_the_observer_saw():

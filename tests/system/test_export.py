@@ -1,5 +1,7 @@
 """The main jitted functions lower for accelerators that this machine need not have."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -49,10 +51,17 @@ def test_a_training_step(platform, algorithm):
 
 
 @pytest.mark.parametrize("kind", ["resnet", "dinov2"])
-def test_feature_extraction_in_bfloat16(platform, kind, tmp_path):
+def test_only_products_are_in_bfloat16_and_float32_is_full_precision(platform, kind, tmp_path):
     backbone = load_backbone(write_tiny_backbone(tmp_path, kind), size=32)
     images = np.zeros((2, 32, 32, 3), np.uint8)
-    assert "bf16" in lowered(platform, lambda b, x: run_in("bfloat16", b, x), backbone, images)
+    rough, full = (
+        lowered(platform, lambda b, x, d=dtype: run_in(d, b, x), backbone, images).splitlines()
+        for dtype in ("bfloat16", "float32")
+    )
+    products = ("stablehlo.dot_general", "stablehlo.convolution")
+    assert {"bf16" in line for line in rough if any(p in line for p in products)} == {True}
+    assert not [line for line in rough if "bf16" in line and re.search("rsqrt|reduce|add", line)]
+    assert {"HIGHEST" in line for line in full if any(p in line for p in products)} == {True}
 
 
 def plain_head(kernel):

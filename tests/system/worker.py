@@ -14,7 +14,7 @@ import synthetic
 from causal_jax import ace, pns
 from causal_jax.algorithms.registry import METHODS
 from causal_jax.algorithms.segment_pns.generative import TwoViews
-from causal_jax.backbones import extraction
+from causal_jax.backbones import cache, extraction
 from causal_jax.backbones.hub import load_backbone
 from causal_jax.benchmark import Plan, Results, splits_for, sweep
 from causal_jax.cli import runtime
@@ -54,7 +54,7 @@ def sweeping(folder):
 
 
 RESUMABLE = {
-    "extraction": (extraction._Shards, "add", lambda folder: extract(folder).tolist()),
+    "extraction": (cache.Shards, "add", lambda folder: extract(folder).tolist()),
     "stage-one": (checkpoints, "save", lambda folder: weights_digest(stage_one(folder).last)),
     "training": (checkpoints, "save", lambda folder: weights_digest(training(folder).last)),
     "sweep": (Results, "add", sweeping),
@@ -103,7 +103,7 @@ def report(folder, distributed=None):
     """Prints `everything`, with the devices it ran on and the image files that this host read."""
     read, read_bytes = set(), Path.read_bytes
     Path.read_bytes = lambda path: read.add(path) or read_bytes(path)
-    extraction.batch_size_for = streaming.batch_size_for = lambda shape: 8
+    streaming.batch_size_for = lambda shape: 8
     with runtime.started("cpu", distributed):
         found = everything(folder.parent, folder)
         about = {

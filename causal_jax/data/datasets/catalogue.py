@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from causal_jax._internal import storage
 from causal_jax.data.datasets import digits, mnist, multidomain, photographs, rotated, waterbirds
 from causal_jax.data.readers import Columns, read
 from causal_jax.data.record import Dataset
@@ -57,7 +58,7 @@ def load(
     if name in _ROTATED:
         images, labels, _ = mnist.read_mnist(source)
         return rotated.build(images, labels, name)
-    if source is not None and _is_export(Path(source).expanduser()):
+    if source is not None and _is_export(storage.as_path(source)):
         return multidomain.read_export(source, name)
     return multidomain.build(*mnist.read_mnist(source), name)
 

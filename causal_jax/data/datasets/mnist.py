@@ -35,7 +35,7 @@ def read_mnist(source: str | Path | None = None) -> tuple[np.ndarray, np.ndarray
     if str(source).startswith(tfds.PREFIX):
         train, test = (tfds.read_digits(str(source), split) for split in ("train", "test"))
     else:
-        folder = _download() if source is None else Path(source).expanduser()
+        folder = _download() if source is None else storage.as_path(source)
         train, test = _from_idx(folder, "train"), _from_idx(folder, "t10k")
     images, labels = (np.concatenate(pair) for pair in zip(train, test, strict=True))
     return images, labels.astype(np.int32), np.arange(len(labels)) >= len(train[1])

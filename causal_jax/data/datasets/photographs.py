@@ -42,11 +42,11 @@ def load(
 
 def _mini_domainnet(source: str | Path, splits: str | Path | None) -> Dataset:
     """Its lists choose the images from all of DomainNet, and don't only split them."""
-    folder = Path(source).expanduser()
+    folder = storage.as_path(source)
     if (
         splits
         and folder.is_dir()
-        and (chosen := lists.lists_in(Path(splits).expanduser(), Options()))
+        and (chosen := lists.lists_in(storage.as_path(splits), Options()))
     ):
         data = assemble(
             lists.read_lists(chosen, Options(), root=files.innermost(folder)), "mini-domainnet"

@@ -65,8 +65,10 @@ def read_place(source: str | os.PathLike, options: Options, *, own_splits: bool 
     if str(source).startswith(tfds.PREFIX):
         return tfds.read_tfds(str(source), options)
     path = storage.as_path(source)
+    if path.name.lower().endswith((*tables.SUFFIXES, *lists.SUFFIXES)):
+        storage.refresh(path.parent)  # The images that it names are beside it.
     if not os.path.exists(path):  # noqa: PTH110 (`Path.exists` raises on some names.)
-        raise InputError(f"{path} does not exist; give {KINDS}")
+        raise InputError(f"{storage.shown(path)} does not exist; give {KINDS}")
     if not os.access(path, os.R_OK):
         raise InputError(f"can't read {path}; check its permissions")
     name = path.name.lower()

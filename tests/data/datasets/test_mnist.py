@@ -88,7 +88,7 @@ def test_an_export_is_read_back_exactly(folder, tmp_path_factory):
     multidomain.export(data, out)
     assert Image.open(out / "thin/00000.png").mode == "L"
     again = load("multidomain-mnist", out)
-    np.testing.assert_equal(vars(again) | {"paths": None}, vars(data))
+    np.testing.assert_equal(vars(again) | {"paths": None, "reading": ()}, vars(data))
     with pytest.raises(InputError, match="not empty"):
         multidomain.export(data, out)
 
@@ -137,7 +137,9 @@ def test_colour_agrees_with_the_label_as_often_as_the_domains_name_says():
 def test_a_features_file_stands_in_for_the_digits(folder):
     data = load("rotated-mnist", folder)
     write_features(folder / "saved.npz", data)
-    np.testing.assert_equal(vars(load("rotated-mnist", folder / "saved.npz")), vars(data))
+    np.testing.assert_equal(
+        vars(load("rotated-mnist", folder / "saved.npz")) | {"reading": ()}, vars(data)
+    )
 
 
 def test_options_that_do_not_apply_are_refused(folder):

@@ -45,7 +45,7 @@ def test_what_is_written_is_read_back(tmp_path):
     data = dataclasses.replace(data, parts=np.int8([1, 2, 3]), groups=np.array([5, 5, 1]))
     data = data.take(np.array([2, 1]))
     write_features(tmp_path / "f.npz", data)
-    np.testing.assert_equal(vars(read_quietly(tmp_path / "f.npz")), vars(data))
+    np.testing.assert_equal(vars(read_quietly(tmp_path / "f.npz")) | {"reading": ()}, vars(data))
     np.testing.assert_equal(read_feature_rows(tmp_path / "f.npz"), (data.inputs, data.paths))
 
 

@@ -1,0 +1,109 @@
+"""`fit` on data with a known shortcut: what it reports, and what the saved model then does."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+import synthetic
+from sklearn.linear_model import LogisticRegression
+from tiny_backbones import write_tiny_backbone
+
+import causal_jax
+from causal_jax.backbones import extraction
+from causal_jax.errors import DataWarning, InputError
+
+SCENES, FAIR = synthetic.scenes(), synthetic.scenes((0.5,), each=100, seed=1)
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    folder = write_tiny_backbone(tmp_path_factory.mktemp("tiny"), "dinov2")
+    return {"backbone": str(folder), "size": 48, "trials": 1}
+
+
+def worst(model, data, by):
+    return causal_jax.evaluate(model, data, by=by).worst_group.accuracy
+
+
+def test_one_domain_reports_the_background_and_ignoring_it_mends_the_worst_group(
+    tiny, tmp_path, monkeypatch
+):
+    plain = causal_jax.fit(SCENES, **tiny)
+    found = plain.summary["shortcuts"][0]
+    assert (found["name"], found["removed"]) == ("background", False)
+
+    with monkeypatch.context() as patch:
+        patch.delattr(extraction, "map_batches")  # The backbone does not run again.
+        causal_jax.fit(SCENES, ignore="background", out=tmp_path, **tiny)
+    mended = causal_jax.load(tmp_path)
+    assert worst(mended, FAIR, "ground") > worst(plain, FAIR, "ground") + 0.15
+    fresh = mended.predict(FAIR.inputs).probabilities
+    np.testing.assert_allclose(fresh, mended.probabilities(FAIR), atol=0.02)
+    assert mended.parts.masks(mended.tokens(FAIR.inputs[:2])).shape == (2, 24, 6, 6)
+
+
+def test_the_targets_reach_neither_the_parts_nor_the_removal(tiny):
+    data = synthetic.scenes((0.95, 0.7, 0.5), each=60)
+    first, second = (
+        causal_jax.fit(each, targets="c", ignore="background", **tiny)
+        for each in (data, synthetic.with_other_targets(data, "c"))
+    )
+    assert synthetic.same_weights((first.network, first.parts), (second.network, second.parts))
+
+
+def test_the_command_in_the_report_runs_and_removes_what_it_names(command):
+    data = synthetic.cued((0.95, 0.7))
+    synthetic.write_features(Path("cued.npz"), data)
+    flags = "--trials 1 --method erm-balanced"
+    shown = command(f"fit cued.npz --out run {flags}")[1]
+    [line] = re.findall(r"causal-jax (fit .*)", shown)
+    assert command(" ".join(shlex.split(line)))[0] == 0
+    [found] = json.loads(Path("run-ignoring/summary.json").read_text())["shortcuts"]
+    assert (found["name"], found["removed"]) == ("domain-cue", True)
+
+
+@pytest.mark.parametrize("method", [None, "erm", "mixup", "cace-nd"])
+def test_a_column_is_ignored_by_any_method_that_trains_by_cross_entropy(method):
+    data, fair = synthetic.cued((0.95, 0.95, 0.5)), synthetic.cued((0.5,), seed=1)
+    plain, mended = (
+        causal_jax.fit(data, method=method, targets="c", ignore=ignore, trials=1)
+        for ignore in ((), "column:cue")
+    )
+    assert worst(mended, fair, "cue") > max(worst(plain, fair, "cue") + 0.15, 0.6)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"ignore": "column:cu"}, "did you mean 'column:cue'"),
+        ({"ignore": "background"}, "needs images"),
+        ({"ignore": "column:cue", "method": "lda"}, "can't ignore"),
+        ({"by": "place"}, "unknown column"),
+    ],
+)
+def test_what_cannot_be_ignored_is_refused_with_the_choices(options, message):
+    with pytest.raises(InputError, match=message):
+        causal_jax.fit(synthetic.cued((0.9, 0.9)), **options)
+
+
+def test_a_budget_that_does_not_apply_is_said_not_to():
+    with pytest.warns(DataWarning, match="steps and learning_rate do not apply"):
+        causal_jax.fit(synthetic.features("a"), steps=9, settings={"learning_rate": 1}, trials=1)
+
+
+@pytest.mark.parametrize(
+    ("positives", "unit"), [((0.01, 0.01), 1), ((0.1, 0.9), 1), ((0.5, 0.5), 1000)], ids=str
+)
+def test_the_default_is_as_good_as_balanced_logistic_regression(positives, unit):
+    rng, site = np.random.default_rng(0), np.arange(4500) % 3
+    y = (rng.random(4500) < np.array([*positives, 0.5])[site]).astype(int)
+    z = rng.normal(size=(4500, 16)) + 3 * np.outer(y, np.eye(16)[1])
+    oracle = LogisticRegression(class_weight="balanced").fit(z[site < 2], y[site < 2])
+    expected = oracle.score(z[site == 2], y[site == 2])
+    z[:, 0] *= unit
+    summary = causal_jax.fit((z, y, site), targets="2", trials=1).summary
+    assert summary["unseen"]["2"]["accuracy"] > expected - 0.03
+    assert summary["shortcuts"] == []

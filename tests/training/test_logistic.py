@@ -1,0 +1,30 @@
+import numpy as np
+import synthetic
+from sklearn.linear_model import LogisticRegression
+
+from causal_jax.training import logistic
+
+DATA = synthetic.features("ab", noise=2.0)
+
+
+def test_each_weighting_gives_what_scikit_learn_does():
+    weights = np.random.default_rng(0).random((2, len(DATA)))
+    found = logistic.fit(DATA.inputs, DATA.labels, 3, decay=0.05, weights=weights)
+    for logits, w in zip(found(DATA.inputs), weights, strict=True):
+        oracle = LogisticRegression(C=1 / 0.05, tol=1e-8).fit(DATA.inputs, DATA.labels, w / w.sum())
+        chances = np.exp(logistic.log_softmax(logits))
+        np.testing.assert_allclose(chances, oracle.predict_proba(DATA.inputs), atol=0.01)
+
+
+def test_offsets_that_tell_the_class_leave_nothing_to_learn():
+    options = {"decay": 0.05, "weights": np.ones(len(DATA))}
+    told = logistic.fit(DATA.inputs, DATA.labels, 3, offsets=20 * np.eye(3)[DATA.labels], **options)
+    plain = logistic.fit(DATA.inputs, DATA.labels, 3, **options)
+    assert abs(told.kernel).max() < 1e-3 < abs(plain.kernel).max()
+
+
+def test_balancing_makes_the_domain_say_nothing_of_the_class():
+    data = DATA.take(np.r_[0:10, 30:90, 90:130, 150:165])
+    totals = np.zeros((2, 3))
+    np.add.at(totals, (data.domains, data.labels), logistic.balancing_weights(data))
+    np.testing.assert_allclose(totals, 1 / 6)
