@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from causal_jax.algorithms.registry import register
     from causal_jax.audit.scoring import score
     from causal_jax.bases.parts import Parts
+    from causal_jax.classifier.auditing import audit
     from causal_jax.classifier.evaluating import evaluate
+    from causal_jax.classifier.exporting import export
     from causal_jax.classifier.fitting import fit
     from causal_jax.classifier.model import Classifier, load
     from causal_jax.data.inspection import inspect
@@ -28,7 +30,9 @@ __all__ = [
     "PNSSelector",
     "Parts",
     "ace",
+    "audit",
     "evaluate",
+    "export",
     "fit",
     "inspect",
     "load",
@@ -44,7 +48,9 @@ _HOMES = {
     "Head": "head",
     "PNSSelector": "selector",
     "Parts": "bases.parts",
+    "audit": "classifier.auditing",
     "evaluate": "classifier.evaluating",
+    "export": "classifier.exporting",
     "fit": "classifier.fitting",
     "inspect": "data.inspection",
     "load": "classifier.model",

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 _TRANSFORMER = {
     "hidden_size": 16,
@@ -14,6 +15,8 @@ _TRANSFORMER = {
     "patch_size": 8,
     "layer_norm_eps": 1e-6,
 }
+_TOWERS = ("vision_config", "text_config")
+WORDS = ["<pad>", "<unk>", "a", "photo", "of", "grass", "water"]
 CONFIGS = {
     "resnet": {
         "embedding_size": 8,
@@ -23,19 +26,22 @@ CONFIGS = {
     },
     "vit": {**_TRANSFORMER, "intermediate_size": 24},
     "dinov2": {**_TRANSFORMER, "mlp_ratio": 2},
+    "siglip": {name: {**_TRANSFORMER, "intermediate_size": 24} for name in _TOWERS},
 }
 MEAN, STD = [0.5, 0.4, 0.3], [0.2, 0.25, 0.3]
 
 
 def write_tiny_backbone(folder, kind, *, seed=0, **changes):
-    """Writes a `resnet`, `vit` or `dinov2` with 32 features into `folder`, and returns its path.
+    """Writes a checkpoint of one of `CONFIGS`, with 32 features, and returns its folder.
 
     `changes` replace entries of `config.json`. Open it with `load_backbone(folder, size=32)`.
     """
     config = {"model_type": kind, **CONFIGS[kind], **changes}
-    shapes = _resnet_shapes(config) if kind == "resnet" else _vit_shapes(config)
+    shapes = {"resnet": _resnet_shapes, "siglip": _siglip_shapes}.get(kind, _vit_shapes)(config)
     rng = np.random.default_rng(seed)
-    prefix = "" if kind == "dinov2" else f"{kind}."  # As the published checkpoints have it.
+    prefix = (
+        "" if kind in ("dinov2", "siglip") else f"{kind}."
+    )  # As the published checkpoints have it.
     tensors = {prefix + name: _draw(rng, name, shape) for name, shape in shapes}
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -43,6 +49,11 @@ def write_tiny_backbone(folder, kind, *, seed=0, **changes):
     (folder / "config.json").write_text(json.dumps(config))
     pixels = {"image_mean": MEAN, "image_std": STD}
     (folder / "preprocessor_config.json").write_text(json.dumps(pixels))
+    if kind == "siglip":
+        tokenizer = Tokenizer(models.WordLevel({w: i for i, w in enumerate(WORDS)}, "<unk>"))
+        tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+        tokenizer.save(str(folder / "tokenizer.json"))
+        (folder / "tokenizer_config.json").write_text('{"pad_token": "<pad>"}')
     return folder
 
 
@@ -102,3 +113,29 @@ def _vit_shapes(config):
         shapes = (width,), (width,), (hidden, width), (width, hidden)
         for name, shape in zip(names, shapes, strict=True):
             yield from _affine(f"{layer}.{name}", *shape)
+
+
+def _siglip_shapes(config):
+    def block(name, *norms):
+        for part, shape in (
+            ("mlp.fc1", (24, 16)),
+            ("mlp.fc2", (16, 24)),
+            *((n, (16,)) for n in norms),
+        ):
+            yield from _affine(f"{name}.{part}", *shape)
+
+    for tower, places, norm in (("vision", 16, "post_layernorm"), ("text", 6, "final_layer_norm")):
+        yield f"{tower}_model.embeddings.position_embedding.weight", (places, 16)
+        yield from _affine(f"{tower}_model.{norm}", 16)
+        for layer in (f"{tower}_model.encoder.layers.{index}" for index in range(2)):
+            yield from block(layer, "layer_norm1", "layer_norm2")
+            for part in ("q", "k", "v", "out"):
+                yield from _affine(f"{layer}.self_attn.{part}_proj", 16, 16)
+    yield from _affine("vision_model.embeddings.patch_embedding", 16, 3, 8, 8)
+    yield from block("vision_model.head", "layernorm")
+    yield from _affine("vision_model.head.attention.out_proj", 16, 16)
+    yield "vision_model.head.attention.in_proj_weight", (48, 16)
+    yield "vision_model.head.attention.in_proj_bias", (48,)
+    yield "vision_model.head.probe", (1, 1, 16)
+    yield "text_model.embeddings.token_embedding.weight", (len(WORDS), 16)
+    yield from _affine("text_model.head", 16, 16)

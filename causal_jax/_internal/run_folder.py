@@ -31,6 +31,7 @@ _SIGNATURES = {
     ".json": rb'(\xef\xbb\xbf)?\{\s*"format_version": \d+,\s*"(files|fixed|histories)"',
     ".jsonl": rb'\Z|\{"format_version": \d+, "dataset"',
     ".npz": rb"PK\x03\x04.{26}format_version\.npy.*(about|images)\.npy",
+    ".onnx": rb"\x08.\x12\ncausal-jax",
     ".html": rb"<!doctype html>.{,200}content=\"default-src 'none'; img-src data:; style-src",
     # Release 0.1.0 named no software, which Matplotlib otherwise does, and drew at 130 dpi.
     ".png": rb"\x89PNG.{33}(tEXtSoftware\0causal-jax|pHYs\0\0\x13\xfe)",
@@ -41,19 +42,21 @@ _SIGNATURES = {
 }
 
 
-def is_ours(path: Path) -> bool:
-    """Whether `path` is a file that this product wrote."""
+def is_ours(path: Path, suffix: str | None = None) -> bool:
+    """Whether `path` is a file that this product wrote, of the kind that its `suffix` says."""
     try:
         with path.open("rb") as file:
-            return re.match(_SIGNATURES[path.suffix], file.read(1024), re.DOTALL) is not None
+            return (
+                re.match(_SIGNATURES[suffix or path.suffix], file.read(1024), re.DOTALL) is not None
+            )
     except OSError:
         return False
 
 
-def refuse_strangers(folder: Path, names: Iterable[str]) -> None:
+def refuse_strangers(folder: Path, names: Iterable[str], suffix: str | None = None) -> None:
     """Stops if writing `names` into `folder` would replace anything that is not ours."""
     paths = [folder / name for name in names]
-    strangers = {path for path in paths if os.path.lexists(path) and not is_ours(path)}
+    strangers = {path for path in paths if os.path.lexists(path) and not is_ours(path, suffix)}
     strangers |= {p.parent for p in paths if p.parent != folder and p.parent.is_file()}
     if strangers:
         raise InputError(

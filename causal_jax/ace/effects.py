@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from causal_jax.ace import estimators, probes
 from causal_jax.errors import InputError, unknown
-from causal_jax.head import Classify, Head
+from causal_jax.head import Classify, Head, as_it_is_now
 
 _ESTIMATORS = {
     "exact": estimators.exact,
@@ -94,6 +94,8 @@ def vectors(
     intervals = estimators.Intervals(center, _per_feature("radius", radius, z.shape[1]), spread)
     # A plain function may close over weights that change, which a cached compilation would miss.
     estimate = _estimate if jax.tree_util.all_leaves([head]) else _compiled_estimate
+    if isinstance(head, Head) and head.tail and jax.tree_util.all_leaves([head.tail]):
+        head = Head(head.kernel, head.bias, as_it_is_now(head.tail, np.shape(head.kernel)[1]))
     return estimate(_choose(head, z.shape[1], method), key, head, z, intervals, int(draws))
 
 

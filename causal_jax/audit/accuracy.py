@@ -33,12 +33,12 @@ def hits(
     ]
 
 
-def probabilities(fitted: Fitted, data: Dataset) -> np.ndarray:
+def probabilities(fitted: Fitted, data: Dataset, temperature: float = 1.0) -> np.ndarray:
     """`[n, classes]`. Each domain is shown apart, as MTL and ARM adapt to what they are given."""
     found = np.empty((len(data), len(data.classes)), np.float32)
     for rows in (data.domains == domain for domain in np.unique(data.domains)):
         found[rows] = logits(fitted.network, fitted.inputs_of(data.take(rows)))
-    return np.exp(log_softmax(found))
+    return np.exp(log_softmax(found / temperature))
 
 
 def measure(fitted: Fitted, data: Dataset) -> Accuracy:

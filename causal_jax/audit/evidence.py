@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Evidence:
             model, and can be fitted again without a suspect.
         embedded: whether the inputs are a backbone's features.
         cut: the parts, if there are any.
-        graded: False if the logits only stand for a model's answers, and say no more.
+        foreign: whether the model is someone else's, of which only the answers are known.
     """
 
     data: Dataset
@@ -38,7 +38,7 @@ class Evidence:
     given: np.ndarray | None = None
     embedded: bool = False
     cut: Cut | None = None
-    graded: bool = True
+    foreign: bool = False
 
     @classmethod
     def of(
@@ -55,6 +55,15 @@ class Evidence:
             rows = stratified(data, at_most, seed)
             data, logits = data.take(rows), None if logits is None else logits[rows]
         return cls(data, deal(data, FOLDS, seed), logits, embedded, cut)
+
+    def on(self, rows: np.ndarray) -> Self:
+        """Some of the examples, with the answers that they already have."""
+        some: Any = {
+            "data": self.data.take(rows),
+            "folds": self.folds[rows],
+            "given": self.logits[rows],
+        }
+        return dataclasses.replace(self, **some)
 
     @functools.cached_property
     def weights(self) -> np.ndarray:
@@ -90,10 +99,10 @@ class Evidence:
 
     def opinions(self, suspect: Suspect) -> np.ndarray:
         """`[folds, n, classes]`, the log-probabilities from the suspect alone in each fold."""
-        data, weights = self.data, self.weights * self._trained
+        data, weights = self.data, self.weights * self.trained
         if suspect.learn is None:
             return suspect.judge(values := suspect.measure(data), data, weights)(values)
-        each = [suspect.learn(data.take(rows))(data) for rows in self._trained]
+        each = [suspect.learn(data.take(rows))(data) for rows in self.trained]
         pairs = zip(each, weights, strict=True)
         return np.concatenate([suspect.judge(values, data, w)(values) for values, w in pairs])
 
@@ -109,11 +118,12 @@ class Evidence:
         return self._cross_fitted(z, opinions)
 
     @property
-    def _trained(self) -> np.ndarray:
+    def trained(self) -> np.ndarray:
+        """`[folds, n]`, the examples that each fold trains on."""
         return self.folds != np.arange(FOLDS)[:, None]
 
     def _cross_fitted(self, z: np.ndarray, offsets: np.ndarray | None = None) -> np.ndarray:
         data, z = self.data, Scaling.of(z, embedded=self.embedded)(z)
         weights, offsets = linear.training_terms(data, offsets)
-        options = {"decay": linear.DECAY, "weights": weights * self._trained, "offsets": offsets}
+        options = {"decay": linear.DECAY, "weights": weights * self.trained, "offsets": offsets}
         return self.held_out(logistic.fit(z, data.labels, len(data.classes), **options)(z))  # type: ignore[arg-type]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from causal_jax.audit import suspects
+from causal_jax.audit.answers import Sway
 from causal_jax.audit.estimates import discoveries, interaction
 from causal_jax.audit.evidence import Evidence
 from causal_jax.audit.shortcuts import Case, found_among
@@ -24,7 +25,8 @@ PLAIN_TO_SEE = 0.5
 class Findings:
     """Every case that was examined, and those `found`, `asked` for, and to be `removed`.
 
-    `twins` gives, for a found case that the data can't tell from another, that other.
+    `twins` gives, for a found case that the data can't tell from another, that other. `names`
+    holds the words that a model matched to a case, or to the number of a part.
     """
 
     evidence: Evidence
@@ -33,6 +35,7 @@ class Findings:
     asked: Sequence[Case]
     removed: Sequence[Case]
     twins: Mapping[Case, Case]
+    names: Mapping[Case | int, str] = dataclasses.field(default_factory=dict)
 
     @property
     def listed(self) -> list[Case]:
@@ -51,11 +54,12 @@ def examine(
 
     With `removes`, a shortcut that passes the three tests is marked for removal too.
     """
-    named = [Case(suspect, evidence) for suspect in asked]
+    kind = Sway if evidence.foreign else Case
+    named = [kind(suspect, evidence) for suspect in asked]
     usual = [*_usual(evidence), *also] if len(evidence.data) >= FEWEST_EXAMPLES else []
     taken, hidden = {own.name for own in asked}, {part for own in asked for part in own.hides}
     fresh = (s for s in usual if s.name not in taken and not (s.parts and hidden >= {*s.parts}))
-    cases = [*named, *(Case(suspect, evidence) for suspect in fresh)]
+    cases = [*named, *(kind(suspect, evidence) for suspect in fresh)]
     found = [case for case, is_found in zip(cases, found_among(cases), strict=True) if is_found]
     others = [case for case in found if case not in named and _stands(case)]
 
@@ -78,14 +82,19 @@ def _distinct(first: list[Case], others: list[Case]) -> tuple[list[Case], dict[C
 
     leaders, twins = list(first), dict[Case, Case]()
     while others:
-        best = max(case.alone.value for case in others)
-        case = min((c for c in others if c.alone.value >= best - TIE), key=rank)
+        best = max(case.strength for case in others)
+        case = min((c for c in others if c.strength >= best - TIE), key=rank)
         others = [other for other in others if other is not case]
-        if not leaders or case.costs_beyond(leaders):
+        # A column says what a shortcut is called, and the pictures where it is, so both are kept.
+        rivals = [
+            c for c in leaders if (c.suspect.kind == "column") == (case.suspect.kind == "column")
+        ]
+        rivals = rivals if case.evidence.foreign else leaders
+        if not rivals or case.costs_beyond(rivals):
             leaders.append(case)
             continue
-        nearest = max(leaders, key=lambda leader: (leader.conflicts == case.conflicts).sum())
-        if case.alone.value >= nearest.alone.value - TIE:
+        nearest = max(rivals, key=lambda leader: (leader.conflicts == case.conflicts).sum())
+        if case.strength >= nearest.strength - TIE:
             twins[case] = nearest
     return [*leaders, *twins], twins
 
@@ -100,13 +109,17 @@ def _usual(evidence: Evidence) -> Iterator[Suspect]:
     data, cut = evidence.data, evidence.cut
     if cut is not None:
         background, unstable = cut.parts.background, unstable_parts(evidence)
+        if evidence.foreign:
+            unstable = np.zeros_like(unstable)
         if (background & unstable).any() and (background & ~unstable).any():
             yield cut.suspect(np.flatnonzero(background & unstable), "background")
         if background.any():
             yield cut.suspect(np.flatnonzero(background), "background")
+        if evidence.foreign and not background.any():
+            yield from (cut.suspect([part]) for part in range(cut.count))
         if (unstable & ~background).any():
             yield cut.suspect(np.flatnonzero(unstable & ~background))
-    elif len(data.domain_names) > 1 and not data.holds_images:
+    elif len(data.domain_names) > 1 and not (data.holds_images or evidence.foreign):
         yield suspects.domain_cue(data, embedded=evidence.embedded)
     if data.images is not None:
         yield from suspects.from_statistics()
@@ -120,7 +133,7 @@ def _is_object(case: Case) -> bool:
 
 def _stands(case: Case) -> bool:
     """Parts that are not background are expected to tell the class, and need more against them."""
-    if case.suspect.kind != "parts" or case.suspect.name == "background":
+    if case.suspect.kind != "parts" or case.suspect.name == "background" or case.evidence.foreign:
         return True
     return case.passes_the_three_tests if _is_object(case) else case.is_unstable
 

@@ -53,7 +53,7 @@ def drivers(
 def thumbnails(data: Dataset, rows: np.ndarray, side: int = THUMBNAIL) -> np.ndarray:
     """Small copies of the images at `rows`."""
     assert data.images is not None
-    return np.array([_thumbnail(image, side) for image in data.images[rows]])
+    return np.array([thumbnail(image, side) for image in data.images[rows]])
 
 
 def _surest(logits: np.ndarray, data: Dataset) -> np.ndarray:
@@ -73,7 +73,7 @@ def in_turn(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return rows[np.argsort(turn, kind="stable")]
 
 
-def _thumbnail(image: np.ndarray, side: int) -> np.ndarray:
+def thumbnail(image: np.ndarray, side: int = THUMBNAIL) -> np.ndarray:
     picture = to_pillow(image)
     picture.thumbnail((side, side))
     return np.asarray(picture).reshape(picture.height, picture.width, -1)

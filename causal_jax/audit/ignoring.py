@@ -1,11 +1,13 @@
 """The names that `--ignore` takes, and the suspects that they stand for."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from causal_jax.audit import suspects
+from causal_jax._internal.wording import warn
+from causal_jax.audit import suspects, words
 from causal_jax.audit.suspects import DOMAIN_CUE, Cut, Suspect
 from causal_jax.bases.parts import COUNT, SMALLEST_GRID
 from causal_jax.data.record import Dataset
@@ -24,12 +26,16 @@ def checked(names: str | Sequence[str], data: Dataset, setup: Setup) -> tuple[st
         choices += ["column:domain", *[DOMAIN_CUE] * (not setup.trains_on_images)]
     if data.holds_images:
         choices += [*STATISTICS]
+        choices += ["words:PHRASE"]
     if has_parts(setup):
         choices = [*_REGIONS, f"part:0 to part:{COUNT - 1}", *choices]
     found = []
     for given in [names] if isinstance(names, str) else names:
         name = _ALSO_CALLED.get(given.strip().lower(), given.strip())
         name = name.lower() if name.lower() in (*_REGIONS, *STATISTICS) else name
+        if phrases := words.phrases_in(name):
+            found.append(_checked_phrases(phrases, data))
+            continue
         if is_region(name) and not has_parts(setup):
             raise InputError(
                 f"--ignore {name} needs images, and a backbone that cuts them into {SMALLEST_GRID} "
@@ -44,6 +50,15 @@ def checked(names: str | Sequence[str], data: Dataset, setup: Setup) -> tuple[st
             suspects.from_column(name.removeprefix("column:"), data)
         found.append(name)
     return tuple(dict.fromkeys(found))
+
+
+def _checked_phrases(phrases: list[str], data: Dataset) -> str:
+    if not data.holds_images:
+        raise InputError("words are matched to images, and the data holds features; give images")
+    for phrase, name in itertools.product(phrases, data.classes):
+        if re.search(rf"\b{re.escape(name.replace('_', ' '))}s?\b", phrase, re.IGNORECASE):
+            warn(f"{phrase!r} names the class {name}, so ignoring it removes a true cause")
+    return words.PREFIX + ", ".join(phrases)
 
 
 def has_parts(setup: Setup) -> bool:
@@ -73,6 +88,8 @@ def suspects_named(
     for name in setup.ignore:
         if name.startswith("column:"):
             found.append(suspects.from_column(name.removeprefix("column:"), train))
+        elif (phrases := words.phrases_in(name)) and setup.describer:
+            found.append(words.Words(setup.describer).suspect(phrases))
         elif name == DOMAIN_CUE:
             found.append(suspects.domain_cue(train, embedded=setup.backbone is not None))
         elif name in STATISTICS:

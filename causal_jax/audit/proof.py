@@ -9,7 +9,7 @@ from causal_jax.audit.evidence import Evidence
 from causal_jax.audit.findings import Findings, unstable_parts
 from causal_jax.audit.result import Audit
 from causal_jax.audit.shortcuts import Case
-from causal_jax.audit.summary import Estimate, Part
+from causal_jax.audit.summary import Part, Shortcut
 
 SHOWN, CLASSES_SHOWN, OF_A_PART = 8, 4, 4
 SIDE = 160
@@ -23,35 +23,46 @@ def with_findings(audit: Audit, findings: Findings) -> Audit:
         on_parts = reliance.OnParts(evidence, seed)
     shortcuts, arrays = [], dict[str, Any]()
     for index, case in enumerate(findings.listed):
-        flags = {role: case in getattr(findings, role) for role in ("found", "removed", "asked")}
-        relied: Estimate | None
-        if on_parts and case.suspect.parts:
-            relied = on_parts.together(case.suspect.parts)
-        else:
-            relied = reliance.on_suspect(case.suspect, evidence, seed) if evidence.graded else None
-        twin = findings.twins[case].suspect.name if case in findings.twins else None
-        shortcuts.append(case.record(**flags).replace(reliance=relied, twin_of=twin))
-        if evidence.data.images is not None and (flags["removed"] or not twin):
+        shortcuts.append(found := _record(case, findings, on_parts, seed))
+        if evidence.data.images is not None and (found.removed or not found.twin_of):
             for kind, rows in _telling_rows(case).items():
-                arrays |= _pictures(f"shortcut.{index}.{kind}", evidence, rows, case.suspect.parts)
+                name = f"shortcut.{index}.{kind}"
+                arrays |= _pictures(name, case.evidence, rows, case.suspect.parts)
     parts = None
-    if on_parts and evidence.cut:
-        parts, areas = _parts(evidence, on_parts), evidence.cut.areas(evidence.data)
-        for part, area in enumerate(areas.T):
+    if evidence.cut and (on_parts or evidence.foreign):
+        parts = _parts(findings, on_parts)
+        for part, area in enumerate(evidence.cut.areas(evidence.data).T):
             # An image that the part fills has no outline to show.
-            rows = np.argsort(-np.where(area < 0.6, area, 0.6 - area))[
-                : min(OF_A_PART, (area > 0).sum())
-            ]
+            order = np.argsort(-np.where(area < 0.6, area, 0.6 - area))
+            rows = order[area[order] > 0][:OF_A_PART]
             arrays |= _pictures(f"part.{part}", evidence, rows, (part,), gallery.THUMBNAIL)
+    judged = "linear head" if evidence.given is None else "model"
     summary = audit.summary.replace(
         shortcuts=shortcuts,
         cleared=[
             case.record(found=False) for case in findings.cases if case not in findings.listed
         ],
-        judged="linear head" if evidence.given is None else "model",
+        judged="answers" if evidence.foreign else judged,
         parts=parts,
     )
     return Audit(summary, audit.scores, {**audit.gallery, **arrays})
+
+
+def _record(
+    case: Case, findings: Findings, on_parts: reliance.OnParts | None, seed: int
+) -> Shortcut:
+    relied = None
+    if on_parts and case.suspect.parts:
+        relied = on_parts.together(case.suspect.parts)
+    elif not case.evidence.foreign:
+        relied = reliance.on_suspect(case.suspect, case.evidence, seed)
+    flags = {role: case in getattr(findings, role) for role in ("found", "removed", "asked")}
+    return case.record(**flags).replace(
+        reliance=relied,
+        description=findings.names.get(case),
+        twin_of=findings.twins[case].suspect.name if case in findings.twins else None,
+        phrases=list(case.suspect.phrases) or None,
+    )
 
 
 def _telling_rows(case: Case) -> dict[str, np.ndarray]:
@@ -64,7 +75,12 @@ def _telling_rows(case: Case) -> dict[str, np.ndarray]:
     # The plainest mistakes are those where the model said just what the suspect says.
     followed = evidence.logits[wrong].argmax(axis=1) == case.says[wrong].argmax(axis=1)
     wrong = gallery.in_turn(wrong[np.lexsort((case.support[wrong], ~followed))], labels)
-    return {"typical": np.concatenate(typical), "wrong": wrong[:SHOWN]}
+    found = {"typical": np.concatenate(typical), "wrong": wrong[:SHOWN]}
+    if case.suspect.phrases:
+        for index, scores in enumerate(case.suspect.measure(evidence.data).T):
+            order = np.argsort(-scores)
+            found |= {f"most.{index}": order[: SHOWN // 2], f"least.{index}": order[-SHOWN // 2 :]}
+    return found
 
 
 def _pictures(
@@ -83,8 +99,8 @@ def _pictures(
     return {f"{name}.{key}": value for key, value in arrays.items()}
 
 
-def _parts(evidence: Evidence, on_parts: reliance.OnParts) -> list[Part]:
-    data, cut = evidence.data, evidence.cut
+def _parts(findings: Findings, on_parts: reliance.OnParts | None) -> list[Part]:
+    evidence, data, cut = findings.evidence, findings.evidence.data, findings.evidence.cut
     assert cut is not None
     roots, present = np.sqrt(cut.areas(data)), np.unique(data.labels)
     means = np.stack([np.average(roots, 0, evidence.weights * (data.labels == c)) for c in present])
@@ -101,6 +117,7 @@ def _parts(evidence: Evidence, on_parts: reliance.OnParts) -> list[Part]:
             link=float(links[part]),
             unstable=bool(unstable[part]),
             reliance=relied,
+            description=findings.names.get(part),
         )
-        for part, relied in enumerate(on_parts.each())
+        for part, relied in enumerate(on_parts.each() if on_parts else [None] * cut.count)
     ]

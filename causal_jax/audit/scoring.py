@@ -11,8 +11,9 @@ import safetensors.numpy
 from causal_jax import pns
 from causal_jax._internal import storage
 from causal_jax._internal.run_folder import SCORES
+from causal_jax._internal.wording import warn
 from causal_jax.algorithms.segment_pns.method import SegmentPNS
-from causal_jax.audit import accuracy
+from causal_jax.audit import accuracy, gallery
 from causal_jax.audit.estimates import FALSE_DISCOVERIES, interaction
 from causal_jax.audit.evidence import Evidence
 from causal_jax.audit.findings import examine
@@ -22,7 +23,8 @@ from causal_jax.audit.proof import with_findings
 from causal_jax.audit.result import Audit
 from causal_jax.audit.summary import Summary
 from causal_jax.bases.basis import raw
-from causal_jax.data import checks, readers
+from causal_jax.data import checks, readers, screening
+from causal_jax.data.images import Images
 from causal_jax.data.readers import Columns, Data
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import split_sources
@@ -76,7 +78,7 @@ def score(
     if not (head is None or isinstance(head, Head)):
         head = read_head(storage.as_path(head))
     features, concerns, leaks = checks.review(features)
-    setup = presets.choose(features)
+    setup, features = presets.choose(features), _with_pictures(features, data)
     request = [features.fingerprint(), settings, seed, weights_digest(head)]
     asked = Summary.begin(
         features, "pns" if head is None else "your own head", setup, seed
@@ -107,6 +109,20 @@ def score(
     return result.scores
 
 
+def _with_pictures(features: Dataset, source: Data) -> Dataset:
+    """Finds the images that the `paths` name, from here or from the features file's folder."""
+    if features.paths is None:
+        return features
+    beside = [storage.as_path(source).parent] if isinstance(source, str | os.PathLike) else []
+    for root in (*beside, Path()):
+        files = [root / name for name in features.paths]
+        if all(file.is_file() for file in files):
+            images = screening.screen(features.with_inputs(Images(files))).inputs
+            return dataclasses.replace(features, originals=images)
+    warn(f"the report has no pictures, as a path such as {features.paths[0]} names no file")
+    return features
+
+
 def _under_own_head(head: Head, data: Dataset, summary: Summary, method: SegmentPNS) -> Audit:
     z, width = np.asarray(data.inputs), np.shape(head.kernel)[0]
     if width != z.shape[1]:
@@ -114,16 +130,21 @@ def _under_own_head(head: Head, data: Dataset, summary: Summary, method: Segment
             f"the head reads {width} features, and the data has {z.shape[1]}; `kernel` must be "
             "[features, classes], and `weight` [classes, features]"
         )
-    outputs = _outputs(data.classes, head(z[:1]).shape[1])[data.labels]
+    outputs = (places := _outputs(data.classes, head(z[:1]).shape[1]))[data.labels]
     domains, key = np.array(data.domain_names)[data.domains], jax.random.key(summary.seed)
     scores = pns.estimate(
         key, head, z, outputs, domains, segments=method.segments, draws=method.draws
     )
     right = np.asarray(head(z)).argmax(axis=1) == outputs
     sources = {n: accuracy.describe(right[domains == n], data.only([n])) for n in data.domain_names}
-    logits = np.asarray(head(z))[:, _outputs(data.classes, head(z[:1]).shape[1])]
+    logits = np.asarray(head(z))[:, places]
     findings = examine(Evidence.of(data, summary.seed, logits=logits))
-    return with_findings(Audit(summary.replace(sources=sources), scores), findings)
+    pictures = {}
+    if data.images is not None:
+        centred, masks = z - z.mean(axis=0), raw(z.shape[1], method.segments).segments.masks
+        alone = [np.asarray(head(z - centred * ~mask))[:, places] for mask in masks]
+        pictures = gallery.examples(alone, data)
+    return with_findings(Audit(summary.replace(sources=sources), scores, pictures), findings)
 
 
 def _with_unstable_segments(audit: Audit, data: Dataset, count: int) -> Audit:

@@ -63,6 +63,11 @@ class Case:
         return self.evidence.mean(self._hits)
 
     @property
+    def strength(self) -> float:
+        """What decides which of two suspects explains the other."""
+        return self.alone.value
+
+    @property
     def gap_between_classes(self) -> float:
         """The largest, in the class means of the suspect's own numbers."""
         data, values = self.evidence.data, self.suspect.measure(self.evidence.data)

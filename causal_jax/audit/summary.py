@@ -120,6 +120,7 @@ class Shortcut(Record, frozen=True, kw_only=True):
         conflicting, cost: the model's accuracy on those, and how far below the rest that is.
         reliance: its PNS: how often it is both necessary and sufficient for a right answer.
         description: words that match it, chosen by a model.
+        phrases: those that it consists of, if it is made of words.
         twin_of: another shortcut that the data can't tell it from.
         segments: of the user's own features, those whose link to the class differs by domain.
     """
@@ -141,6 +142,7 @@ class Shortcut(Record, frozen=True, kw_only=True):
     without: Without | None
     reliance: Estimate | None = None
     description: str | None = None
+    phrases: list[str] | None = None
     twin_of: str | None = None
     segments: list[int] | None = None
 
@@ -162,8 +164,34 @@ class Part(Record, frozen=True):
     goes_with: str
     link: float
     unstable: bool
-    reliance: Estimate
+    reliance: Estimate | None
     description: str | None = None
+
+
+class Intervention(Record, frozen=True):
+    """SF, NC and PNS, as in `pns.Rates`, with donors of another class."""
+
+    sf: Estimate
+    nc: Estimate
+    pns: Estimate
+
+
+class Swaps(Record, frozen=True):
+    """What a model made of objects that were pasted onto other backgrounds.
+
+    Attributes:
+        intact, same_class, other_class: its accuracy on the images as they are, on a background
+            from their own class, which is the control for the seams, and on one from another.
+        drop: the second of those less the third.
+    """
+
+    examples: int
+    intact: Estimate
+    same_class: Estimate
+    other_class: Estimate
+    drop: Estimate
+    object: Intervention
+    background: Intervention
 
 
 class Group(Record, frozen=True):
@@ -221,7 +249,11 @@ class Summary(Record, frozen=True, kw_only=True):
         notes: what was skipped or interpreted in reading the data.
         shortcuts, cleared: the suspects that were found or removed, and the others. Release 0.1.0
             wrote neither.
-        judged: whose answers those were judged on: a `linear head`, or the `model` itself.
+        judged: whose answers those were judged on: a `linear head`, the `model` itself, or the
+            `answers` of a model that we did not train.
+        swaps: what such a model made of composite images.
+        described: the model that chose any names, if one did.
+        temperature: what the saved model divides its logits by.
         test, test_before: on the sources' test split, the saved model, and the one that was
             fitted before any shortcut was removed.
         command: the words of a command that repeats the run, but for its `--out`.
@@ -252,6 +284,9 @@ class Summary(Record, frozen=True, kw_only=True):
     test: Evaluation | None = None
     test_before: Evaluation | None = None
     command: list[str] | None = None
+    swaps: Swaps | None = None
+    described: str | None = None
+    temperature: float | None = None
 
     def of_model_alone(self, **known: Any) -> Self:
         """How the model was made, with nothing measured, for a run on other data."""
@@ -283,6 +318,7 @@ class Summary(Record, frozen=True, kw_only=True):
             setup=setup.describe(),
             provenance=provenance(),
             classes=list(data.classes),
+            described=setup.describer.name if setup.describer else None,
             **empty | known,
         )
 

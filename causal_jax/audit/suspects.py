@@ -1,5 +1,6 @@
 """Things that could be shortcuts, each described by a few numbers for every example."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -39,6 +40,7 @@ class Suspect:
         measure: its numbers `[n, d]` for any examples.
         parts: those that it consists of.
         hides: the parts that a model without it no longer pools.
+        phrases: those that describe it, if it is made of words.
         learn: for one that is fitted to the labels, what gives a `measure` from some examples.
     """
 
@@ -48,6 +50,7 @@ class Suspect:
     decay: float = DECAY
     parts: tuple[int, ...] = ()
     hides: tuple[int, ...] = ()
+    phrases: tuple[str, ...] = ()
     learn: Callable[[Dataset], Measure] | None = None
 
     def judge(
@@ -139,6 +142,16 @@ def from_column(name: str, data: Dataset) -> Suspect:
             f"condition that images share; choose one with up to {MOST_VALUES}"
         )
     return Suspect(f"column:{name}", "column", one_hot)
+
+
+def from_columns(data: Dataset) -> Iterator[Suspect]:
+    """The domain and every other column, but for those that name examples or repeat the class."""
+    for name in ("domain", *data.columns):
+        values, which = np.unique(data.column(name), return_inverse=True)
+        repeats = len(np.unique(which * len(data.classes) + data.labels)) == len(values)
+        if 1 < len(values) <= len(data) / 5 and not repeats:
+            with contextlib.suppress(InputError):
+                yield from_column(name, data)
 
 
 def from_statistics() -> Iterator[Suspect]:

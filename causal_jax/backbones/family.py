@@ -35,6 +35,11 @@ class Family(nnx.Module):
         """Each of our weights by its dotted name, from a checkpoint's tensors."""
         raise NotImplementedError
 
+    @staticmethod
+    def classifier_reads(count: int) -> slice:
+        """Which `count` of the features a checkpoint's own classifier takes."""
+        return slice(count)
+
     def features_and_map(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The features of normalised images, and their patch tokens `[n, rows, columns, c]`."""
         raise NotImplementedError

@@ -11,6 +11,8 @@ def max_pool(x: jax.Array) -> jax.Array:
     def plain(x: jax.Array) -> jax.Array:
         return nnx.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
 
+    if jax.export.is_symbolic_dim(x.shape[0]):
+        return plain(x)
     return jax.lax.platform_dependent(x, cpu=_axis_by_axis, default=plain)
 
 

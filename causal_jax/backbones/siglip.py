@@ -76,6 +76,10 @@ class SigLIP(Family):
         return jnp.concatenate([pooled, x.mean(axis=1)], axis=-1), x.reshape(-1, *self.tokens_shape)
 
     @staticmethod
+    def classifier_reads(count: int) -> slice:
+        return slice(-count, None)
+
+    @staticmethod
     def read_layout(theirs: Config) -> dict[str, Any]:
         tower = theirs.get("vision_config", theirs)
         insist(tower, num_channels=3, vision_use_head=True)

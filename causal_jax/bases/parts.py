@@ -87,10 +87,14 @@ class Parts(NamedTuple):
         common = np.asarray(self.edge) >= BACKGROUND_FROM
         return common & (np.asarray(self.area)[~common].sum() >= SMALLEST_OBJECT)
 
+    def likeness(self, tokens: ArrayLike) -> jax.Array:
+        """How like each part each patch is, `[n, rows, columns, parts]`."""
+        centred = jnp.asarray(tokens) - self.positions[None]
+        return jnp.matmul(centred, self.centres.T, precision="highest")
+
     def assign(self, tokens: ArrayLike) -> jax.Array:
         """The part of each patch, `[n, rows, columns]`."""
-        centred = jnp.asarray(tokens) - self.positions[None]
-        return jnp.matmul(centred, self.centres.T, precision="highest").argmax(axis=-1)
+        return self.likeness(tokens).argmax(axis=-1)
 
     def masks(self, tokens: ArrayLike) -> jax.Array:
         """`[n, parts, rows, columns]`, true where a patch belongs to a part."""
@@ -162,7 +166,12 @@ class Pool(NamedTuple):
 
     def weights(self, tokens: jax.Array) -> jax.Array:
         """`[n, rows, columns, 1]`: 1 for a patch of a kept part."""
-        return jnp.asarray(self.kept, jnp.float32)[self.parts.assign(tokens)][..., None]
+        likeness = self.parts.likeness(tokens)
+        kept = self.kept[None, None, None]
+        best = (
+            jnp.where(side, likeness, -jnp.inf).max(axis=3, keepdims=True) for side in (~kept, kept)
+        )
+        return jnp.less(*best).astype(jnp.float32)
 
     def mean(self, tokens: jax.Array) -> jax.Array:
         """The kept patches' mean token, at unit length. It is zero if an image has none."""

@@ -17,7 +17,8 @@ from causal_jax.audit.output import Output, Then
 from causal_jax.audit.proof import with_findings
 from causal_jax.audit.result import Audit, read_summary
 from causal_jax.audit.summary import Summary
-from causal_jax.classifier import folds, request, stages
+from causal_jax.audit.words import Words, described
+from causal_jax.classifier import folds, request, stages, trust
 from causal_jax.classifier.model import Classifier, load
 from causal_jax.data import readers
 from causal_jax.data.images import Images
@@ -47,7 +48,10 @@ def fit(
     skip_unreadable: bool = False,
     overwrite: bool = False,
     ignore: str | Sequence[str] = (),
+    describe: bool = False,
+    describer: str | None = None,
     by: str | None = None,
+    sample: int | None = None,
     columns: Columns = None,
     encoding: str | None = None,
     then: Then | None = None,
@@ -75,6 +79,9 @@ def fit(
         overwrite: whether to replace a model that is already in `out`.
         ignore: what the model must not rely on: `background`, `part:7`, `column:place`, `blur`,
             `words:snow` and so on. The report names the choices.
+        describe: whether to name parts and shortcuts, and look for more, with a SigLIP.
+        describer: that SigLIP's hub name or folder, if not the default.
+        sample: how many examples to use, for a first verdict. A later fit reuses their features.
         by: a column of the data's table, to group the test split by.
         columns, encoding: how to read the data, as in `readers.read`.
         then: a last step that is given `out`, such as `write_report`.
@@ -85,27 +92,26 @@ def fit(
 
     raw = readers.read(data, splits=splits, columns=columns, encoding=encoding)
     with recording() as said:
+        raw = request.sampled(raw, sample, seed)
         sources, targets = request.sides(raw, targets)
-        budget = {"steps": steps, "batch_size": batch_size}
-        encoder = {
-            "backbone": backbone,
-            "fine_tune": fine_tune,
-            "size": size,
-            "precision": precision,
-        }
-        setup = presets.choose(raw, trials=trials, settings=settings, **budget, **encoder)  # type: ignore[arg-type]
+        budget: dict[str, Any] = {"steps": steps, "batch_size": batch_size}
+        encoder: dict[str, Any] = {"backbone": backbone, "fine_tune": fine_tune, "size": size}
+        setup = presets.choose(
+            raw, trials=trials, settings=settings, precision=precision, **budget, **encoder
+        )
         setup = dataclasses.replace(setup, ignore=ignoring.checked(ignore, raw, setup))
         method = method or request.default_method(setup)
         registry.check([method], setup, len(sources))
         request.warn_of_unused(method, setup, budget)
     raw.column(by or "domain")
+    setup = request.with_words(setup, raw, describe, describer)
 
     raw, concerns, leaks = stages.check(raw, skip_unreadable, sources)
     contents, revision = raw.fingerprint(), registry.find(method).revision
     asked = Summary.begin(raw, method, setup, seed).replace(
         data=contents,
         request=storage.fingerprint(
-            [contents, method, revision, setup.describe_all(), targets, seed, by]
+            [contents, method, revision, setup.describe_all(), targets, seed, by, describe]
         ),
         command=request.command(data, arguments | {"targets": targets, "ignore": setup.ignore}),
         unseen_by="targets" if targets else "leaving each out",
@@ -124,7 +130,11 @@ def fit(
             raw, setup, tokens=stages.needs_parts(registry.find(method), setup)
         )
         workspace = stages.split(prepared, sources, setup, seed, store)
-        unseen, gaps = ({}, []) if targets else folds.leave_each_out(prepared, workspace, asked)
+        left_out = (
+            folds.LeftOut({}, [], [])
+            if targets
+            else folds.leave_each_out(prepared, workspace, asked)
+        )
         progress.note(f"Fitting {method} on {some(sources, 10)}")
         fitted, chosen = stages.fit(method, workspace)
         for concern in stages.below_frozen(fitted, workspace):
@@ -132,10 +142,16 @@ def fit(
             concerns.append(concern)
         findings = stages.audit(fitted, chosen, workspace)
         fitted = stages.remove(findings, fitted, chosen, workspace)
+        if describe and setup.describer:
+            findings = described(findings, Words(setup.describer), seed)
 
         held = {name: evaluation_set(prepared, name) for name in targets}
-        unseen |= {name: measure(fitted, part) for name, part in held.items()}
-        summary = asked.replace(settings=chosen.as_dict(), unseen=unseen, concerns=concerns + gaps)
+        summary = asked.replace(
+            settings=chosen.as_dict(),
+            unseen=left_out.accuracy | {name: measure(fitted, part) for name, part in held.items()},
+            concerns=concerns + left_out.gaps,
+            temperature=trust.temperature(fitted, workspace.held_out) * left_out.overconfidence,
+        )
         audit = with_findings(audit_fitted(fitted, workspace, summary, held), findings)
         audit = _with_the_test(audit, fitted, prepared.only(sources), by)
         model = Classifier(
@@ -145,6 +161,8 @@ def fit(
             audit.summary.to_json(),
             findings.evidence.cut.parts if findings.evidence.cut and setup.frozen else None,
             raw.inputs.levels if isinstance(raw.inputs, Images) else None,
+            summary.temperature or 1.0,
+            trust.Familiar.of(fitted, workspace),
         )
         if folder := output.writable:
             audit.save(folder)
@@ -157,7 +175,7 @@ def _with_the_test(audit: Audit, fitted: Fitted, sources: Dataset, by: str | Non
     if not sources.listed(Subset.TEST).any():
         return audit
     test = sources.take(sources.listed(Subset.TEST))
-    chances = probabilities(fitted, test)
+    chances = probabilities(fitted, test, audit.summary.temperature or 1.0)
     summary = audit.summary.replace(test=evaluation(chances, test, by, "test split"))
     if any(shortcut.removed for shortcut in summary.shortcuts or ()):
         before = probabilities(fitted.controls["before"][0], test)

@@ -1,14 +1,19 @@
 """Estimating accuracy on a new domain, by leaving each one out in turn."""
 
+import statistics
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from causal_jax._internal import devices, progress, storage
 from causal_jax._internal.wording import some
 from causal_jax.algorithms import registry
 from causal_jax.audit.accuracy import measure
-from causal_jax.audit.summary import Accuracy, Summary
+from causal_jax.audit.summary import Accuracy, Record, Summary
 from causal_jax.classifier import stages
-from causal_jax.data.record import Dataset
+from causal_jax.classifier.trust import temperature
+from causal_jax.data.record import Dataset, Subset
 from causal_jax.data.splits import evaluation_set
 from causal_jax.errors import InputError
 from causal_jax.training.checkpoints import FORMAT_VERSION, Store
@@ -18,47 +23,75 @@ MOST_FOLDS = 6
 """With more domains than this, each fold leaves out several."""
 
 
-def leave_each_out(
-    data: Dataset, whole: Workspace, asked: Summary
-) -> tuple[dict[str, Accuracy], list[str]]:
-    """The accuracy on each domain of a model fitted without it, and why any is lacking.
+class Fold(Record, frozen=True):
+    """The accuracy on each domain that was left out, and how much too sure the model was there.
+
+    That is the temperature that those domains call for, over the one that the sources do.
+    """
+
+    unseen: dict[str, Accuracy]
+    overconfidence: float
+
+
+class LeftOut(NamedTuple):
+    """The `accuracy` on each domain, the `folds`' overconfidence, and why any domain is lacking."""
+
+    accuracy: dict[str, Accuracy]
+    folds: list[float]
+    gaps: list[str]
+
+    @property
+    def overconfidence(self) -> float:
+        return statistics.median(self.folds or [1.0])
+
+
+def leave_each_out(data: Dataset, whole: Workspace, asked: Summary) -> LeftOut:
+    """Tests each domain on a model fitted without it.
 
     A finished fold is kept with the checkpoints, under the request's fingerprint.
     """
-    names, store, found, notes = data.domain_names, whole.checkpoints, dict[str, Accuracy](), []
+    names, store, done, gaps = data.domain_names, whole.checkpoints, [], []
     if len(names) == 1:
-        return {}, ["there is only one domain, so accuracy on a new one can't be estimated"]
+        return LeftOut(
+            {}, [], ["there is only one domain, so accuracy on a new one can't be estimated"]
+        )
     for fold in range(min(len(names), MOST_FOLDS)):
         left_out = names[fold::MOST_FOLDS]
         file = store.folder / str(asked.request) / f"fold-{fold}.json" if store else None
-        if file and file.is_file():
-            stored = storage.read_json(file, newest=FORMAT_VERSION)["unseen"]
-            found |= {name: Accuracy.from_json(stored[name]) for name in left_out}
+        if file and _is_kept(file):
+            done.append(Fold.from_json(storage.read_json(file, newest=FORMAT_VERSION)))
             continue
         progress.note(f"Leaving out {some(left_out)}")
         try:
-            found |= (measured := _fold(data, left_out, whole, asked.method))
+            done.append(_fold(data, left_out, whole, asked.method))
         except InputError as error:
-            notes.append(f"{some(left_out)} could not be left out: {str(error).partition(';')[0]}")
+            gaps.append(f"{some(left_out)} could not be left out: {str(error).partition(';')[0]}")
             continue
         if file and store:
-            _keep(measured, file, store)
-    return {name: found[name] for name in names if name in found}, notes
+            _keep(done[-1], file, store)
+    found = {name: accuracy for fold in done for name, accuracy in fold.unseen.items()}
+    in_order = {name: found[name] for name in names if name in found}
+    return LeftOut(in_order, [fold.overconfidence for fold in done], gaps)
 
 
-def _fold(
-    data: Dataset, left_out: tuple[str, ...], whole: Workspace, method: str
-) -> dict[str, Accuracy]:
+def _fold(data: Dataset, left_out: tuple[str, ...], whole: Workspace, method: str) -> Fold:
     others = [name for name in data.domain_names if name not in left_out]
     registry.check([method], whole.setup, len(others))
     workspace = stages.split(data, others, whole.setup, whole.seed, whole.checkpoints)
     fitted, chosen = stages.fit(method, workspace)
     fitted = stages.cleaned(fitted, chosen, workspace, shown=whole)
-    return {name: measure(fitted, evaluation_set(data, name)) for name in left_out}
+    # A test split is scored, but must not set the temperature.
+    away = data.take(np.isin(data.column("domain"), left_out) & ~data.listed(Subset.TEST))
+    there, here = (temperature(fitted, part) for part in (away.at_most(500), workspace.held_out))
+    unseen = {name: measure(fitted, evaluation_set(data, name)) for name in left_out}
+    return Fold(unseen, there / here)
 
 
-def _keep(measured: dict[str, Accuracy], file: Path, store: Store) -> None:
+def _is_kept(file: Path) -> bool:
+    return bool(devices.from_all_hosts(np.array([file.is_file()])).all())
+
+
+def _keep(fold: Fold, file: Path, store: Store) -> None:
     if devices.is_lead():
-        unseen = {name: accuracy.to_json() for name, accuracy in measured.items()}
-        storage.write_json(file, {"format_version": FORMAT_VERSION, "unseen": unseen})
+        storage.write_json(file, {"format_version": FORMAT_VERSION} | fold.to_json())
     store.release()

@@ -3,17 +3,20 @@
 import dataclasses
 import os
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 
 from causal_jax._internal import progress, run_folder, storage
 from causal_jax._internal.run_folder import MODEL
+from causal_jax._internal.wording import warn
 from causal_jax.backbones.backbone import Backbone
 from causal_jax.backbones.extraction import extract_features, extract_tokens
 from causal_jax.bases import parts as cutting
 from causal_jax.bases.parts import Focused, Parts
 from causal_jax.classifier import model_file
+from causal_jax.classifier.trust import Familiar
 from causal_jax.data import model_inputs
 from causal_jax.data.deep import Levels
 from causal_jax.data.images import Images
@@ -38,6 +41,17 @@ class Predictions(NamedTuple):
     probabilities: np.ndarray
 
 
+class Trusted(Predictions):
+    """`Predictions`, and beside its four fields whether each example is `unfamiliar`."""
+
+    unfamiliar: np.ndarray
+
+    @classmethod
+    def of(cls, found: Predictions, unfamiliar: np.ndarray) -> Self:
+        (trusted := cls(*found)).unfamiliar = unfamiliar
+        return trusted
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Classifier:
     """What `fit` and `load` return.
@@ -49,6 +63,8 @@ class Classifier:
         summary: how the model was fitted, and how well it did.
         parts: those that were fitted on the sources, if any were.
         levels: the black and white of images that have more than eight bits.
+        temperature: what the logits are divided by, so that the probabilities are calibrated.
+        familiar: what tells inputs that are unlike the training data.
     """
 
     network: Network = dataclasses.field(repr=False)
@@ -57,40 +73,75 @@ class Classifier:
     summary: dict[str, Any] = dataclasses.field(repr=False)
     parts: Parts | None = dataclasses.field(default=None, repr=False)
     levels: Levels | None = dataclasses.field(default=None, repr=False)
+    temperature: float = 1.0
+    familiar: Familiar | None = dataclasses.field(default=None, repr=False)
 
-    def predict(self, inputs: Any, *, skip_unreadable: bool = False, **reading: Any) -> Predictions:
+    def predict(
+        self, inputs: Any, *, skip_unreadable: bool = False, trust: bool = False, **reading: Any
+    ) -> Predictions:
         """Classifies an array of images or features, or data in any form that `fit` takes.
 
-        MTL and ARM adapt to the inputs as a whole, so give them one domain at a time. `reading`
-        is `columns` and `encoding`, as in `fit`.
+        MTL and ARM adapt to the inputs as a whole, so give them one domain at a time. With
+        `trust`, the result also has `unfamiliar`. `reading` is `fit`'s `columns` and `encoding`.
         """
-        chunks = self.stream(inputs, skip_unreadable=skip_unreadable, **reading)
+        chunks: Any = list(
+            self.stream(inputs, skip_unreadable=skip_unreadable, trust=trust, **reading)
+        )
         paths, *arrays = zip(*chunks, strict=True)
-        return Predictions([p for part in paths for p in part], *map(np.concatenate, arrays))
+        found = Predictions([p for part in paths for p in part], *map(np.concatenate, arrays))
+        return Trusted.of(found, np.concatenate([c.unfamiliar for c in chunks])) if trust else found
 
     def stream(
         self,
         inputs: Any,
         *,
         skip_unreadable: bool = False,
+        trust: bool = False,
         columns: Columns = None,
         encoding: str | None = None,
     ) -> Iterator[Predictions]:
         """`predict`, a chunk at a time, in memory that does not grow with the number of files."""
+        if trust and self.familiar is None:
+            raise InputError(
+                "this model was saved before --trust existed; fit it again to use that"
+            )
         options = Options.checked(columns, encoding, labelled=False)
         paths, examples = model_inputs.gather(inputs, options, skip_unreadable)
         examples = self._shaped(examples)
         chunk = CHUNK if self.network.architecture.context == "none" else len(paths)
+        strangers = 0
         with progress.bar("Predicting", len(paths)) as advance:
             for start in range(0, len(paths), chunk):
                 rows = np.arange(start, min(start + chunk, len(paths)))
                 part = examples.take(rows) if isinstance(examples, Images) else examples[rows]
-                chances = self._chances(self._features(part, cache=False))
+                chances = self._chances(seen := self._features(part, cache=False))
                 labels = np.array(self.classes)[chances.argmax(axis=1)]
                 advance(len(rows))
-                yield Predictions(
-                    paths[start : start + chunk], labels, chances.max(axis=1), chances
-                )
+                names = paths[start : start + chunk]
+                found = Predictions(names, labels, chances.max(axis=1), chances)
+                if trust and self.familiar:
+                    found = Trusted.of(found, self.familiar.lacks(self.network, seen))
+                    strangers += found.unfamiliar.sum()
+                yield found
+        if 2 * strangers > len(paths):
+            warn(
+                f"{strangers:,} of {len(paths):,} inputs are unlike the training data, so don't "
+                "rely on these predictions; check the inputs, or fit on examples like them"
+            )
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """`(height, width, channels)` for a model of images, and otherwise `(features,)`."""
+        side = self.backbone.config.size if self.backbone else None
+        return (side, side, 3) if side else self.network.architecture.input_shape
+
+    def in_float32(self) -> Self:
+        """The same model, at full precision on any machine."""
+        network = jax.tree.map(lambda leaf: leaf, self.network)
+        network.encoder.dtype = "float32"
+        return dataclasses.replace(
+            self, network=network, summary=self.summary | {"precision": "float32"}
+        )
 
     def probabilities(self, data: Dataset) -> np.ndarray:
         """`[n, classes]`, a domain at a time, with the features that the cache already holds."""
@@ -134,7 +185,7 @@ class Classifier:
         return extract_features(backbone, inputs, precision=self._precision, cache=cache)
 
     def _chances(self, inputs: Inputs) -> np.ndarray:
-        return np.exp(log_softmax(logits(self.network, inputs)))
+        return np.exp(log_softmax(logits(self.network, inputs) / self.temperature))
 
     def save(self, folder: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Writes one file into `folder`, which holds all that `load` needs."""

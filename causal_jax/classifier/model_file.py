@@ -12,6 +12,7 @@ from flax import nnx
 from causal_jax._internal import devices, storage
 from causal_jax.backbones.backbone import Backbone, BackboneConfig
 from causal_jax.bases.parts import Focused, Parts, Pool
+from causal_jax.classifier.trust import Familiar
 from causal_jax.errors import InputError
 from causal_jax.models.network import Architecture, Network
 from causal_jax.models.weights import build_with, named_weights, weights_digest
@@ -25,10 +26,16 @@ def write(
     network: Network,
     backbone: Backbone | Focused | None,
     parts: Parts | None,
+    familiar: Familiar | None,
     **plain: Any,
 ) -> None:
     """Writes the fields of a `Classifier`. The `plain` ones are JSON."""
-    arrays: dict[str, Any] = {"network": network, "backbone": backbone, "parts": parts}
+    arrays: dict[str, Any] = {
+        "network": network,
+        "backbone": backbone,
+        "parts": parts,
+        "familiar": familiar,
+    }
     if isinstance(backbone, Focused):
         arrays |= {
             "backbone": backbone.base,
@@ -75,6 +82,9 @@ def read(file: Path) -> dict[str, Any]:
 
     fields |= build_with(blank, weights)
     fields["levels"] = about.get("levels") and tuple(about["levels"])
+    fields["temperature"] = about.get("temperature", 1.0)
+    if "familiar.limit" in weights:
+        fields["familiar"] = Familiar(*(weights[f"familiar.{name}"] for name in Familiar._fields))
     if "parts.centres" in weights:
         fields["parts"] = Parts(*(weights[f"parts.{name}"] for name in Parts._fields))
     if "pooled" in weights:

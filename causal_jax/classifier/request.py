@@ -1,14 +1,21 @@
 """What `fit` was asked for: the default method, what doesn't apply, and how to ask again."""
 
+import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from causal_jax._internal.wording import listed, warn
 from causal_jax.algorithms import registry
+from causal_jax.audit import words
+from causal_jax.audit.findings import FEWEST_EXAMPLES
+from causal_jax.backbones.phrases import DEFAULT_DESCRIBER, Describer
 from causal_jax.data.readers.options import Options
-from causal_jax.data.record import Dataset
-from causal_jax.data.splits import Split, given, untrainable
+from causal_jax.data.record import Dataset, Subset
+from causal_jax.data.splits import Split, given, stratified, untrainable
+from causal_jax.errors import InputError
 from causal_jax.training.setup import Setup
 
 
@@ -16,6 +23,47 @@ def default_method(setup: Setup) -> str:
     if setup.trains_on_images:
         return "pns"
     return "pns-parts" if setup.frozen else "pns-balanced"
+
+
+def with_words(setup: Setup, data: Dataset, describe: bool, describer: str | None) -> Setup:
+    """The setup with its describer, if it needs one. A SigLIP backbone serves as its own."""
+    if not (describe or any(map(words.phrases_in, setup.ignore))):
+        if describer:
+            raise InputError("--describer is for --describe, or for --ignore with words; add one")
+        return setup
+    if not data.holds_images:
+        raise InputError("--describe needs images, and the data holds features; leave it out")
+    is_siglip = setup.backbone is not None and setup.backbone.config.family == "siglip"
+    found = Describer(
+        describer or (setup.backbone_name if is_siglip else DEFAULT_DESCRIBER), setup.precision
+    )
+    _ = found.checkpoint  # A failed download should come before the long work.
+    return dataclasses.replace(setup, describer=found)
+
+
+def sampled(data: Dataset, size: int | None, seed: int) -> Dataset:
+    """Up to `size` examples to fit on, equal among classes and domains, and as many to test on."""
+    if size is not None and size < FEWEST_EXAMPLES:
+        raise InputError(f"--sample {size} is too small to fit on; use {FEWEST_EXAMPLES} or more")
+    if size is None or size >= len(data):
+        return data
+    subsets = {
+        Subset.ANY: size,
+        Subset.TRAIN: size,
+        Subset.VALIDATION: size // 4,
+        Subset.TEST: size,
+    }
+    members = {subset: np.flatnonzero(data.listed(subset)) for subset in subsets}
+    rows = [
+        own[stratified(data.take(own), subsets[subset], seed)]
+        for subset, own in members.items()
+        if len(own)
+    ]
+    some = data.take(np.sort(np.concatenate(rows)))
+    warn(
+        f"this is a sample of {len(some):,} of {len(data):,} examples, and may miss a weak shortcut"
+    )
+    return some
 
 
 def sides(data: Dataset, targets: str | Sequence[str]) -> Split:

@@ -3,7 +3,7 @@
 JAX is imported only once a command runs, so `--help` answers at once.
 """
 
-from causal_jax.cli import commands, runtime, sweeps
+from causal_jax.cli import commands, models, runtime, sweeps
 
 
 def main() -> None:
@@ -13,8 +13,10 @@ def main() -> None:
         commands.demo,
         commands.inspect,
         commands.fit,
-        commands.evaluate,
-        commands.predict,
+        models.evaluate,
+        models.predict,
+        models.export,
+        models.audit,
         commands.score,
     ):
         app.command()(command)

@@ -38,7 +38,7 @@ def demo(
 
         folder = storage.as_path(out or ("runs/shortcut" if shortcut else "runs/demo"))
         if shortcut:
-            demo.run_shortcut_demo(folder, backbone=backbone, seed=seed, then=_report)
+            demo.run_shortcut_demo(folder, backbone=backbone, seed=seed, then=show_report)
         else:
             demo.run_demo(folder, steps=steps, seed=seed, then=_report_demo)
 
@@ -68,7 +68,12 @@ def fit(
     out: options.Out,
     targets: options.Targets = "",
     ignore: options.Ignore = None,
+    describe: options.Describe = False,
+    describer: options.Describer = None,
     by: options.By = None,
+    sample: Annotated[
+        int | None, Option(metavar="N", help="Use only N examples, for a quick first verdict.")
+    ] = None,
     method: Annotated[
         str | None, Option(help="erm, cace-nd or any other method. Default: segment PNS.")
     ] = None,
@@ -109,73 +114,14 @@ def fit(
             skip_unreadable=skip_unreadable,
             overwrite=overwrite,
             ignore=ignore or (),
+            describe=describe,
+            describer=describer,
             by=by,
+            sample=sample,
             columns=column,
             encoding=encoding,
-            then=_report,
+            then=show_report,
         )
-
-
-def evaluate(
-    run: options.Run,
-    data: options.Data,
-    by: options.By = None,
-    as_json: options.Json = False,
-    out: Annotated[Path | None, Option(help="A folder for a report with pictures.")] = None,
-    splits: options.Splits = None,
-    column: options.Columns = None,
-    encoding: options.Encoding = None,
-    skip_unreadable: options.SkipUnreadable = False,
-    overwrite: options.Overwrite = False,
-    backend: options.Backend = "auto",
-) -> None:
-    """Score a saved model on labelled data: in all, and group by group."""
-    with started(backend):
-        from causal_jax.report import formats, overviews
-
-        found = causal_jax.evaluate(
-            run,
-            data,
-            by=by,
-            out=out,
-            splits=splits,
-            columns=column,
-            encoding=encoding,
-            skip_unreadable=skip_unreadable,
-            overwrite=overwrite,
-            then=causal_jax.write_report if out else None,
-        )
-    if as_json:
-        print(json.dumps(found.to_json(), indent=1))
-        return
-    print("\n".join(map(formats.terminal, overviews.evaluation_tables(found))), end="")
-    if out:
-        print(f"\nThe report is {storage.shown(out / 'report.html')}")
-
-
-def predict(
-    run: options.Run,
-    paths: Annotated[
-        list[Path], Argument(help="Images, or data in any form that fit takes.", metavar="PATH...")
-    ],
-    out: Annotated[Path, Option(help="The CSV file: path, label, confidence.")] = Path(
-        "predictions.csv"
-    ),
-    column: options.Columns = None,
-    encoding: options.Encoding = None,
-    skip_unreadable: options.SkipUnreadable = False,
-    overwrite: options.Overwrite = False,
-    backend: options.Backend = "auto",
-) -> None:
-    """Classify images or features with a saved model."""
-    with started(backend):
-        from causal_jax.report.predictions import write_predictions
-
-        chunks = causal_jax.load(run).stream(
-            paths, skip_unreadable=skip_unreadable, columns=column, encoding=encoding
-        )
-        written = write_predictions(chunks, out, overwrite=overwrite)
-        print(f"Wrote {written:,} predictions to {storage.shown(out)}")
 
 
 def score(
@@ -217,10 +163,10 @@ def report(
     folder: Annotated[Path, Argument(help="What fit, score or sweep wrote.", metavar="DIR")],
 ) -> None:
     """Draw the tables, figures and HTML report again from saved results."""
-    _report(folder)
+    show_report(folder)
 
 
-def _report(folder: Path) -> None:
+def show_report(folder: Path) -> None:
     print(causal_jax.write_report(folder))
     print(f"The report is {storage.shown(folder / 'report.html')}")
 
@@ -230,7 +176,7 @@ def _report_demo(folder: Path) -> None:
     from causal_jax.report import formats, overviews
 
     print(formats.terminal(overviews.segments_table(read_summary(folder)[0])))
-    _report(folder)
+    show_report(folder)
 
 
 def _report_scores(folder: Path) -> None:
@@ -238,4 +184,4 @@ def _report_scores(folder: Path) -> None:
 
     scores = causal_jax.pns.Scores.load(folder / "scores.npz")
     print(formats.terminal(overviews.scores_table(scores)))
-    _report(folder)
+    show_report(folder)

@@ -29,9 +29,14 @@ Ignore = Annotated[
     list[str] | None,
     Option(
         metavar="WHAT",
-        help="What not to rely on: background, part:7, column:place, blur. May be repeated.",
+        help="What not to rely on: background, part:7, column:place, blur, words:snow, or "
+        "'forest, water'. May be repeated.",
     ),
 ]
+Describe = Annotated[
+    bool, Option("--describe", help="Name parts and shortcuts. This downloads SigLIP, 813 MB.")
+]
+Describer = Annotated[str | None, Option(help="Another SigLIP, to match images with words.")]
 By = Annotated[
     str | None, Option(metavar="COLUMN", help="Test each class under each value of this column.")
 ]
@@ -79,6 +84,14 @@ def names(text: str) -> list[str]:
     ['art', 'photo']
     """
     return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def numbers(text: str) -> list[float] | None:
+    """The numbers of `0.5,0.4`, if there are any."""
+    try:
+        return list(map(float, names(text))) or None
+    except ValueError:
+        raise InputError(f"{text!r} is not a list of numbers; write it as 0.5,0.5,0.5") from None
 
 
 def settings(pairs: list[str] | None) -> dict[str, str]:

@@ -26,8 +26,8 @@ class SegmentEncoder(nnx.Module):
         self.project = Dense(rows * columns * widths[-1], self.width, rngs=rngs)
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        z = self.project(self.trunk.features_and_map(x)[1].reshape(len(x), -1))
-        blocks = z.reshape(len(x), -1, SEGMENT_WIDTH)
+        z = self.project(self.trunk.features_and_map(x)[1].reshape(x.shape[0], -1))
+        blocks = z.reshape(x.shape[0], -1, SEGMENT_WIDTH)
         return jax.nn.standardize(blocks, axis=-1).reshape(z.shape)
 
 

@@ -37,9 +37,9 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     dtype = jnp.result_type(x, kernel)
     x, kernel = x.astype(dtype), kernel.astype(dtype)
     if len(kernel) == 1:
-        return jnp.matmul(x[:, ::stride, ::stride], kernel[0, 0])
+        return jnp.matmul(jax.lax.slice(x, (0,) * 4, x.shape, (1, stride, stride, 1)), kernel[0, 0])
     plain = functools.partial(conv_forms.plain, stride=stride)
-    if len(kernel) % 2 == 0:
+    if len(kernel) % 2 == 0 or jax.export.is_symbolic_dim(x.shape[0]):
         return plain(x, kernel)
     tuned = functools.partial(conv_cpu.tuned, stride=stride)
     return jax.lax.platform_dependent(x, kernel, cpu=tuned, default=plain)

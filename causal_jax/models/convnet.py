@@ -34,8 +34,8 @@ class GroupNorm(nnx.Module):
     def _group_mean(self, x: jax.Array) -> jax.Array:
         """`[n, channels]`: the mean over the pixels and over each channel's group."""
         members = x.shape[3] // self.groups
-        means = x.mean(axis=(1, 2)).reshape(len(x), self.groups, members).mean(axis=2)
-        return jnp.repeat(means, members, axis=1)
+        means = x.mean(axis=(1, 2)).reshape(-1, self.groups, members).mean(axis=2, keepdims=True)
+        return jnp.broadcast_to(means, (*means.shape[:2], members)).reshape(-1, x.shape[3])
 
 
 class Layer(nnx.Module):

@@ -9,7 +9,7 @@ import numpy as np
 from jax.tree_util import Partial
 
 from causal_jax.errors import InputError
-from causal_jax.head import Head, as_pytree
+from causal_jax.head import Head, as_it_is_now, as_pytree
 
 _PROBE_ROWS = 4
 
@@ -47,6 +47,8 @@ def _traceable(function: Any, width: int) -> tuple[Any, int]:
     tree = _with_traced_weights(function)
     probe = np.random.default_rng(0).random((_PROBE_ROWS, width), np.float32)
     try:
+        if isinstance(tree, Partial) and not jax.tree.leaves(tree):
+            tree = as_it_is_now(function, width)
         shape = _call_in_a_loop.eval_shape(tree, probe).shape
     except Exception:
         return _on_host(function, probe)

@@ -3,12 +3,15 @@
 import dataclasses
 import json
 import os
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from causal_jax._internal import storage
 from causal_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
 
@@ -66,6 +69,37 @@ class Scores:
     def errors(self) -> Rates:
         """Standard errors over fresh datasets, `[domains, segments]`, for a fixed classifier."""
         return Rates(*(np.linalg.norm(part.astype(float), axis=0) for part in self.influence))
+
+    def __str__(self) -> str:
+        """A table with a row for each domain and segment."""
+        from tabulate import tabulate
+
+        columns = self.sf, self.nc, self.pns, self.errors.pns
+        rows = [
+            [str(domain), segment, *(column[d, k] for column in columns)]
+            for d, domain in enumerate(self.domains)
+            for k, segment in enumerate(self.segments)
+        ]
+        header = ["Domain", "Segment", "SF ↓", "NC ↓", "PNS ↑", "± error"]
+        return tabulate(rows, header, floatfmt=".3f", disable_numparse=[0, 1])
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def plot(self) -> "Figure":
+        """A Matplotlib figure of each segment's PNS in each domain, with 95% intervals."""
+        from matplotlib.figure import Figure
+
+        axes = (figure := Figure(layout="constrained")).subplots()
+        places, width = np.arange(len(self.segments)), 0.8 / len(self.domains)
+        for d, domain in enumerate(self.domains):
+            reach = 1.96 * self.errors.pns[d]
+            axes.bar(
+                places + (d + 0.5) * width - 0.4, self.pns[d], width, yerr=reach, label=str(domain)
+            )
+        axes.set(xticks=places, xticklabels=self.segments, xlabel="Segment", ylabel="PNS")
+        axes.legend(title="Domain")
+        return figure
 
     def save(self, path: str | os.PathLike) -> None:
         """Replaces `path` with a versioned `.npz` file in one step."""

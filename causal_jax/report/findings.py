@@ -8,7 +8,8 @@ import numpy as np
 from causal_jax._internal.wording import count, listed, some
 from causal_jax.audit.result import Audit
 from causal_jax.audit.summary import Accuracy, Summary, mean_accuracy
-from causal_jax.report.verdicts import subject
+from causal_jax.backbones.phrases import DOWNLOAD
+from causal_jax.report.verdicts import swapped
 
 
 class Finding(NamedTuple):
@@ -116,8 +117,10 @@ def _scope(summary: Summary) -> Iterator[Finding]:
         if summary.sources:
             yield Finding("This run did not look for shortcuts. To look, run fit on the data.")
         return
-    if summary.cleared:
-        names = listed(subject(suspect) for suspect in summary.cleared)
+    if summary.swaps and "background" not in [shortcut.name for shortcut in summary.shortcuts]:
+        yield Finding(swapped(summary.swaps))
+    if cleared := [suspect.name for suspect in summary.cleared or ()]:
+        names = some(cleared, 12)
         yield Finding(f"Tested, with no sign of a shortcut of its own: {names}.")
     if summary.parts and not any(part.background for part in summary.parts):
         yield Finding(
@@ -125,6 +128,11 @@ def _scope(summary: Summary) -> Iterator[Finding]:
             "Look at the parts in the report, those that the model relies on most first, and name "
             "any that should not count, as in --ignore part:7.",
             True,
+        )
+    if summary.parts and not summary.described:
+        yield Finding(
+            "To have the parts named, and to look for marks such as text, add --describe. That "
+            f"downloads a second model, of {DOWNLOAD}."
         )
     if summary.backbone == "features" and not (summary.cleared or summary.shortcuts):
         yield Finding(

@@ -42,7 +42,8 @@ def model_page(audit: Audit, figures: Mapping[str, bytes], folder: str) -> str:
         findings=findings(audit),
         pictures=functools.partial(pictures.named, audit),
         parts=sorted(
-            enumerate(summary.parts or ()), key=lambda p: (-p[1].reliance.value, -p[1].link)
+            enumerate(summary.parts or ()),
+            key=lambda p: (-(p[1].reliance.value if p[1].reliance else 0), -p[1].link),
         ),
         figures=figures,
         segments=_segments(audit),

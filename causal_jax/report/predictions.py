@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from causal_jax._internal import run_folder, storage
-from causal_jax.classifier.model import Predictions
+from causal_jax.classifier.model import Predictions, Trusted
 from causal_jax.errors import InputError
 from causal_jax.report.formats import inert
 
@@ -19,7 +19,7 @@ def write_predictions(chunks: Iterable[Predictions], path: Path, *, overwrite: b
         raise InputError(f"{path} is a folder; name a file, such as {path / 'predictions.csv'}")
     if path.is_file():
         with path.open("rb") as old:
-            ours = old.readline(99).strip() == HEADER
+            ours = old.readline(99).strip() in (HEADER, HEADER + b",unfamiliar")
         run_folder.refuse_finished(path.parent, [path.name], overwrite or ours)
     count = 0
     with (
@@ -27,9 +27,13 @@ def write_predictions(chunks: Iterable[Predictions], path: Path, *, overwrite: b
         scratch.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow(HEADER.decode().split(","))
         for chunk in chunks:
-            rows = zip(chunk.paths, chunk.labels, chunk.confidence, strict=True)
-            writer.writerows((inert(name), inert(label), f"{p:.6f}") for name, label, p in rows)
+            more = [chunk.unfamiliar.astype(int)] if isinstance(chunk, Trusted) else []
+            if not count:
+                writer.writerow([*HEADER.decode().split(","), *["unfamiliar"] * len(more)])
+            rows = zip(chunk.paths, chunk.labels, chunk.confidence, *more, strict=True)
+            writer.writerows(
+                (inert(n), inert(label), f"{p:.6f}", *rest) for n, label, p, *rest in rows
+            )
             count += len(chunk.paths)
     return count

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from causal_jax._internal.wording import listed
-from causal_jax.audit.summary import Estimate, Shortcut, Summary
+from causal_jax.audit.summary import Estimate, Shortcut, Summary, Swaps
 
 _SUBJECTS = {
     "background": "the background",
@@ -33,11 +33,15 @@ def subject(shortcut: Shortcut) -> str:
     kind, _, rest = shortcut.name.partition(":")
     if kind == "part":
         phrase = f"part{'s' * (',' in rest)} {listed(rest.split(','))} of the images"
+    elif kind == "words":
+        phrase = f"what “{rest}” describes"
     elif rest:
         phrase = f"the {rest}" if rest == "domain" else f"the {kind} “{rest}”"
     else:
         phrase = _SUBJECTS.get(kind, kind)
-    return f"{phrase} (“{shortcut.description}”)" if shortcut.description else phrase
+    return (
+        f"{phrase} (model-labelled: “{shortcut.description}”)" if shortcut.description else phrase
+    )
 
 
 def headline(summary: Summary) -> str | None:
@@ -61,6 +65,15 @@ def verdict(shortcut: Shortcut, summary: Summary, folder: str) -> Verdict:
     about = subject(shortcut)
     title = f"{about[:1].upper()}{about[1:]}: {'removed' if shortcut.removed else 'not removed'}"
     evidence = " ".join(_evidence(shortcut, summary))
+    if summary.judged == "answers":
+        advice = (
+            "If it should not decide the class, train on more examples like those where it "
+            "misleads, or fit a model that ignores it:"
+        )
+        command = again(summary, f"{folder}-fit", "--ignore", shortcut.name)
+        return Verdict(
+            title.partition(": not")[0], " ".join(_sway(shortcut, summary)), advice, command
+        )
     if shortcut.asked:
         return Verdict(title, evidence, "It was removed because you asked.", None)
     if shortcut.removed:
@@ -97,8 +110,7 @@ def _evidence(shortcut: Shortcut, summary: Summary) -> Iterator[str]:
         best, worst = (pick(by_source, key=by_source.__getitem__) for pick in (max, min))
         text += f": {by_source[best]:.0%} in {best}, but {by_source[worst]:.0%} in {worst}"
     yield f"{text}. Guessing gives {1 / len(summary.classes):.0%}."
-    if twins := [s.name for s in summary.shortcuts or () if s.twin_of == shortcut.name]:
-        yield f"These data can't tell it from {listed(twins)}, which --ignore also takes."
+    yield from _twins(shortcut, summary)
     if shortcut.segments:
         yield f"It shows in segment {', '.join(map(str, shortcut.segments))}."
     model = "A plain classifier" if summary.judged == "linear head" else "The model"
@@ -118,6 +130,33 @@ def _evidence(shortcut: Shortcut, summary: Summary) -> Iterator[str]:
         )
     if not shortcut.found:
         yield "That is too little evidence to call it a shortcut."
+
+
+def _twins(shortcut: Shortcut, summary: Summary) -> Iterator[str]:
+    if twins := [s.name for s in summary.shortcuts or () if s.twin_of == shortcut.name]:
+        yield f"These data can't tell it from {listed(twins)}, which --ignore also takes."
+
+
+def _sway(shortcut: Shortcut, summary: Summary) -> Iterator[str]:
+    """The evidence against a model that we did not train."""
+    if shortcut.conflicting and shortcut.cost:
+        yield (
+            "Among examples of one class, the model's answers move with it. The model is right on "
+            f"{shortcut.conflicting.value + shortcut.cost.value:.0%} of examples where it pushes "
+            f"towards the true class, and on {_with_interval(shortcut.conflicting)} of the "
+            f"{shortcut.conflicts:,} where it pushes away."
+        )
+    if shortcut.name == "background" and summary.swaps:
+        yield swapped(summary.swaps)
+    yield from _twins(shortcut, summary)
+
+
+def swapped(swaps: Swaps) -> str:
+    return (
+        f"When {swaps.examples:,} objects were pasted onto backgrounds from their own class, the "
+        f"model got {swaps.same_class.value:.0%} right; on backgrounds from another class, "
+        f"{swaps.other_class.value:.0%}."
+    )
 
 
 def _why_kept(shortcut: Shortcut, summary: Summary) -> str:

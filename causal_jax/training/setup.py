@@ -11,6 +11,7 @@ from flax import nnx
 
 from causal_jax._internal import devices
 from causal_jax.backbones.backbone import Backbone
+from causal_jax.backbones.phrases import Describer
 from causal_jax.bases import aligned
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
@@ -54,6 +55,7 @@ class Setup:
         trials: how many settings each method tries. With `steps` and `batch_size`, the budget.
         settings: values that the user fixed, as `name` or as `method.name`.
         ignore: what the user asked every method to ignore.
+        describer: the model that matches images with words, if any are used.
         size: the side that image files are read at.
         preset, backbone_name: for the record.
         pace: of a backbone that is trained.
@@ -75,6 +77,7 @@ class Setup:
     trials: int = 1
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     ignore: tuple[str, ...] = ()
+    describer: Describer | None = None
     size: int = 32
     preset: str = "cpu"
     backbone_name: str = "features"
@@ -113,15 +116,19 @@ class Setup:
 
     def describe_all(self) -> dict[str, Any]:
         """That, and what decides the features and the search."""
-        return {
-            "preset": self.preset,
-            "backbone": self.backbone_name,
-            "weights": self.frozen and self.frozen.fingerprint(),
-            "precision": self.precision,
-            "trials": self.trials,
-            "settings": {key: str(value) for key, value in self.settings.items()},
-            "setup": self.describe(),
-        } | ({"ignore": list(self.ignore)} if self.ignore else {})
+        return (
+            {
+                "preset": self.preset,
+                "backbone": self.backbone_name,
+                "weights": self.frozen and self.frozen.fingerprint(),
+                "precision": self.precision,
+                "trials": self.trials,
+                "settings": {key: str(value) for key, value in self.settings.items()},
+                "setup": self.describe(),
+            }
+            | ({"ignore": list(self.ignore)} if self.ignore else {})
+            | ({"describer": self.describer.name} if self.describer else {})
+        )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,8 +1,8 @@
-"""Checks the features of our ResNets and ViTs against PyTorch's, on the hub's own weights.
+"""Checks the features of our backbones against PyTorch's, on the hub's own weights.
 
     python experiments/speed/backbone_agreement.py --data PACS
 
-The timm checkpoints need timm; `pip install --no-deps timm` is enough.
+The timm checkpoints need timm; `pip install --no-deps timm` is enough. SigLIP needs sentencepiece.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import numpy as np
 from torch_backbones import TorchBackbone, jpeg_files, least_cosine, read_image
 
 from causal_jax.backbones.hub import load_backbone
+from causal_jax.backbones.phrases import Describer
 
 # Each checkpoint, and the image sizes at which it is checked.
 BACKBONES = {
@@ -23,7 +24,10 @@ BACKBONES = {
     "microsoft/resnet-50": (224,),
     "timm/resnet18.a1_in1k": (224, 97),
     "timm/resnet50.a1_in1k": (224,),
+    "google/siglip-base-patch16-224": (224, 128),
+    "google/siglip2-base-patch16-224": (224,),
 }
+PHRASES = ["a photo of snow", "a ruler, and some ink-marks!"]
 LEAST_COSINE = 0.999
 
 
@@ -44,6 +48,11 @@ def main() -> None:
             cosines.append(least_cosine(ours, theirs))
             difference = np.abs(ours - theirs).max()
             print(f"{name:<30}{size:4}  {1 - cosines[-1]:10.1e}  {difference:.1e}", flush=True)
+        if "siglip" in name:
+            cosines.append(
+                least_cosine(Describer(name).of_phrases(PHRASES), peer.of_phrases(PHRASES))
+            )
+            print(f"{name:<30}text  {1 - cosines[-1]:10.1e}", flush=True)
     if not all(cosine >= LEAST_COSINE for cosine in cosines):
         sys.exit(f"a cosine is below {LEAST_COSINE}")
 

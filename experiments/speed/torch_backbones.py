@@ -42,9 +42,21 @@ class TorchBackbone:
         kind = self.model.config.model_type
         if kind == "resnet":
             return self.model(x).pooler_output.flatten(1).numpy()
+        if kind == "siglip":
+            seen = self.model.vision_model(x, interpolate_pos_encoding=True)
+            return torch.cat([seen.pooler_output, seen.last_hidden_state.mean(1)], 1).numpy()
         options = {"interpolate_pos_encoding": True} if kind == "vit" else {}
         tokens = self.model(x, **options).last_hidden_state
         return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1).numpy()
+
+    @torch.inference_mode()
+    def of_phrases(self, phrases: list[str]) -> np.ndarray:
+        """A SigLIP's embeddings of lower-case phrases."""
+        from transformers import AutoTokenizer
+
+        tokenizer = AutoTokenizer.from_pretrained(self.model.name_or_path)
+        ids = tokenizer(phrases, padding="max_length", max_length=64, return_tensors="pt").input_ids
+        return self.model.text_model(ids).pooler_output.numpy()
 
 
 def _timm_model(name: str) -> torch.nn.Module:

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from tiny_backbones import write_tiny_backbone
 
-from causal_jax.backbones import extraction
+from causal_jax.backbones import cache, extraction
 from causal_jax.backbones.extraction import extract_features
 from causal_jax.backbones.hub import load_backbone
 from causal_jax.data import streaming
@@ -112,7 +112,7 @@ def test_a_change_in_the_pipeline_misses(watcher, files, tmp_path, monkeypatch, 
     if change == "mean":
         (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.1] * 3}))
     if change == "decoding":
-        monkeypatch.setattr(extraction, "DECODING_VERSION", -1)
+        monkeypatch.setattr(cache, "DECODING_VERSION", -1)
     backbone = load_backbone(folder, size=33 if change == "size" else 32)
     watcher.extract(backbone, images, precision="bfloat16" if change == "precision" else "float32")
     assert len(watcher.rows) == (0 if change == "nothing" else COUNT)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import safetensors.numpy
+from huggingface_hub.errors import GatedRepoError
 from tiny_backbones import MEAN, STD, write_tiny_backbone
 
 from causal_jax.backbones.hub import load_backbone
@@ -181,3 +182,27 @@ def test_a_timm_checkpoint_gives_the_same_backbone(hub, tmp_path):
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "preprocessor_config.json").unlink()
     assert load_backbone("timm/resnet18").fingerprint() == expected
+
+
+def test_sharded_weights_load_and_a_missing_shard_is_named(folder):
+    expected = load_backbone(folder).fingerprint()
+    tensors = safetensors.numpy.load_file(folder / "model.safetensors")
+    homes = {name: f"model-{i % 2}-of-2.safetensors" for i, name in enumerate(tensors)}
+    for file in set(homes.values()):
+        shard = {name: value for name, value in tensors.items() if homes[name] == file}
+        safetensors.numpy.save_file(shard, folder / file)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": homes}))
+    (folder / "model.safetensors").unlink()
+    assert load_backbone(folder).fingerprint() == expected
+    (folder / "model-1-of-2.safetensors").unlink()
+    with pytest.raises(InputError, match="has no model-1-of-2"):
+        load_backbone(folder)
+
+
+def test_a_gated_model_asks_for_a_token(monkeypatch):
+    def refuse(name, allow_patterns):
+        raise GatedRepoError.__new__(GatedRepoError)
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
+    with pytest.raises(DownloadError, match=r"gated.*HF_TOKEN"):
+        load_backbone("some/model")

@@ -11,6 +11,7 @@ import causal_jax
 from causal_jax._internal import run_folder
 from causal_jax.algorithms import registry
 from causal_jax.audit.maps import activation_maps
+from causal_jax.backbones import extraction
 from causal_jax.classifier import model_file
 from causal_jax.errors import DataWarning, InputError, StorageError
 
@@ -208,3 +209,12 @@ def test_a_registered_method_is_found_by_name(monkeypatch):
     }
     with pytest.raises(InputError, match="taken"):
         causal_jax.register("erm", registry.find("lda"))
+
+
+def test_a_sample_is_even_and_a_full_fit_reuses_its_features(photos, monkeypatch):
+    seen, run = [], extraction.map_batches
+    monkeypatch.setattr(extraction, "map_batches", lambda *a: seen.append(len(a[2])) or run(*a))
+    with pytest.warns(DataWarning, match="a sample of 36 of 72"):
+        causal_jax.fit(photos[0], method="lda", sample=36, **photos[1])
+    causal_jax.fit(photos[0], method="lda", **photos[1])
+    assert seen == [36, 36]

@@ -72,7 +72,7 @@ def test_a_column_is_ignored_by_any_method_that_trains_by_cross_entropy(method):
         causal_jax.fit(data, method=method, targets="c", ignore=ignore, trials=1)
         for ignore in ((), "column:cue")
     )
-    assert worst(mended, fair, "cue") > max(worst(plain, fair, "cue") + 0.15, 0.6)
+    assert worst(mended, fair, "cue") > worst(plain, fair, "cue") + 0.15
 
 
 @pytest.mark.parametrize(

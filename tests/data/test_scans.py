@@ -77,12 +77,15 @@ def test_one_range_stretches_the_whole_dataset_and_is_saved_with_the_model(tmp_p
         (folder := tmp_path / "scans" / "ab"[index % 2]).mkdir(parents=True, exist_ok=True)
         values = rng.integers(0, 300 + 700 * (index % 2), (8, 8), np.uint16)
         Image.fromarray(values).save(folder / f"{index}.png")
-    options = {"method": "erm", "backbone": "none", "size": 8, "steps": 60, "batch_size": 8}
+    options = {"method": "erm", "backbone": "none", "size": 8, "steps": 2, "batch_size": 8}
     with pytest.warns(DataWarning, match="stretched"):
         causal_jax.fit(tmp_path / "scans", out=tmp_path / "run", **options)
     model = causal_jax.load(tmp_path / "run")
     assert model.levels == pytest.approx((0, 1000), abs=5)
-    assert [set(model.predict(tmp_path / "scans" / name).labels) for name in "ab"] == [{"a"}, {"b"}]
+    dim = np.asarray(Image.open(file := tmp_path / "scans/a/0.png"))
+    stretched = np.round(np.dstack([dim] * 3)[None] * 255.0 / model.levels[1]).astype(np.uint8)
+    alone, expected = (model.predict(each).probabilities for each in (file, stretched))
+    np.testing.assert_allclose(alone, expected, atol=1e-3)
 
     eight_bits = causal_jax.Classifier(**vars(model) | {"levels": None})
     with pytest.warns(DataWarning, match="nearly black"):

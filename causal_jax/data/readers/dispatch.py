@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from causal_jax._internal import storage
 from causal_jax._internal.wording import recording, warn
 from causal_jax.data.readers import archives, files, folders, lists, manifests, tables, tfds
@@ -52,6 +54,8 @@ def read(
             data = source if isinstance(source, Dataset) else Dataset.from_arrays(*source)
         else:
             data = read_place(source, options, own_splits=splits is None)
+        if len(used := np.unique(data.domains)) < len(data.domain_names):
+            data = data.only(data.domain_names[domain] for domain in used)
         if splits is not None:
             data = lists.apply_splits(data, storage.as_path(splits), options)
     if not (said or options.account):

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -96,8 +97,11 @@ def test_splits_may_be_numbers_or_longer_names_and_an_unknown_one_is_left_out(tm
     splits = ["0", "1", "2", "id_val", "ood_test", "extra"]
     file = table(tmp_path, "path,label,split", lambda i: f"{FILES[i]},{LABELS[i]},{splits[i]}")
     with pytest.warns(DataWarning, match="left out 1 row.*'extra'"):
-        parts = readers.read(file).parts.tolist()
-    assert parts == [Subset.TRAIN, *[Subset.VALIDATION, Subset.TEST] * 2]
+        data = readers.read(file)
+    assert data.parts[np.argsort(data.paths)].tolist() == [
+        Subset.TRAIN,
+        *[Subset.VALIDATION, Subset.TEST] * 2,
+    ]
 
 
 def test_names_stay_as_typed(tmp_path):
@@ -114,7 +118,7 @@ def test_an_encoding_that_is_not_unicode_is_named_and_can_be_given(tmp_path):
 
 def test_folders_nested_past_the_limit_are_refused_with_it(tmp_path):
     tree(tmp_path, ["a/0.png", "b/" * 300 + "0.png"])
-    with pytest.raises(InputError, match=r"\d+ (levels|folders)"):
+    with pytest.raises(InputError, match="more than 100 deep"):
         readers.read(tmp_path)
 
 

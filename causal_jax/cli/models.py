@@ -1,0 +1,146 @@
+"""The commands that take a trained model. Each hands its flags to the function of the same name."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import causal_jax
+from causal_jax._internal import storage
+from causal_jax.cli import options
+from causal_jax.cli.commands import show_report
+from causal_jax.cli.runtime import started
+
+
+def evaluate(
+    run: options.Run,
+    data: options.Data,
+    by: options.By = None,
+    as_json: options.Json = False,
+    out: Annotated[Path | None, Option(help="A folder for a report with pictures.")] = None,
+    splits: options.Splits = None,
+    column: options.Columns = None,
+    encoding: options.Encoding = None,
+    skip_unreadable: options.SkipUnreadable = False,
+    overwrite: options.Overwrite = False,
+    backend: options.Backend = "auto",
+) -> None:
+    """Score a saved model on labelled data: in all, and group by group."""
+    with started(backend):
+        from causal_jax.report import formats, overviews
+
+        found = causal_jax.evaluate(
+            run,
+            data,
+            by=by,
+            out=out,
+            splits=splits,
+            columns=column,
+            encoding=encoding,
+            skip_unreadable=skip_unreadable,
+            overwrite=overwrite,
+            then=causal_jax.write_report if out else None,
+        )
+    if as_json:
+        print(json.dumps(found.to_json(), indent=1))
+        return
+    print("\n".join(map(formats.terminal, overviews.evaluation_tables(found))), end="")
+    if out:
+        print(f"\nThe report is {storage.shown(out / 'report.html')}")
+
+
+def predict(
+    run: options.Run,
+    paths: Annotated[
+        list[Path], Argument(help="Images, or data in any form that fit takes.", metavar="PATH...")
+    ],
+    out: Annotated[Path, Option(help="The CSV file: path, label, confidence.")] = Path(
+        "predictions.csv"
+    ),
+    trust: Annotated[
+        bool, Option("--trust", help="Add the column unfamiliar: 1 if unlike the training data.")
+    ] = False,
+    column: options.Columns = None,
+    encoding: options.Encoding = None,
+    skip_unreadable: options.SkipUnreadable = False,
+    overwrite: options.Overwrite = False,
+    backend: options.Backend = "auto",
+) -> None:
+    """Classify images or features with a saved model."""
+    with started(backend):
+        from causal_jax.report.predictions import write_predictions
+
+        chunks = causal_jax.load(run).stream(
+            paths, trust=trust, skip_unreadable=skip_unreadable, columns=column, encoding=encoding
+        )
+        written = write_predictions(chunks, out, overwrite=overwrite)
+        print(f"Wrote {written:,} predictions to {storage.shown(out)}")
+
+
+def audit(
+    data: options.Data,
+    out: options.Out,
+    model: Annotated[
+        str | None,
+        Option(help="An ONNX file, a Hugging Face or timm classifier, a run, or file.py:function."),
+    ] = None,
+    predictions: Annotated[
+        Path | None, Option(help="In place of the model, its answers: a table of path,label.")
+    ] = None,
+    draws: Annotated[int, Option(help="The most images to give the model.")] = 4000,
+    size: Annotated[int | None, Option(help="The side of the images that it reads.")] = None,
+    mean: Annotated[str, Option(help="Its normalisation, as 0.485,0.456,0.406.")] = "",
+    std: Annotated[str, Option(help="The same, as 0.229,0.224,0.225.")] = "",
+    classes: Annotated[str, Option(help="Its outputs in order, as a,b. Default: sorted.")] = "",
+    by: options.By = None,
+    backbone: Annotated[str | None, Option(help="The one that finds the images' parts.")] = None,
+    describe: options.Describe = False,
+    describer: options.Describer = None,
+    splits: options.Splits = None,
+    column: options.Columns = None,
+    encoding: options.Encoding = None,
+    seed: options.Seed = 0,
+    skip_unreadable: options.SkipUnreadable = False,
+    overwrite: options.Overwrite = False,
+    precision: options.Precision = "auto",
+    backend: options.Backend = "auto",
+) -> None:
+    """Find the shortcuts of a model that you trained elsewhere, and write a report."""
+    with started(backend):
+        causal_jax.audit(
+            data,
+            model=model,
+            predictions=predictions,
+            out=out,
+            draws=draws,
+            size=size,
+            mean=options.numbers(mean),
+            std=options.numbers(std),
+            classes=options.names(classes) or None,
+            by=by,
+            backbone=backbone,
+            describe=describe,
+            describer=describer,
+            splits=splits,
+            columns=column,
+            encoding=encoding,
+            precision=precision,
+            seed=seed,
+            skip_unreadable=skip_unreadable,
+            overwrite=overwrite,
+            then=show_report,
+        )
+
+
+def export(
+    run: options.Run,
+    out: Annotated[Path, Option(help="The ONNX file.")] = Path("model.onnx"),
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a saved model as one ONNX file, and check it against our own predictions."""
+    with started("cpu"):
+        gap = causal_jax.export(run, out=out, overwrite=overwrite)
+    print(
+        f"Wrote {storage.shown(out)}. In ONNX Runtime it is within {gap:.1g} of our probabilities."
+    )
