@@ -16,6 +16,8 @@ install_import_hook(
 jax.config.update("jax_numpy_rank_promotion", "raise")
 # Tests spend their time compiling, not running.
 jax.config.update("jax_disable_most_optimizations", True)
+if jax.__version_info__ < (0, 11):  # XLA's older emitters compile a quarter faster.
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 REAL = Path(os.environ.get("CAUSAL_JAX_TEST_DATA", Path(__file__).parents[2] / "shared"))

@@ -23,8 +23,9 @@ def irm_penalty(logits: jax.Array, labels: jax.Array) -> jax.Array:
 class IRM(WarmedUp):
     """Asks that one classifier be optimal in every domain."""
 
-    weight: float = setting(100.0, log_uniform(0.1, 1e4))
+    weight: float = setting(100.0, log_uniform(0.1, 1e5))
     warm_up: float = setting(0.1, uniform(0, 0.8), below=1)
+    version = 2
 
     def loss(self, model: Model, batch: Batch, key: jax.Array) -> Terms:
         logits = model.network(batch.inputs)

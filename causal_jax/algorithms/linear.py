@@ -11,7 +11,7 @@ from causal_jax.models.network import Architecture, Network
 from causal_jax.training import logistic
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.method import Method
-from causal_jax.training.settings import setting
+from causal_jax.training.settings import setting, times
 from causal_jax.training.state import Model
 from causal_jax.training.workspace import Workspace
 
@@ -61,7 +61,7 @@ def balanced_accuracy(logits: np.ndarray, data: Dataset) -> np.ndarray:
 class BalancedLinear(Method):
     """Logistic regression on the features, with every class and domain weighted equally."""
 
-    decay: float = setting(DECAY)
+    decay: float = setting(DECAY, times(0.1, 10))
     takes = "features"
 
     def fit(self, workspace: Workspace) -> Fitted:

@@ -12,14 +12,18 @@ from causal_jax.algorithms import (
     Terms,
     cross_entropy,
     setting,
-    uniform,
 )
+from causal_jax.training.settings import one_of
 
 
 class MTL(GradientMethod):
-    """The head also sees the domain's mean feature: in training, a moving average of it."""
+    """The head also sees the domain's mean feature: in training, a moving average of it.
 
-    momentum: float = setting(0.99, uniform(0.5, 0.99), below=1)
+    `momentum` is the weight of the past. DomainBed's `mtl_ema` is that of the current batch.
+    """
+
+    momentum: float = setting(0.01, one_of(0.5, 0.1, 0.01, 0.0), below=1)
+    version = 2
 
     def build(self, task: Task, rngs: nnx.Rngs) -> Model:
         network = task.network(rngs, head=self.head, context="features")

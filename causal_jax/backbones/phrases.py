@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -79,14 +80,19 @@ class Describer:
 
     def _ids(self, phrases: Sequence[str]) -> np.ndarray:
         """The tower reads its last position, and was trained on lower case padded to its length."""
-        from tokenizers import Tokenizer
+        import tokenizers
 
-        tokenizer = Tokenizer.from_file(str(self.checkpoint.folder / _TOKENIZER[0]))
+        library: Any = tokenizers
+        tokenizer = library.Tokenizer.from_file(str(self.checkpoint.folder / _TOKENIZER[0]))
+        if hasattr(tokenizer, "compile"):  # From 1.0. Transformers still needs an older release.
+            tokenizer = tokenizer.compile()
         length = len(self.checkpoint["text_model.embeddings.position_embedding.weight"])
-        pad = self.checkpoint.json(_TOKENIZER[1])["pad_token"]
-        tokenizer.enable_truncation(length)
-        tokenizer.enable_padding(pad_id=tokenizer.token_to_id(pad), pad_token=pad, length=length)
-        return np.array([tokenizer.encode(phrase.lower()).ids for phrase in phrases])
+        pad = tokenizer.token_to_id(self.checkpoint.json(_TOKENIZER[1])["pad_token"])
+        padded = np.full((len(phrases), length), pad)
+        for row, phrase in zip(padded, phrases, strict=True):
+            ids = tokenizer.encode(phrase.lower()).ids[:length]
+            row[: len(ids)] = ids
+        return padded
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -7,13 +7,11 @@ import numpy as np
 
 from causal_jax._internal.wording import some
 from causal_jax.data.duplicates import Duplicates
-from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 from causal_jax.data.screening import screen
 
 __all__ = ["concerns", "screen"]
 
-DARK = 0.02
 SMALLEST_CLASS = 5
 """With fewer examples of a class in a domain, a fifth of them can't be held out."""
 
@@ -40,7 +38,7 @@ def review(data: Dataset) -> Review:
     """Compares all examples with each other, once."""
     duplicates = Duplicates(data)
     leaks = list(duplicates.leaks())
-    checks = (_one_class, _dark, _shifted_labels, _missing_classes, _small_classes)
+    checks = (_one_class, _shifted_labels, _missing_classes, _small_classes)
     others = [*duplicates.conflicts(), *(concern for check in checks for concern in check(data))]
     return Review(duplicates.grouped(), leaks + others, leaks)
 
@@ -48,12 +46,6 @@ def review(data: Dataset) -> Review:
 def _one_class(data: Dataset) -> Iterator[str]:
     if len(present := np.unique(data.labels)) == 1:
         yield f"there is only one class, {data.classes[present[0]]}; a classifier needs two"
-
-
-def _dark(data: Dataset) -> Iterator[str]:
-    facts = data.inputs.facts if isinstance(data.inputs, Images) else None
-    if facts is not None and facts["digest"].any() and facts["statistics"][:, 0].max() < DARK:
-        yield "every image is nearly black; if they use a small part of their range, stretch them"
 
 
 def _shifted_labels(data: Dataset) -> Iterator[str]:

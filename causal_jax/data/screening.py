@@ -17,6 +17,8 @@ from causal_jax.data.images import FACTS, Images
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError, StorageError
 
+DARK = 0.02
+"""A mean brightness, from 0 to 1, that no ordinary set of images stays under."""
 STRETCH_BELOW = 0.25
 """Deep images that use less than this share of their type's range are stretched."""
 
@@ -44,6 +46,9 @@ def screen(
                 )
             object_to(listing, len(data), skip_unreadable)
         kept = stretched(kept, sources)
+        facts = kept.inputs.facts if isinstance(kept.inputs, Images) else None
+        if facts is not None and facts["statistics"][:, 0].max() < DARK:
+            warn("every image is nearly black; if they use little of their range, stretch them")
     return dataclasses.replace(kept, notes=(*data.notes, *said))
 
 

@@ -30,6 +30,11 @@ def log_uniform(low: float, high: float) -> Space:
     return lambda u, default: low * (high / low) ** u
 
 
+def one_of(*values: float) -> Space:
+    """Each of these, equally often."""
+    return lambda u, default: values[int(u * len(values))]
+
+
 def times(low: float, high: float) -> Space:
     """The default multiplied by a log-uniform factor, for settings whose default a preset moves."""
     return lambda u, default: default * low * (high / low) ** u

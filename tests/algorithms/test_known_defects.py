@@ -40,7 +40,7 @@ def test_mldg_learns_from_two_sources():
 
 
 def test_mtl_keeps_a_separate_running_mean_for_each_domain():
-    run = trained("mtl", learning_rate=0.0)
+    run = trained("mtl", learning_rate=0.0, momentum=0.99)
     z = encode(run.network.encoder, SOURCES.train.inputs)
     means = np.stack([z[SOURCES.train.domains == domain].mean(axis=0) for domain in (0, 1)])
     np.testing.assert_allclose(run.last.means[...], means, atol=0.02)

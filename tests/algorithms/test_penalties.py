@@ -160,6 +160,27 @@ def test_dann_and_cdann_score_their_domain_predictors():
     close(found["domain"], np.mean([losses[label == Y].mean() for label in range(3)]))
 
 
+def test_the_gradient_penalty_of_dann_is_the_squared_slope_of_each_loss():
+    model, plain = terms("dann")
+    z, step = np.asarray(encode(model), float), 1e-6
+    slopes = [
+        (nll(mlp(model.predictor, z + nudge), D) - nll(mlp(model.predictor, z - nudge), D)) / 2
+        for nudge in step * np.eye(z.shape[1])
+    ]
+    added = terms("dann", slope_weight=3.0)[1]["domain"] - plain["domain"]
+    close(added, 3 * np.square(np.divide(slopes, step)).sum(axis=0).mean(), 1e-3)
+
+
+def test_the_class_embedding_of_cdann_starts_at_unit_variance():
+    assert 0.7 < terms("cdann")[0].embedding.embedding[...].std() < 1.3
+
+
+def test_the_mean_of_mtl_follows_the_current_batch_as_in_domainbed():
+    model = METHODS["mtl"].init(KEY, TASK).model
+    METHODS["mtl"].loss(model, batch(30), KEY)
+    close(model.means[...], [0.99 * encode(model)[d == D].mean(axis=0) for d in range(3)])
+
+
 def test_the_reversed_gradient_keeps_the_value():
     assert jax.value_and_grad(lambda x: reverse_gradient(x, 0.5) ** 2)(3.0) == (9, -3)
 

@@ -1,0 +1,140 @@
+"""Whole commands as a user waits for them, against another checkout of this project.
+
+    python experiments/speed/commands.py --data PACS --against ../causal-jax-0.1.0
+
+Every run is a new process. A checkout starts each row with an empty cache, which its second run
+finds filled. `--scale` adds the runs on 10,000 and 100,000 examples.
+"""
+
+import argparse
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+HERE = Path(__file__).parents[2]
+COMMAND = ["-c", "from causal_jax.cli import main; main()"]
+FIRST_ESTIMATE = """
+import time, jax, numpy as np
+from causal_jax import Head, pns
+rng, key = np.random.default_rng(0), jax.random.key(0)
+z, kernel = rng.standard_normal((4096, 2048), "f4"), rng.standard_normal((2048, 7), "f4")
+given = Head(kernel, np.zeros(7, "f4")), z, (z @ kernel).argmax(1), np.arange(4096) % 4
+start = time.perf_counter()
+pns.estimate(key, *given, segments=16, draws=32)
+print(time.perf_counter() - start)
+"""
+EXTRACTION = """
+import pathlib, causal_jax.backbones.extraction as e, causal_jax.backbones.hub as hub
+from causal_jax.data.images import Images
+e.extract_features(hub.load_backbone(), Images(sorted(pathlib.Path("photos").rglob("*.jpg"))))
+"""
+
+
+class Row(NamedTuple):
+    """`before` is run first, and not timed. A row that `times_itself` prints its seconds."""
+
+    title: str
+    words: list[str]
+    before: list[str] | None = None
+    times_itself: bool = False
+    is_new: bool = False
+
+
+def command(line: str) -> list[str]:
+    return [*COMMAND, *line.split()]
+
+
+def write_features(file: Path, rows: int, width: int, domains: int) -> None:
+    rng = np.random.default_rng(0)
+    labels, sites = rng.integers(7, size=rows), rng.integers(domains, size=rows)
+    means = 0.15 * rng.normal(size=(7 + domains, width))
+    z = rng.normal(size=(rows, width)) + means[labels] + means[7 + sites]
+    np.savez(file, features=z.astype("f4"), labels=labels, domains=sites)
+
+
+def rows(folder: Path, data: Path, scale: bool) -> Iterator[Row]:
+    """Writes each row's inputs into `folder` just before it is needed."""
+    yield Row("First pns.estimate, 4,096 × 2,048", ["-c", FIRST_ESTIMATE], times_itself=True)
+    for cell, files in itertools.groupby(sorted(data.glob("*/*/*.jpg")), lambda f: f.parent):
+        (place := folder / "photos" / cell.relative_to(data)).mkdir(parents=True)
+        for file in itertools.islice(files, 20):
+            shutil.copy(file, place)
+    first = next(folder.glob("photos/*/*/*.jpg")).relative_to(folder)
+    yield Row(
+        "predict on one image, ResNet-18",
+        command(f"predict model {first} --overwrite"),
+        command(
+            f"fit {first.parents[1]} --backbone timm/resnet18.a1_in1k --method lda --out model"
+        ),
+    )
+    yield Row("Extracting those images' features", ["-c", EXTRACTION])
+    yield Row("fit on those images", command("fit photos --out out"))
+    write_features(folder / "z.npz", 5000, 768, 4)
+    for name in ("fit", "score"):
+        yield Row(f"{name} on 5,000 × 768 features", command(f"{name} z.npz --out out"))
+    for domains in (4, 40):
+        write_features(folder / "z.npz", 10_000, 128, domains)
+        yield Row(f"score on 10,000 × 128 in {domains} domains", command("score z.npz --out out"))
+    for count in (10_000, 100_000) if scale else ():
+        write_features(folder / "z.npz", count, 768, 4)
+        yield Row(f"fit on {count:,} × 768", command("fit z.npz --out model"), is_new=True)
+        yield Row("evaluate on the same", command("evaluate model z.npz"), is_new=True)
+        yield Row(
+            "audit of its predictions",
+            command("audit z.npz --predictions predictions.csv --out out"),
+            command("predict model z.npz --overwrite"),
+            is_new=True,
+        )
+
+
+def run(checkout: Path, words: list[str], folder: Path) -> tuple[float, float, str]:
+    """The seconds, the peak megabytes and the output of one process."""
+    own = {"PYTHONPATH": str(checkout.absolute()), "CAUSAL_JAX_CACHE": str(folder / "cache")}
+    if "--out" in words:
+        shutil.rmtree(folder / words[words.index("--out") + 1], ignore_errors=True)
+    with tempfile.TemporaryFile("w+") as log:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [sys.executable, *words], cwd=folder, env=os.environ | own, stdout=log, stderr=log
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        log.seek(0)
+        if status:
+            sys.exit(log.read())
+        return seconds, usage.ru_maxrss / 1e3, log.read()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data", type=Path, required=True, help="domain/class/*.jpg")
+    parser.add_argument("--against", type=Path, help="another checkout")
+    parser.add_argument("--scale", action="store_true")
+    parser.add_argument("--only", default="", help="run the rows whose title holds this")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for row in rows(folder := Path(scratch), arguments.data, arguments.scale):
+            peers = [arguments.against] if arguments.against and not row.is_new else []
+            for checkout in [HERE, *peers] if arguments.only in row.title else []:
+                if row.before:
+                    run(checkout, row.before, folder)
+                shutil.rmtree(folder / "cache", ignore_errors=True)
+                line = f"{row.title:<42}{'this' if checkout == HERE else 'other':<6}"
+                for turn in ("first", "again"):
+                    seconds, megabytes, output = run(checkout, row.words, folder)
+                    seconds = float(output.split()[-1]) if row.times_itself else seconds
+                    line += f"  {turn} {seconds:6.1f} s {megabytes:5.0f} MB"
+                print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
