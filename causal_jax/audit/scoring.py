@@ -1,6 +1,7 @@
 """`score`: the PNS scores of features that were made elsewhere."""
 
 import dataclasses
+import math
 import os
 from pathlib import Path
 
@@ -9,9 +10,10 @@ import numpy as np
 import safetensors.numpy
 
 from causal_jax import pns
-from causal_jax._internal import storage
+from causal_jax._internal import blas, storage
 from causal_jax._internal.run_folder import SCORES
 from causal_jax._internal.wording import warn
+from causal_jax.algorithms.segment_pns.balanced import LogisticHeads
 from causal_jax.algorithms.segment_pns.method import SegmentPNS
 from causal_jax.audit import accuracy, gallery
 from causal_jax.audit.estimates import FALSE_DISCOVERIES, interaction
@@ -33,6 +35,10 @@ from causal_jax.head import Head
 from causal_jax.models.weights import weights_digest
 from causal_jax.training import presets
 from causal_jax.training.workspace import Workspace
+
+
+class _Scorer(SegmentPNS):
+    heads_type = LogisticHeads
 
 
 def score(
@@ -69,7 +75,7 @@ def score(
     if features.holds_images:
         raise InputError("score reads features, and the data holds images; use fit for images")
     settings = {"segments": segments, "basis": basis, "draws": draws}
-    method = SegmentPNS().with_settings(settings)
+    method = _Scorer().with_settings(settings)
     method.check("score", len(features.domain_names), images=False)
     if basis == "raw":
         raw(features.inputs.shape[1], segments)
@@ -97,8 +103,9 @@ def score(
         if head is None:
             sources = split_sources(features, features.domain_names, seed)
             place = Workspace(sources, dataclasses.replace(setup, validate_on=len(features)), seed)
-            result = audit_fitted(method.fit(place), place, asked, targets={})
-            result = with_findings(result, examine(Evidence.of(sources.train, seed)))
+            with blas.threads_for(math.prod(features.inputs.shape)):
+                result = audit_fitted(method.fit(place), place, asked, targets={})
+                result = with_findings(result, examine(Evidence.of(sources.train, seed)))
         else:
             result = _under_own_head(head, features, asked, method)
         if basis == "raw":

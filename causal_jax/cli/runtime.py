@@ -1,6 +1,8 @@
 """What a program does and a library must not: print its errors, and handle signals."""
 
+import atexit
 import contextlib
+import gc
 import io
 import os
 import signal
@@ -39,6 +41,9 @@ def run(app: typer.Typer) -> None:
     """Runs `app`. A user's mistake prints one message and no traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack ±, → or a class's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Imports make objects by the million, and sweeping those for cycles takes a fifth of the time.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     usual = warnings.showwarning
 
     def show(message: Any, category: type[Warning], *rest: Any, **more: Any) -> None:

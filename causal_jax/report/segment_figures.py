@@ -10,6 +10,8 @@ from causal_jax import pns
 from causal_jax.audit.summary import Curve
 from causal_jax.report.canvas import BLUE, GREEN, GREY, ORANGE, drawing, picture
 
+MOST_DOMAINS = 10
+
 
 def scores_by_domain(scores: pns.Scores) -> Figure:
     """SF, NC and PNS for each domain and segment. Darker is better in all three."""
@@ -18,19 +20,23 @@ def scores_by_domain(scores: pns.Scores) -> Figure:
         (scores.nc, "NC: still right without it (lower is better)", "Blues_r"),
         (scores.pns, "PNS: both necessary and sufficient (higher is better)", "Blues"),
     )
-    domains, segments = scores.sf.shape
+    # The ranking goes by the worst domains, so of very many, those are the ones to show.
+    rows = np.sort(np.argsort(scores.pns.max(axis=1), kind="stable")[:MOST_DOMAINS])
+    domains, segments = len(rows), len(scores.segments)
     width, height = min(2.2 + 0.62 * max(segments, 6), 16), 3 * (0.6 + 0.28 * domains) + 0.3
     with drawing(width, height) as figure:
-        for axes, (values, title, colours) in zip(figure.subplots(3), panels, strict=True):
-            image = axes.imshow(values, cmap=colours, aspect="auto")
+        for axes, (every, title, colours) in zip(figure.subplots(3), panels, strict=True):
+            image = axes.imshow(values := every[rows], cmap=colours, aspect="auto")
             axes.set_title(title, loc="left")
-            axes.set_yticks(range(domains), map(str, scores.domains))
+            axes.set_yticks(range(domains), [str(scores.domains[row]) for row in rows])
             axes.set_xticks(range(segments), [name.split()[-1] for name in scores.segments])
             axes.set_frame_on(False)
             for (row, column), value in np.ndenumerate(values if segments <= 24 else []):
                 ink = "white" if sum(image.to_rgba(value)[:3]) < 1.6 else "black"
                 axes.text(column, row, f"{value:.2f}", ha="center", va="center", size=8.5, c=ink)
         axes.set_xlabel("segment")
+        if domains < len(scores.domains):
+            figure.suptitle(f"The {domains} of {len(scores.domains)} domains with the lowest PNS")
     return figure
 
 

@@ -17,14 +17,7 @@ from causal_jax.report.findings import findings
 from causal_jax.report.tables import tables_of
 
 
-def write_report(folder: str | os.PathLike) -> str:
-    """Writes `report.html` and `figures/` into the folder of a fit, a scoring or a sweep.
-
-    A sweep also gets `tables.md`, `tables.tex`, `tables.csv` and a fresh `results.jsonl`.
-
-    Returns:
-        The findings or the tables, as text for a terminal.
-    """
+def write_all(folder: str | os.PathLike) -> str:
     folder = storage.as_path(folder)
     if (folder / SWEEP).is_file():
         return _of_sweep(Results.load(folder))

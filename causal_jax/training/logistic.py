@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from causal_jax._internal import blas
 from causal_jax.data.record import Dataset
 
 SMALLEST_CELL = 0.05
@@ -93,5 +94,7 @@ def fit(
 
     start = np.zeros(models * classes * (features + 1))
     options = {"maxiter": 300, "ftol": 1e-6, "gtol": 1e-6}
-    kernel, bias = unpacked(minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)
+    with blas.threads_for(x.size):
+        found = minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
+    kernel, bias = unpacked(found.x)
     return Linear(kernel.mT, bias[..., 0])

@@ -1,9 +1,10 @@
 """Fitting several settings of one method, and choosing among them."""
 
+import math
 from collections.abc import Sequence
 from itertools import starmap
 
-from causal_jax._internal import devices
+from causal_jax._internal import blas, devices
 from causal_jax._internal.overlap import side_by_side
 from causal_jax.errors import DivergedError
 from causal_jax.training.cohort import Search
@@ -59,7 +60,8 @@ def fit_best(trials: Sequence[Method], workspace: Workspace) -> tuple[Fitted, Me
 
 def _fit(method: Method, workspace: Workspace) -> Outcome:
     try:
-        return method.fit(workspace)
+        with blas.threads_for(math.prod(workspace.sources.train.inputs.shape)):
+            return method.fit(workspace)
     except DivergedError as error:
         return error
 

@@ -26,12 +26,8 @@ CELLS = 64
 """With more (domain, class) cells, weighing them equally in the scores would take too long."""
 
 
-class BalancedHeads(Heads):
+class LogisticHeads(Heads):
     """Logistic heads with every class and domain weighted equally."""
-
-    @property
-    def balanced(self) -> bool:
-        return self.representation.sources.validation.counts().size <= CELLS
 
     def retrain(self, subsets: Sequence[Chosen]) -> list[Fitted]:
         data, held_out = self.representation.sources.train, self.representation.sources.validation
@@ -49,6 +45,14 @@ class BalancedHeads(Heads):
         )
         networks = [base.with_layers(head=MLP.linear(*layer)) for layer in zip(*found, strict=True)]
         return [Fitted(n, Model(n), a) for n, a in zip(networks, accuracy, strict=True)]
+
+
+class BalancedHeads(LogisticHeads):
+    """The same, with scores that weigh the classes equally too."""
+
+    @property
+    def balanced(self) -> bool:
+        return self.representation.sources.validation.counts().size <= CELLS
 
 
 class BalancedPNS(SegmentPNS):

@@ -1,0 +1,27 @@
+"""Keeping small linear algebra on one thread.
+
+NumPy and SciPy each bring a BLAS whose idle threads spin. On a small problem that goes back and
+forth between the two, they take the cores from each other, and it runs at half the speed.
+"""
+
+import contextlib
+import functools
+import importlib
+
+from threadpoolctl import ThreadpoolController
+
+SMALL = 2**24
+"""The values of a matrix from which more threads are worth it."""
+
+
+def threads_for(values: int) -> contextlib.AbstractContextManager[object]:
+    """The context in which to work on a matrix of this many values."""
+    if values >= SMALL:
+        return contextlib.nullcontext()
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+@functools.cache
+def _libraries() -> ThreadpoolController:
+    importlib.import_module("scipy.linalg")  # Only a library that is loaded can be limited.
+    return ThreadpoolController()
