@@ -11,6 +11,8 @@ import pytest
 import synthetic
 from tiny_backbones import write_tiny_backbone
 
+from causal_jax.classifier import demo
+
 
 def rows(folder):
     return [json.loads(line) for line in Path(folder, "results.jsonl").read_text().splitlines()]
@@ -139,3 +141,15 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
     ]
     shown = subprocess.check_output(line, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert rb"\xe7\xf6l" in shown
+
+
+def test_the_shortcut_demo_draws_its_data_and_removes_what_it_finds(command, monkeypatch):
+    fit, asked = demo.fit, []
+    monkeypatch.setattr(demo, "fit", lambda *a, **k: asked.append(k) or fit(*a, size=48, **k))
+    write_tiny_backbone(Path("tiny"), "dinov2")
+    code, shown = command("demo --shortcut --backbone tiny --out run")
+    assert code == 0
+    assert "trained to ignore" in shown
+    summary = json.loads(Path("run/summary.json").read_text())
+    assert [s["name"] for s in summary["shortcuts"] if s["removed"]] == asked[1]["ignore"] != []
+    assert "is for the plain demo" in command("demo --shortcut --steps 5")[0]

@@ -14,7 +14,7 @@ from causal_jax.benchmark import Results, sweeps
 from causal_jax.training.cohort import Cohort
 
 
-@pytest.fixture(params=["v1"])
+@pytest.fixture(params=["v1", "v2"])
 def stored(request, tmp_path):
     return shutil.copytree(Path(__file__).parent / request.param, tmp_path / "stored")
 
@@ -30,7 +30,17 @@ def test_a_model_predicts_what_it_did(stored):
 
 def test_scores_and_the_account_give_a_report(stored):
     assert pns.Scores.load(stored / "fit" / "scores.npz").sf.shape == (1, 2)
-    assert "PNS kept" in causal_jax.write_report(stored / "fit")
+    removed = "shortcuts" in causal_jax.load(stored / "fit").summary
+    said = "trained to ignore part 0" if removed else "PNS kept"
+    assert said in causal_jax.write_report(stored / "fit")
+
+
+@pytest.mark.filterwarnings("ignore:.*unlike the training data")
+def test_a_model_keeps_its_parts_and_what_is_familiar():
+    model = causal_jax.load((stored := Path(__file__).parent / "v2") / "fit")
+    assert model.parts.masks(model.tokens(writer.PICTURES.inputs)).shape == (30, 24, 4, 4)
+    found = model.predict(writer.PICTURES.inputs, trust=True).unfamiliar
+    assert (found == expected(stored, "unfamiliar")).mean() > 0.9
 
 
 def test_a_checkpoint_resumes_to_the_same_weights(stored, monkeypatch):

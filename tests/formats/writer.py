@@ -1,6 +1,6 @@
 """Writes one of each stored format. Run it once for each new version, and never over an old one.
 
-PYTHONPATH=tests python tests/formats/writer.py tests/formats/v2
+PYTHONPATH=tests python tests/formats/writer.py tests/formats/v3
 """
 
 import contextlib
@@ -22,7 +22,6 @@ from causal_jax.training import checkpoints, loop, presets
 FEATURES = synthetic.features("ab", each=10, width=8)
 PICTURES = synthetic.images("ab", each=5, side=16, channels=3)
 SETUP = dataclasses.replace(synthetic.ON_FEATURES, widths=(4,), steps=20, evaluate_every=10)
-SMALL = {"segments": 2, "head_steps": 20}
 
 
 def training(folder):
@@ -36,9 +35,11 @@ def sweeping(folder):
 
 def write(folder):
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        backbone = write_tiny_backbone(Path("tiny-resnet"), "resnet")
-        options = {"backbone": str(backbone), "size": 16, "trials": 1, "settings": SMALL}
-        model = causal_jax.fit(PICTURES, out=folder / "fit", targets="b", **options)
+        backbone = write_tiny_backbone(Path("tiny-dinov2"), "dinov2")
+        options = {"backbone": str(backbone), "size": 32, "trials": 1, "settings": {"segments": 2}}
+        model = causal_jax.fit(
+            PICTURES, out=folder / "fit", targets="b", ignore="part:0", **options
+        )
     sweeping(folder / "sweep")
 
     save, loop.SAVE_SECONDS = checkpoints.save, 0
@@ -50,6 +51,7 @@ def write(folder):
         lock.unlink()
     expected = {
         "probabilities": model.predict(PICTURES.inputs).probabilities,
+        "unfamiliar": model.predict(PICTURES.inputs, trust=True).unfamiliar,
         "logits": run.last.network(FEATURES.inputs),
     }
     rounded = {name: np.asarray(a, float).round(6).tolist() for name, a in expected.items()}
