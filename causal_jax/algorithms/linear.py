@@ -17,6 +17,8 @@ from causal_jax.training.workspace import Workspace
 
 DECAY = 1e-4
 """Weak, because a strong penalty favours a shortcut, which has the larger variance."""
+AMPLE = 4000
+"""With fewer examples than this, as weighted, a head on given features needs a stronger penalty."""
 
 
 class Scaling(NamedTuple):
@@ -50,6 +52,15 @@ def training_terms(
     return np.ones(len(data)), offsets + data.log_priors()
 
 
+def scarcity(data: Dataset, *, embedded: bool) -> float:
+    """What to multiply the decay by. A rare class would otherwise be fitted to its noise.
+
+    An embedding needs none, as its variance lies in few directions.
+    """
+    effective = 1 / np.square(logistic.balancing_weights(data)).sum()
+    return 1.0 if embedded else max(1.0, AMPLE / float(effective))
+
+
 def balanced_accuracy(logits: np.ndarray, data: Dataset) -> np.ndarray:
     """`[..., domains]` from logits `[..., n, classes]`: the mean over the classes that each has."""
     counts = data.counts()
@@ -72,8 +83,9 @@ class BalancedLinear(Method):
         data, classes = sources.train, len(sources.train.classes)
         scaling = Scaling.of(z := np.asarray(data.inputs), embedded=embedded)
         weights, offsets = training_terms(data, data.offsets)
+        decay = self.decay * scarcity(data, embedded=embedded)
         found = logistic.fit(
-            scaling(z), data.labels, classes, decay=self.decay, weights=weights, offsets=offsets
+            scaling(z), data.labels, classes, decay=decay, weights=weights, offsets=offsets
         )
         plan = Architecture(z.shape[1:], classes, unit_length=scaling.unit_length)
         head = MLP.linear(found.kernel[0] / scaling.scale[:, None], found.bias[0])
