@@ -65,3 +65,12 @@ def printable(text: str) -> str:
 def printable_lines(text: str) -> str:
     """The same, with its line breaks kept."""
     return "\n".join(map(printable, text.split("\n")))
+
+
+def class_name(name: str) -> str:
+    """A class as a reader knows it for one.
+
+    >>> class_name("0"), class_name("heron")
+    ('class 0', 'heron')
+    """
+    return f"class {name}" if name.isdecimal() else name

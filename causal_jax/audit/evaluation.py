@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from causal_jax._internal.wording import class_name
 from causal_jax.audit import gallery
 from causal_jax.audit.estimates import Mean, class_weights, units_of
 from causal_jax.audit.summary import Evaluation, Group, Mistake
@@ -23,7 +24,9 @@ def evaluation(probabilities: np.ndarray, data: Dataset, by: str | None, on: str
         where = f", {by}={condition}" if by else f" in {condition}" * (len(data.domain_names) > 1)
         rate = Mean.of(right, rows, units).rate()
         groups.append(
-            Group(classes[label] + where, rate.value, rate.low, rate.high, int(rows.sum()))
+            Group(
+                class_name(classes[label]) + where, rate.value, rate.low, rate.high, int(rows.sum())
+            )
         )
     overall, balanced = (
         Mean.of(right, w, units).rate() for w in (np.ones(len(data)), class_weights(data))

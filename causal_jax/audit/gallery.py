@@ -7,6 +7,7 @@ from scipy.special import log_softmax
 
 from causal_jax.audit import maps
 from causal_jax.backbones.backbone import Backbone
+from causal_jax.bases.parts import unpacked
 from causal_jax.data.images import to_pillow
 from causal_jax.data.record import Dataset
 from causal_jax.models.network import Network
@@ -40,13 +41,16 @@ def drivers(
     """The `examples` of networks, with their activation `maps` where they have any."""
     arrays = examples(logits_of_all(networks, data.inputs), data)
     seen = data.inputs if data.holds_images else data.images
+
+    def maps_of(network: Network, rows: np.ndarray) -> np.ndarray:
+        if backbone and data.tokens is not None:
+            stored = data.inputs[rows], unpacked(data.tokens.take(rows))
+            return np.asarray(maps.from_tokens(network, *stored, data.labels[rows]))
+        assert seen is not None
+        return maps.activation_maps(network, seen[rows], data.labels[rows], backbone=backbone)
+
     if seen is not None and maps.has_maps(networks[0], backbone):
-        arrays["maps"] = np.stack(
-            [
-                maps.activation_maps(net, seen[rows], data.labels[rows], backbone=backbone)
-                for net, rows in zip(networks, arrays["rows"], strict=True)
-            ]
-        )
+        arrays["maps"] = np.stack(list(map(maps_of, networks, arrays["rows"])))
     return arrays
 
 

@@ -52,12 +52,24 @@ def activation_maps(
 def _maps(
     network: Network, backbone: Backbone | Focused | None, images: jax.Array, labels: jax.Array
 ) -> jax.Array:
-    rest: Classify
-    if backbone is None:
-        encoder, rest = network.encoder, network.classify
-        features, places = encoder.body.features_and_map(encoder.scaler(images))
-    else:
-        (features, places), rest = backbone.features_and_map(images), network.__call__
+    if backbone is not None:
+        return from_tokens(network, *backbone.features_and_map(images), labels)
+    encoder = network.encoder
+    features, places = encoder.body.features_and_map(encoder.scaler(images))
+    return _grad_cam(network.classify, features, places, labels)
+
+
+@jax.jit
+def from_tokens(
+    network: Network, features: jax.Array, tokens: jax.Array, labels: jax.Array
+) -> jax.Array:
+    """`activation_maps`, given what the frozen backbone made of the images."""
+    return _grad_cam(network.__call__, features, tokens, labels)
+
+
+def _grad_cam(
+    rest: Classify, features: jax.Array, places: jax.Array, labels: jax.Array
+) -> jax.Array:
     logits, pull_back = jax.vjp(rest, features)
     [slopes] = pull_back(jax.nn.one_hot(labels, logits.shape[1]) - 1 / logits.shape[1])
     return jnp.einsum("nijc,nc->nij", places, slopes[:, -places.shape[3] :])

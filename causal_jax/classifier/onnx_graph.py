@@ -30,7 +30,9 @@ def to_onnx(function: Callable[[Any], Any], each: Any, source: str, result: str)
         [helper.make_tensor_value_info(name, _type(value.dtype), ["n", *value.shape[1:]])]
         for name, value in ((source, traced.in_avals[0]), (result, traced.out_avals[0]))
     )
-    whole = helper.make_graph(graph.nodes, "causal-jax", *ends, graph.weights)
+    read = {name for node in graph.nodes for name in node.input}
+    weights = [weight for weight in graph.weights if weight.name in read]
+    whole = helper.make_graph(graph.nodes, "causal-jax", *ends, weights)
     opsets = [helper.make_opsetid("", OPSET)]
     return helper.make_model(
         whole, opset_imports=opsets, ir_version=IR_VERSION, producer_name="causal-jax"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from causal_jax._internal.wording import class_name
 from causal_jax.audit.result import Audit
 from causal_jax.data.images import to_pillow
 from causal_jax.report.overlays import outlined, overlay
@@ -22,7 +23,7 @@ class Picture(NamedTuple):
 
 def named(audit: Audit, name: str, *, answers: bool = False) -> list[Picture]:
     """The pictures filed under `name`, with their part outlined, and with the model's `answers`."""
-    gallery, classes = audit.gallery, audit.summary.classes
+    gallery, classes = audit.gallery, list(map(class_name, audit.summary.classes))
     masks, donors = (gallery.get(f"{name}.{kind}") for kind in ("masks", "intact"))
     return [
         Picture(
