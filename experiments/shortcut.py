@@ -30,6 +30,7 @@ from causal_jax.report.comparisons import write_comparison
 from causal_jax.training import presets
 
 SIDE, MARK = 224, 84
+EXPLAINED = "pns-parts"
 CASES = {"one source": (1.0,), "both sources": (0.95, 0.7), "random everywhere": ()}
 """How often the mark is right in the first source, and in the second."""
 
@@ -80,14 +81,14 @@ def plant(data: Dataset, right: Mapping[str, float]) -> Dataset:
 
 def main(
     data: options.OptionalData = None,
-    methods: options.Methods = "erm,lda,pns",
+    methods: options.Methods = "erm,lda,pns,pns-parts",
     backbone: options.Backbone = "timm/resnet18.a1_in1k",
     preset: options.Preset = "cpu",
     seeds: options.Seeds = 3,
     per_domain: options.PerDomain = 500,
     steps: options.Steps = None,
     out: options.Out = Path("runs/shortcut"),
-    explain: Annotated[bool, Option(help="Write a report for each marked source.")] = True,
+    explain: Annotated[bool, Option(help="Write a report for each marked split.")] = True,
     backend: options.Backend = "auto",
 ) -> None:
     out = storage.as_path(out)
@@ -101,14 +102,14 @@ def main(
         for case, rates in CASES.items():
             for split in benchmark.splits_for(clean.domain_names, "2to2"):
                 right = dict(zip(split.sources, rates, strict=False))
-                reported = ["pns"] if explain and len(right) == 1 else []
+                reported = [EXPLAINED] if explain and right else []
                 plan = benchmark.Plan(options.names(methods), [split], seeds, explain=reported)
                 folder = out / case.replace(" ", "_") / "+".join(split.sources)
                 marked = plant(clean, right)
                 found[case].append(benchmark.sweep(marked, plan, setup, folder))
-                if (folder / "pns").is_dir():
-                    print(f"Marked: {split.sources[0]}. {folder / 'pns' / 'report.html'}")
-                    print(write_report(folder / "pns"))
+                if (explained := folder / EXPLAINED).is_dir():
+                    print(f"Marked: {', '.join(right)}. {explained / 'report.html'}")
+                    print(write_report(explained))
         print(write_comparison(out, f"{clean.name}, 2→2, with a corner mark", found))
 
 

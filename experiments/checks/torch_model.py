@@ -34,7 +34,7 @@ def main(folder: Path, out: Path) -> None:
     rows = list(csv.DictReader((folder / "metadata.csv").read_text().splitlines()))
     train, test = ([row for row in rows if row["split"] == split] for split in "02")
     model = AutoModelForImageClassification.from_pretrained(
-        "microsoft/resnet-18", num_labels=2, ignore_mismatched_sizes=True
+        "microsoft/resnet-18", num_labels=2, ignore_mismatched_sizes=True, use_kernels=False
     ).train()
     optimiser = torch.optim.Adam(model.parameters(), 1e-4)
     for batch in batches([train[at] for at in torch.randperm(len(train))]):

@@ -27,7 +27,7 @@ class TorchBackbone:
 
             logging.set_verbosity_error()
             logging.disable_progress_bar()
-            self.model = AutoModel.from_pretrained(name, dtype=torch.float32)
+            self.model = AutoModel.from_pretrained(name, dtype=torch.float32, use_kernels=False)
             pixels = json.loads(Path(hf_hub_download(name, "preprocessor_config.json")).read_text())
             mean, std = pixels["image_mean"], pixels["image_std"]
         self.model.eval()
