@@ -1,6 +1,7 @@
 """A shortcut planted in real images: a corner mark, with a colour and a pattern for each class.
 
     python experiments/shortcut.py
+    python experiments/shortcut.py --methods pns-parts --ignore mark --out runs/shortcut-ignored
 
 In every 2→2 split the mark gives the class away in one source and is random elsewhere. In the
 harder case it is right 95% of the time in one source and 70% in the other. On the targets it is
@@ -21,6 +22,7 @@ from typer import Option
 
 from causal_jax import Dataset, benchmark, write_report
 from causal_jax._internal import run_folder, storage
+from causal_jax.audit import ignoring
 from causal_jax.cli import options, runtime
 from causal_jax.data import datasets
 from causal_jax.data.decoding import decode
@@ -87,6 +89,7 @@ def main(
     seeds: options.Seeds = 3,
     per_domain: options.PerDomain = 500,
     steps: options.Steps = None,
+    ignore: options.Ignore = None,
     out: options.Out = Path("runs/shortcut"),
     explain: Annotated[bool, Option(help="Write a report for each marked split.")] = True,
     backend: options.Backend = "auto",
@@ -98,6 +101,7 @@ def main(
         if not isinstance(clean.inputs, Images):
             raise InputError("the mark is drawn on image files; give those, and not features")
         setup = presets.choose(clean, preset=preset, backbone=backbone, steps=steps)
+        setup = dataclasses.replace(setup, ignore=ignoring.checked(ignore or (), clean, setup))
         found: dict[str, list[benchmark.Results]] = {case: [] for case in CASES}
         for case, rates in CASES.items():
             for split in benchmark.splits_for(clean.domain_names, "2to2"):

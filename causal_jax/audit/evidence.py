@@ -115,7 +115,7 @@ class Evidence:
         z = np.asarray(self.data.inputs)
         if suspect.hides and self.cut:
             z = self.cut.without(suspect.hides).from_stored(z, self.data.tokens)
-        return self._cross_fitted(z, opinions)
+        return self._cross_fitted(z, None if suspect.vanishes else opinions)
 
     @property
     def trained(self) -> np.ndarray:

@@ -13,9 +13,10 @@ from causal_jax.audit.shortcuts import Case, found_among
 from causal_jax.audit.suspects import Suspect
 
 FEWEST_EXAMPLES = 20
+SUSPECT_REGIONS = ("background", "mark")
 TIE = 0.03
 """Suspects whose accuracies are this close, and that mislead on the same examples, are twins."""
-FIRST_IN_A_TIE = ("column", "size", "aspect", "sharpness", "background", "parts", "words")
+FIRST_IN_A_TIE = ("column", "size", "aspect", "sharpness", "mark", "background", "parts", "words")
 """Parts respond to blur, and every background has a colour, but seldom the other way round."""
 PLAIN_TO_SEE = 0.5
 """The gap, in the logarithm of sharpness, size or aspect, that puts one first in a tie."""
@@ -115,6 +116,8 @@ def _usual(evidence: Evidence) -> Iterator[Suspect]:
             yield cut.suspect(np.flatnonzero(background & unstable), "background")
         if background.any():
             yield cut.suspect(np.flatnonzero(background), "background")
+        if cut.marks.any():
+            yield cut.suspect(np.flatnonzero(cut.marks), "mark")
         if evidence.foreign and not background.any():
             yield from (cut.suspect([part]) for part in range(cut.count))
         if (unstable & ~background).any():
@@ -128,12 +131,16 @@ def _usual(evidence: Evidence) -> Iterator[Suspect]:
 def _is_object(case: Case) -> bool:
     cut, suspect = case.evidence.cut, case.suspect
     has_object = cut is not None and bool(cut.parts.background.any())
-    return has_object and suspect.kind == "parts" and suspect.name != "background"
+    return has_object and suspect.kind == "parts" and suspect.name not in SUSPECT_REGIONS
 
 
 def _stands(case: Case) -> bool:
-    """Parts that are not background are expected to tell the class, and need more against them."""
-    if case.suspect.kind != "parts" or case.suspect.name == "background" or case.evidence.foreign:
+    """Parts outside `SUSPECT_REGIONS` are expected to tell the class, so it takes more."""
+    if (
+        case.suspect.kind != "parts"
+        or case.suspect.name in SUSPECT_REGIONS
+        or case.evidence.foreign
+    ):
         return True
     return case.passes_the_three_tests if _is_object(case) else case.is_unstable
 

@@ -16,7 +16,7 @@ from causal_jax.errors import InputError, unknown
 from causal_jax.training.setup import Setup
 
 _ALSO_CALLED = {"blur": "sharpness", "darkness": "brightness", "color": "colour", "cast": "colour"}
-_REGIONS = ("background", "object")
+_REGIONS = ("background", "object", "mark")
 
 
 def checked(names: str | Sequence[str], data: Dataset, setup: Setup) -> tuple[str, ...]:
@@ -104,6 +104,14 @@ def _chosen(name: str, cut: Cut, shown: Cut) -> list[int]:
         alike, numbers = cut.parts.centres @ shown.parts.centres.T, _numbers(name)
         nearest = np.flatnonzero(np.isin(alike.argmax(axis=1), numbers))
         return np.union1d(nearest, alike[:, numbers].argmax(axis=0)).tolist()
+    if name == "mark":
+        if not cut.marks.any():
+            raise InputError(
+                "no part of these images keeps to one place in the frame, as a mark does; fit "
+                "without --ignore, look at the parts in the report, and name some, as in "
+                "--ignore part:7"
+            )
+        return np.flatnonzero(cut.marks).tolist()
     if not cut.parts.background.any():
         raise InputError(
             f"these images have no central object, and so no {name} to presume; fit without "

@@ -40,6 +40,7 @@ class Suspect:
         measure: its numbers `[n, d]` for any examples.
         parts: those that it consists of.
         hides: the parts that a model without it no longer pools.
+        vanishes: whether nothing of it is left in the features once those are hidden.
         phrases: those that describe it, if it is made of words.
         learn: for one that is fitted to the labels, what gives a `measure` from some examples.
     """
@@ -50,6 +51,7 @@ class Suspect:
     decay: float = DECAY
     parts: tuple[int, ...] = ()
     hides: tuple[int, ...] = ()
+    vanishes: bool = False
     phrases: tuple[str, ...] = ()
     learn: Callable[[Dataset], Measure] | None = None
 
@@ -68,16 +70,18 @@ class Suspect:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Cut:
-    """Parts that were fitted on some sources, and the backbone whose tokens they cut."""
+    """Parts that were fitted on some sources, the backbone that they cut, and their `marks`."""
 
     parts: Parts
     backbone: Backbone
+    marks: np.ndarray
     _maps: dict[object, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def fit(cls, train: Dataset, backbone: Backbone, seed: int) -> Self:
-        sample = train.tokens.take(stratified(train, cutting.FITTED_ON, seed))
-        return cls(Parts.fit(jax.random.key(seed), cutting.unpacked(sample)), backbone)
+        sample = cutting.unpacked(train.tokens.take(stratified(train, cutting.FITTED_ON, seed)))
+        parts = Parts.fit(jax.random.key(seed), sample)
+        return cls(parts, backbone, parts.marks(sample))
 
     @property
     def count(self) -> int:
@@ -114,7 +118,9 @@ class Cut:
 
         hides = background.tolist() if name == "background" else chosen
         name = name or f"part:{','.join(map(str, chosen))}"
-        return Suspect(name, "parts", measure, parts=tuple(chosen), hides=tuple(hides))
+        # A transformer's whole-image token has seen the mark. A ResNet's features are all patches.
+        vanishes = name == "mark" and self.backbone.width == self.backbone.grid[2]
+        return Suspect(name, "parts", measure, DECAY, tuple(chosen), tuple(hides), vanishes)
 
 
 def from_column(name: str, data: Dataset) -> Suspect:

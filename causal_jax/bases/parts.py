@@ -35,6 +35,8 @@ BACKGROUND_FROM = 0.6
 """A part is background if it is at least this common on the frame's edge, against overall."""
 SMALLEST_OBJECT = 0.04
 """The share of the frame that the other parts must cover, to be taken for a central object."""
+MARK_WITHIN, OFF_CENTRE = 0.3, 0.15
+"""The most of the frame that a mark ranges over, and how far from the middle it must lie."""
 
 
 class Parts(NamedTuple):
@@ -99,6 +101,19 @@ class Parts(NamedTuple):
     def masks(self, tokens: ArrayLike) -> jax.Array:
         """`[n, parts, rows, columns]`, true where a patch belongs to a part."""
         return self.assign(tokens)[:, None] == jnp.arange(len(self.centres))[None, :, None, None]
+
+    def marks(self, tokens: ArrayLike) -> np.ndarray:
+        """`[parts]`, those that keep to one small place away from the middle, as a stamp does.
+
+        In aligned images, such as faces, most parts keep their places, and then none is a mark.
+        """
+        seen = np.asarray(self.masks(tokens)).mean(axis=0)
+        where = seen / seen.sum(axis=(1, 2), keepdims=True).clip(1e-9)
+        ranges = 1 / np.square(where).sum(axis=(1, 2)).clip(1e-9) / where[0].size
+        grid = (np.indices(where.shape[1:]) + 0.5) / np.reshape(where.shape[1:], (2, 1, 1)) - 0.5
+        offset = np.linalg.norm(np.einsum("kij,aij->ka", where, grid), axis=1)
+        found = (ranges < MARK_WITHIN) & (offset > OFF_CENTRE)
+        return found & (seen[found].sum(axis=0).mean() < MARK_WITHIN)
 
     def shares(self, tokens: ArrayLike) -> jax.Array:
         """`[n, parts, channels]`. Flattened, its columns are what `segments` names."""

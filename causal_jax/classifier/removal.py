@@ -7,7 +7,7 @@ Inference by Fitting the Residual" (He, Zha and Wang). Here no labels of the sho
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -26,25 +26,31 @@ def fit_without(
 ) -> Fitted:
     """What `method` gives when it is trained so as to ignore the suspects."""
     train = workspace.sources.train
-    measures = [suspect.learn(train) if suspect.learn else suspect.measure for suspect in suspects]
-    own = [measure(train) for measure in measures]
-    scales = [np.sqrt(values.var(axis=0).sum()) + 1e-12 for values in own]
-
-    def together(each: Sequence[np.ndarray]) -> np.ndarray:
-        return np.hstack([values / scale for values, scale in zip(each, scales, strict=True)])
-
-    firmest = max(suspects, key=lambda suspect: suspect.decay)
-    says = firmest.judge(together(own), train, logistic.balancing_weights(train))
     hidden = [part for suspect in suspects for part in suspect.hides]
     backbone = cut.without(hidden) if cut and hidden and not train.holds_images else None
+    # Offsets for what the classifier can no longer see would only waste its examples.
+    remaining = [suspect for suspect in suspects if not (backbone and suspect.vanishes)]
+    says = _expert(remaining, train) if remaining else None
 
     def prepared(data: Dataset) -> Dataset:
-        [offsets] = says(together([measure(data) for measure in measures]))
-        inputs = (
-            backbone.from_stored(np.asarray(data.inputs), data.tokens) if backbone else data.inputs
-        )
-        return dataclasses.replace(data, inputs=inputs, offsets=offsets.astype(np.float32))
+        inputs = data.inputs
+        if backbone:
+            inputs = backbone.from_stored(np.asarray(inputs), data.tokens)
+        return dataclasses.replace(data, inputs=inputs, offsets=says(data) if says else None)
 
     sources = Sources(prepared(train), prepared(workspace.sources.validation))
-    fitted, _ = fit_best([method], workspace.on(sources))
-    return dataclasses.replace(fitted, backbone=backbone)
+    again = method.without_shortcuts(train.holds_images) if says else method
+    return dataclasses.replace(fit_best([again], workspace.on(sources))[0], backbone=backbone)
+
+
+def _expert(suspects: Sequence[Suspect], train: Dataset) -> Callable[[Dataset], np.ndarray]:
+    """The log-probabilities `[n, classes]` of a model that sees only the suspects."""
+    measures = [suspect.learn(train) if suspect.learn else suspect.measure for suspect in suspects]
+    scales = [np.sqrt(measure(train).var(axis=0).sum()) + 1e-12 for measure in measures]
+
+    def together(data: Dataset) -> np.ndarray:
+        return np.hstack([m(data) / scale for m, scale in zip(measures, scales, strict=True)])
+
+    firmest = max(suspects, key=lambda suspect: suspect.decay)
+    says = firmest.judge(together(train), train, logistic.balancing_weights(train))
+    return lambda data: says(together(data))[0].astype(np.float32)

@@ -113,9 +113,8 @@ def remove(findings: Findings, fitted: Fitted, method: Method, workspace: Worksp
     if not findings.removed:
         return dataclasses.replace(fitted, controls=controls) if method.removes else fitted
     suspects = [case.suspect for case in findings.removed]
-    again = method.without_shortcuts(workspace.setup.trains_on_images)
     refitted = workspace.once(
-        (findings, again), lambda: fit_without(suspects, again, workspace, findings.evidence.cut)
+        (findings, method), lambda: fit_without(suspects, method, workspace, findings.evidence.cut)
     )
     return dataclasses.replace(refitted, controls=controls)
 

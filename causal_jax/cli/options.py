@@ -29,7 +29,7 @@ Ignore = Annotated[
     list[str] | None,
     Option(
         metavar="WHAT",
-        help="What not to rely on: background, part:7, column:place, blur, words:snow, or "
+        help="What not to rely on: background, mark, part:7, column:place, blur, words:snow, or "
         "'forest, water'. May be repeated.",
     ),
 ]

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from causal_jax._internal.wording import listed
+from causal_jax.audit.findings import SUSPECT_REGIONS
 from causal_jax.audit.summary import Estimate, Shortcut, Summary, Swaps
 
 _SUBJECTS = {
     "background": "the background",
     "object": "the object",
+    "mark": "a mark at a fixed place in the frame",
     "brightness": "how bright the image is",
     "sharpness": "how sharp or blurred the image is",
     "colour": "the image's overall colour",
@@ -173,6 +175,6 @@ def _why_kept(shortcut: Shortcut, summary: Summary) -> str:
         )
     if without and not without.gains:
         return "Removing it brought no clear gain."
-    if shortcut.kind == "parts" and shortcut.name != "background":
+    if shortcut.kind == "parts" and shortcut.name not in SUSPECT_REGIONS:
         return "It lies on the object, so it could be the cause itself."
     return "Its link to the class differs between domains, but this run removes nothing unasked."

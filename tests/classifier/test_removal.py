@@ -107,3 +107,22 @@ def test_the_default_is_as_good_as_balanced_logistic_regression(positives, unit)
     summary = causal_jax.fit((z, y, site), targets="2", trials=1).summary
     assert summary["unseen"]["2"]["accuracy"] > expected - 0.03
     assert summary["shortcuts"] == []
+
+
+@pytest.mark.parametrize("kind", ["resnet", "dinov2"])
+def test_a_stamp_is_ignored_as_a_mark_and_the_saved_model_does_without_it(kind, tmp_path):
+    def stamped(data):
+        """Blotches whose tint gives the class, and a white corner in place of the water."""
+        blotches = np.random.default_rng(len(data)).integers(0, 120, (len(data), 12, 12, 3))
+        blotches[..., 1] += 30 * data.labels[:, None, None]
+        pixels = blotches.repeat(4, 1).repeat(4, 2).astype(np.uint8)
+        pixels[data.columns["ground"] == "water", :8, :8] = 255
+        return data.with_inputs(pixels)
+
+    backbone = str(write_tiny_backbone(tmp_path, kind))
+    options = {"backbone": backbone, "size": 48, "trials": 1, "ignore": "mark"}
+    model = causal_jax.fit(stamped(SCENES), **options)
+    [mark] = [found for found in model.summary["shortcuts"] if found["removed"]]
+    masks = np.asarray(model.parts.masks(model.tokens(stamped(FAIR).inputs)))
+    assert masks[:, mark["parts"], 0, 0].any(axis=1)[FAIR.columns["ground"] == "water"].mean() > 0.9
+    assert worst(model, stamped(FAIR), "ground") > 0.7
