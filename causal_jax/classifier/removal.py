@@ -11,10 +11,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from causal_jax.algorithms.segment_pns.balanced import MARGIN
+from causal_jax.algorithms.segment_pns.heads import OnSegments
 from causal_jax.audit.suspects import Cut, Suspect
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import Sources
 from causal_jax.training import logistic
+from causal_jax.training.evaluation import stack, validate
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.method import Method
 from causal_jax.training.trials import fit_best
@@ -41,6 +44,24 @@ def fit_without(
     sources = Sources(prepared(train), prepared(workspace.sources.validation))
     again = method.without_shortcuts(train.holds_images) if says else method
     return dataclasses.replace(fit_best([again], workspace.on(sources))[0], backbone=backbone)
+
+
+def least_swayed(
+    fitted: Fitted, suspects: Sequence[Suspect], method: Method, workspace: Workspace
+) -> Fitted:
+    """The linear head in place of the kept segments, if shortcuts that stay mislead it less.
+
+    The few directions that are kept favour whatever varies most, which is often the shortcut.
+    """
+    if not (isinstance(fitted, OnSegments) and fitted.applied and suspects):
+        return fitted
+    if method.as_dict()["keep"] != "auto":
+        return fitted
+    held_out, [plain] = workspace.held_out, fitted.controls["linear"]
+    says = _expert(suspects, workspace.sources.train)
+    weighed = dataclasses.replace(held_out, offsets=says(held_out))
+    ours, theirs = (validate(stack([each.network]), weighed)[0].mean() for each in (fitted, plain))
+    return fitted.given_up_for(plain) if theirs > ours + MARGIN else fitted
 
 
 def _expert(suspects: Sequence[Suspect], train: Dataset) -> Callable[[Dataset], np.ndarray]:

@@ -14,7 +14,7 @@ from causal_jax.audit.evidence import Evidence
 from causal_jax.audit.findings import Findings, examine
 from causal_jax.audit.suspects import Cut
 from causal_jax.backbones.extraction import extract_features, extract_tokens
-from causal_jax.classifier.removal import fit_without
+from causal_jax.classifier.removal import fit_without, least_swayed
 from causal_jax.data import checks
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
@@ -109,6 +109,8 @@ def audit(
 
 def remove(findings: Findings, fitted: Fitted, method: Method, workspace: Workspace) -> Fitted:
     """The classifier trained again without what is removed. Its control is the one `before`."""
+    if method.removes and not findings.removed:
+        fitted = least_swayed(fitted, [case.suspect for case in findings.found], method, workspace)
     controls = fitted.controls | {"before": [dataclasses.replace(fitted, controls={})]}
     if not findings.removed:
         return dataclasses.replace(fitted, controls=controls) if method.removes else fitted

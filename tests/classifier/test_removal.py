@@ -1,5 +1,6 @@
 """`fit` on data with a known shortcut: what it reports, and what the saved model then does."""
 
+import dataclasses
 import json
 import re
 import shlex
@@ -12,8 +13,13 @@ from sklearn.linear_model import LogisticRegression
 from tiny_backbones import write_tiny_backbone
 
 import causal_jax
+from causal_jax.audit import suspects
 from causal_jax.backbones import extraction
+from causal_jax.classifier import stages
+from causal_jax.classifier.removal import least_swayed
 from causal_jax.errors import DataWarning, InputError
+from causal_jax.models.mlp import MLP
+from causal_jax.training import presets
 
 SCENES, FAIR = synthetic.scenes(), synthetic.scenes((0.5,), each=100, seed=1)
 
@@ -126,3 +132,18 @@ def test_a_stamp_is_ignored_as_a_mark_and_the_saved_model_does_without_it(kind, 
     masks = np.asarray(model.parts.masks(model.tokens(stamped(FAIR).inputs)))
     assert masks[:, mark["parts"], 0, 0].any(axis=1)[FAIR.columns["ground"] == "water"].mean() > 0.9
     assert worst(model, stamped(FAIR), "ground") > 0.7
+
+
+def test_kept_segments_give_way_to_the_linear_head_where_a_shortcut_sways_them_more():
+    data = synthetic.cued((0.9, 0.9), each=400)
+    place = stages.split(data, data.domain_names, presets.choose(data, trials=1), 0)
+    fitted, method = stages.fit("pns-balanced", place)
+    cue = [suspects.from_column("cue", data)]
+    reads_the_cue = MLP.linear(np.outer(np.eye(12)[1], [-1, 1]).astype("f4"), np.zeros(2, "f4"))
+    [plain] = fitted.controls["linear"]
+    cheat = dataclasses.replace(
+        fitted, network=plain.network.with_layers(head=reads_the_cue), applied=True
+    )
+    assert least_swayed(cheat, cue, method, place).network is plain.network
+    fair = dataclasses.replace(cheat, network=plain.network)
+    assert least_swayed(fair, cue, method, place).applied

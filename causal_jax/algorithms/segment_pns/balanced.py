@@ -20,8 +20,9 @@ from causal_jax.training.workspace import Workspace
 
 UNEVEN = 5.0
 """Columns of given features whose spreads differ from the median this much are in other units."""
-MARGIN = 0.005
-"""The balanced source accuracy that the kept segments may lose to a head on all features."""
+MARGIN = 0.02
+"""The balanced source accuracy that the kept segments may lose to a head on all features. A smaller
+gap is mostly noise, and says nothing of a new domain."""
 CELLS = 64
 """With more (domain, class) cells, weighing them equally in the scores would take too long."""
 
@@ -59,7 +60,7 @@ class BalancedPNS(SegmentPNS):
     """`SegmentPNS` on features, with balanced heads, that never falls below a plain linear one.
 
     With one source there is nothing to align, and the linear head is kept. So it is if the kept
-    segments do worse on the sources, unless `keep` asks for them.
+    segments do clearly worse on the sources, unless `keep` asks for them.
 
     Attributes:
         remove: `auto` removes a shortcut that passes all three tests, and `never` only reports it.
@@ -86,8 +87,7 @@ class BalancedPNS(SegmentPNS):
         good = kept.validation.mean() >= plain.validation.mean() - MARGIN
         if self.keep != "auto" or (good and len(workspace.sources.train.domain_names) > 1):
             return kept
-        own = {"network": plain.network, "last": plain.last, "validation": plain.validation}
-        return dataclasses.replace(kept, **own, applied=False)  # type: ignore[arg-type]
+        return kept.given_up_for(plain)
 
     def _represent(self, workspace: Workspace) -> Representation:
         if self.encoder == "auto" and workspace.setup.backbone is None:

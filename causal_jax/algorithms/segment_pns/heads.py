@@ -114,3 +114,9 @@ class OnSegments(Fitted):
     @property
     def kept(self) -> list[int]:
         return list(self.order[: self.k])
+
+    def given_up_for(self, other: Fitted) -> "OnSegments":
+        """The same scores and choice, with `other` as the classifier."""
+        return dataclasses.replace(
+            self, network=other.network, last=other.last, validation=other.validation, applied=False
+        )
