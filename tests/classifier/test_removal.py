@@ -135,7 +135,7 @@ def test_a_stamp_is_ignored_as_a_mark_and_the_saved_model_does_without_it(kind, 
 
 
 def test_kept_segments_give_way_to_the_linear_head_where_a_shortcut_sways_them_more():
-    data = synthetic.cued((0.9, 0.9), each=400)
+    data = synthetic.cued((0.9, 0.9), each=400, seed=1)
     place = stages.split(data, data.domain_names, presets.choose(data, trials=1), 0)
     fitted, method = stages.fit("pns-balanced", place)
     cue = [suspects.from_column("cue", data)]
