@@ -19,8 +19,8 @@ PREFIX = "words:"
 DECAY = 1e-2
 SAMPLE, CONFLICTS = 400, 40
 """The images that are described, and the conflicting ones that are added to name a shortcut."""
-MATCH = 0.35
-"""The least correlation, within classes, that gives a name."""
+MATCH, RUNNER_UP = 0.35, 0.75
+"""The least correlation, within classes, that gives a name, and the share of it for a second."""
 PRESENT = 0.03
 """The gap between the classes, in cosine, from which a phrase is taken to be in the pictures."""
 
@@ -81,7 +81,8 @@ def described(findings: Findings, words: Words, seed: int) -> Findings:
         links = _links(roots, words.scores(sample.data, phrases), sample.data.labels)
         names |= {at: phrases[row.argmax()] for at, row in enumerate(links) if row.max() >= MATCH}
     for case in findings.listed:
-        if not case.suspect.phrases and (name := _name(case, rows, words, [*VOCABULARY, *own])):
+        choices = CONDITIONS if case.suspect.kind == "statistic" else VOCABULARY
+        if not case.suspect.phrases and (name := _name(case, rows, words, [*choices, *own])):
             names[case] = name
 
     candidates = [words.suspect([phrase]) for phrase in CONDITIONS]
@@ -106,7 +107,8 @@ def _name(case: Case, rows: np.ndarray, words: Words, phrases: Sequence[str]) ->
     says = case.says[rows] - case.says[rows].mean(axis=1, keepdims=True)
     links = _links(says, words.scores(data.take(rows), phrases), data.labels[rows])
     best = sorted(((row.max(), phrases[row.argmax()]) for row in links), reverse=True)
-    return " or ".join([*dict.fromkeys(phrase for link, phrase in best if link >= MATCH)][:2])
+    least = max(MATCH, RUNNER_UP * best[0][0])
+    return " or ".join([*dict.fromkeys(phrase for link, phrase in best if link >= least)][:2])
 
 
 def _links(values: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -11,6 +11,8 @@ from causal_jax.audit.summary import Accuracy, Summary, mean_accuracy
 from causal_jax.backbones.phrases import DOWNLOAD
 from causal_jax.report.verdicts import swapped
 
+TELLING_MARK = 0.8
+
 
 class Finding(NamedTuple):
     """A sentence or two. `warning` marks one that asks the reader to act."""
@@ -122,6 +124,14 @@ def _scope(summary: Summary) -> Iterator[Finding]:
     if cleared := [suspect.name for suspect in summary.cleared or ()]:
         names = some(cleared, 12)
         yield Finding(f"Tested, with no sign of a shortcut of its own: {names}.")
+    for mark in (suspect for suspect in summary.cleared or () if suspect.name == "mark"):
+        if mark.alone.low >= TELLING_MARK and summary.judged != "answers":
+            yield Finding(
+                f"A mark at a fixed place in the frame gives the class {mark.alone.value:.0%} of "
+                "the time. This model shows no clear cost from it, but another that is trained on "
+                f"these images may. It is in part {listed(mark.parts)}.",
+                True,
+            )
     if summary.parts and not any(part.background for part in summary.parts):
         yield Finding(
             "These images have no central object, so no part of them is presumed to be background. "

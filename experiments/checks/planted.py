@@ -2,8 +2,9 @@
 
     python experiments/checks/planted.py WATERBIRDS
 
-The task is to tell five species of warbler from five others, which is hard enough for a shortcut to
-matter. Each change is made to 95% of one class and 5% of the other.
+The task is to tell three species of warbler from three others. Four more species are dealt to both
+classes, which makes it hard enough for a shortcut to matter. Each change is made to 95% of one
+class and 5% of the other.
 """
 
 import tempfile
@@ -16,7 +17,7 @@ from PIL import Image, ImageDraw, ImageFilter
 import causal_jax
 from causal_jax.cli import options, runtime
 
-SIDE, SPECIES = 224, 10
+SIDE, SPECIES, DISTINCT = 224, 10, 6
 
 
 def stamped(image: Image.Image) -> Image.Image:
@@ -36,10 +37,11 @@ CHANGES: dict[str, Callable[[Image.Image], Image.Image]] = {
 def plant(source: Path, folder: Path, change: Callable[[Image.Image], Image.Image]) -> None:
     rng = np.random.default_rng(0)
     for number, species in enumerate(sorted(source.glob("*_Warbler"))[:SPECIES]):
-        (place := folder / "ab"[number % 2]).mkdir(exist_ok=True)
-        for file in sorted(species.glob("*.jpg")):
+        for index, file in enumerate(sorted(species.glob("*.jpg"))):
+            label = (number if number < DISTINCT else index) % 2
+            (place := folder / "ab"[label]).mkdir(exist_ok=True)
             image = Image.open(file).convert("RGB").resize((SIDE, SIDE), Image.Resampling.BILINEAR)
-            changed = rng.random() < (0.95, 0.05)[number % 2]
+            changed = rng.random() < (0.95, 0.05)[label]
             (change(image) if changed else image).save(place / f"{file.stem}.png")
 
 
