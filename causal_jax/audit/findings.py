@@ -79,6 +79,8 @@ def _distinct(first: list[Case], others: list[Case]) -> tuple[list[Case], dict[C
         names = (case.suspect.name, case.suspect.kind)
         if case.suspect.kind == "statistic" and case.gap_between_classes < PLAIN_TO_SEE:
             return 99
+        if case.suspect.name == "mark" and _is_like_the_rest_of_the_background(case):
+            return 99
         return next((i for i, name in enumerate(FIRST_IN_A_TIE) if name in names), 99)
 
     leaders, twins = list(first), dict[Case, Case]()
@@ -98,6 +100,15 @@ def _distinct(first: list[Case], others: list[Case]) -> tuple[list[Case], dict[C
         if case.strength >= nearest.strength - TIE:
             twins[case] = nearest
     return [*leaders, *twins], twins
+
+
+def _is_like_the_rest_of_the_background(mark: Case) -> bool:
+    """Whether a mark tells no more than the background away from it, as a corner of a lake does.
+
+    A transformer lets other patches see a true mark, so they may come close, but they tell less.
+    """
+    rest = mark.evidence.cut and mark.evidence.cut.unmarked_background()
+    return rest is not None and type(mark)(rest, mark.evidence).strength >= mark.strength
 
 
 def unstable_parts(evidence: Evidence) -> np.ndarray:

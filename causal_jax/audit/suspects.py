@@ -111,16 +111,22 @@ class Cut:
         """
         chosen, background = sorted(map(int, chosen)), np.flatnonzero(self.parts.background)
         among = np.union1d(chosen, background) if len(background) else np.arange(self.count)
-
-        def measure(data: Dataset) -> np.ndarray:
-            areas = self.areas(data)
-            return np.sqrt(areas[:, chosen] / areas[:, among].sum(axis=1, keepdims=True).clip(1e-9))
-
+        measure = functools.partial(self._roots, chosen, among)
         hides = background.tolist() if name == "background" else chosen
         name = name or f"part:{','.join(map(str, chosen))}"
         # A transformer's whole-image token has seen the mark. A ResNet's features are all patches.
         vanishes = name == "mark" and self.backbone.width == self.backbone.grid[2]
         return Suspect(name, "parts", measure, DECAY, tuple(chosen), tuple(hides), vanishes)
+
+    def unmarked_background(self) -> Suspect | None:
+        """The background, measured so that it can't tell whether a mark is there."""
+        rest = np.flatnonzero(self.parts.background & ~self.marks).tolist()
+        measure = functools.partial(self._roots, rest, rest)
+        return Suspect("background", "parts", measure, parts=tuple(rest)) if rest else None
+
+    def _roots(self, chosen: list[int], among: list[int] | np.ndarray, data: Dataset) -> np.ndarray:
+        areas = self.areas(data)
+        return np.sqrt(areas[:, chosen] / areas[:, among].sum(axis=1, keepdims=True).clip(1e-9))
 
 
 def from_column(name: str, data: Dataset) -> Suspect:

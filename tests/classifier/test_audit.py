@@ -50,7 +50,7 @@ def test_a_cheat_is_caught_within_its_calls_and_an_honest_model_is_cleared(tiny,
         draws=600,
         out=tmp_path,
     )
-    [background] = [shortcut for shortcut in found.shortcuts if shortcut.name == "background"]
+    assert (background := found.shortcuts[0]).name == "background"
     truth = (cheat(FAIR.inputs).argmax(axis=1) == FAIR.labels)[CONFLICTING].mean()
     assert background.conflicting.value == pytest.approx(truth, abs=0.1)
     assert found.swaps.same_class.value > found.swaps.other_class.value + 0.2

@@ -134,6 +134,16 @@ def test_a_stamp_is_ignored_as_a_mark_and_the_saved_model_does_without_it(kind, 
     assert worst(model, stamped(FAIR), "ground") > 0.7
 
 
+def test_a_stamp_is_called_a_mark_though_it_lies_in_the_background(tmp_path):
+    pixels = synthetic.scenes((0.5,), each=200, seed=3).inputs
+    stamp = np.kron([[0, 1], [1, 0]], np.ones((4, 4)))[..., None] * [160, 200, 200]
+    pixels[SCENES.columns["ground"] == "water", :8, :8] = stamp
+    backbone = str(write_tiny_backbone(tmp_path, "dinov2"))
+    model = causal_jax.fit(SCENES.with_inputs(pixels), backbone=backbone, size=48, trials=1)
+    found = [each["name"] for each in model.summary["shortcuts"] if each["kind"] == "parts"]
+    assert found[:1] == ["mark"]
+
+
 def test_kept_segments_give_way_to_the_linear_head_where_a_shortcut_sways_them_more():
     data = synthetic.cued((0.9, 0.9), each=400, seed=1)
     place = stages.split(data, data.domain_names, presets.choose(data, trials=1), 0)
