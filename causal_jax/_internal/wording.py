@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 
@@ -74,3 +75,13 @@ def class_name(name: str) -> str:
     ('class 0', 'heron')
     """
     return f"class {name}" if name.isdecimal() else name
+
+
+def inert(cell: str) -> str:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula.
+
+    >>> inert("=1+1"), inert("-15"), inert("dog")
+    ("'=1+1", '-15', 'dog')
+    """
+    is_formula = cell.startswith(tuple("=+-@\t\r")) and not re.fullmatch(r"[+-]\d+(\.\d*)?", cell)
+    return f"'{cell}" if is_formula else cell

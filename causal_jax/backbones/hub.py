@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from flax import nnx
 
 from causal_jax.backbones.backbone import FAMILIES, Backbone, BackboneConfig
 from causal_jax.backbones.checkpoint import CONFIG, PREPROCESSING, Checkpoint
@@ -31,7 +30,7 @@ def load_backbone(name: str | Path = DEFAULT_BACKBONE, *, size: int = 224) -> Ba
         for key, value in named.items():
             if not np.isfinite(value).all():
                 raise ValueError(f"{key} has NaN or infinite values")
-    return build_with(lambda: Backbone(config, rngs=nnx.Rngs(0)), named)
+    return build_with(config.build, named)
 
 
 def _read_config(checkpoint: Checkpoint, size: int) -> BackboneConfig:

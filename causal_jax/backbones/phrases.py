@@ -8,7 +8,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax import nnx
 
 from causal_jax._internal import progress, storage
 from causal_jax.backbones import checkpoint
@@ -76,7 +75,7 @@ class Describer:
     def _tower(self) -> TextTower:
         layout = tower_layout(self.checkpoint.json(CONFIG).get("text_config", {}))
         weights = dict(TextTower.read_weights(self.checkpoint, layout))
-        return jax.device_put(build_with(lambda: TextTower(**layout, rngs=nnx.Rngs(0)), weights))
+        return jax.device_put(build_with(lambda rngs: TextTower(**layout, rngs=rngs), weights))
 
     def _ids(self, phrases: Sequence[str]) -> np.ndarray:
         """The tower reads its last position, and was trained on lower case padded to its length."""

@@ -76,9 +76,9 @@ def read(file: Path) -> dict[str, Any]:
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise damaged from error
 
-    def blank() -> dict[str, Any]:
-        backbone = Backbone(config, rngs=nnx.Rngs(0)) if config else None
-        return {"network": Network(architecture, rngs=nnx.Rngs(0)), "backbone": backbone}
+    def blank(rngs: nnx.Rngs) -> dict[str, Any]:
+        backbone = Backbone(config, rngs=rngs) if config else None
+        return {"network": Network(architecture, rngs=rngs), "backbone": backbone}
 
     fields |= build_with(blank, weights)
     fields["levels"] = about.get("levels") and tuple(about["levels"])

@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from types import SimpleNamespace
+from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
+from flax import nnx
 
 from causal_jax.errors import InputError
 
@@ -36,9 +38,14 @@ def with_weights(like: Tree, weights: Mapping[str, np.ndarray]) -> Tree:
     return jax.tree.map_with_path(fill, like)
 
 
-def build_with(build: Callable[[], Tree], weights: Mapping[str, np.ndarray]) -> Tree:
+def build_with(build: Callable[[nnx.Rngs], Tree], weights: Mapping[str, np.ndarray]) -> Tree:
     """The module that `build` makes, holding `weights`, without the cost of initialising it."""
-    return with_weights(jax.eval_shape(build), weights)
+
+    def blank() -> Tree:
+        key = jax.random.key(0)  # One for all layers: tracing a new key for each is the main cost.
+        return build(cast(nnx.Rngs, SimpleNamespace(params=lambda: key)))
+
+    return with_weights(jax.eval_shape(blank), weights)
 
 
 def weights_digest(tree: Any) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from causal_jax._internal import run_folder, storage
-from causal_jax._internal.wording import printable
+from causal_jax._internal.wording import inert, printable
 from causal_jax.report.tables import Table
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -68,16 +68,6 @@ def comma_separated(table: Table) -> str:
     lines = [[table.title], table.header, *table.rows, *([note] for note in table.notes)]
     csv.writer(text, lineterminator="\n").writerows([inert(c) for c in line] for line in lines)
     return text.getvalue()
-
-
-def inert(cell: str) -> str:
-    """Puts an apostrophe before text that a spreadsheet would run as a formula.
-
-    >>> inert("=1+1"), inert("-15"), inert("dog")
-    ("'=1+1", '-15', 'dog')
-    """
-    is_formula = cell.startswith(tuple("=+-@\t\r")) and not re.fullmatch(r"[+-]\d+(\.\d*)?", cell)
-    return f"'{cell}" if is_formula else cell
 
 
 def write(folder: Path, tables: Sequence[Table]) -> str:

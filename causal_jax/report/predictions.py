@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from causal_jax._internal import run_folder, storage
+from causal_jax._internal.wording import inert
 from causal_jax.classifier.model import Predictions, Trusted
 from causal_jax.errors import InputError
-from causal_jax.report.formats import inert
 
 HEADER = b"path,label,confidence"
 

@@ -27,8 +27,8 @@ def group_norm(groups=3):
     return randomised(lambda: GroupNorm(6, groups, rngs=nnx.Rngs(0)))
 
 
-def small_net():
-    return ConvNet(2, (8, 16), (1, 2), rngs=nnx.Rngs(0))
+def small_net(rngs=None):
+    return ConvNet(2, (8, 16), (1, 2), rngs=rngs or nnx.Rngs(0))
 
 
 @pytest.mark.parametrize("groups", [1, 3, 6])
