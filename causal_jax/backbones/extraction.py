@@ -59,12 +59,11 @@ def _extract(
         return features, shards.tokens if shards else None
 
     forward = functools.partial(_forward, dtype, with_tokens, devices.replicate(backbone))
-    alone = 1 if len(images) == 1 else None  # One image is not padded to a batch.
     done = saved = 0
     saved_at, records = time.monotonic(), list[np.ndarray]()
     with progress.bar("Extracting features", len(images), len(images) - len(missing)) as advance:
         try:
-            for batch, packed in map_batches(forward, images, missing, alone):
+            for batch, packed in map_batches(forward, images, missing):
                 features[missing[done : done + len(batch)]] = batch
                 done, records = done + len(batch), [*records, packed] if with_tokens else []
                 advance(len(batch))

@@ -25,7 +25,7 @@ def map_batches(
 
     Every batch has the same shape, so `function` compiles once. Each host reads only its share.
     """
-    size = devices.round_up(size) if size else batch_size_for(inputs.shape[1:])
+    size = devices.round_up(size or (1 if len(inputs) == 1 else batch_size_for(inputs.shape[1:])))
     batches = [rows[start : start + size] for start in range(0, len(rows), size)]
 
     def load(batch: np.ndarray) -> np.ndarray:
