@@ -1,6 +1,7 @@
 """Images as microscopes, scanners, hospitals and phones write them."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -90,3 +91,9 @@ def test_one_range_stretches_the_whole_dataset_and_is_saved_with_the_model(tmp_p
     eight_bits = causal_jax.Classifier(**vars(model) | {"levels": None})
     with pytest.warns(DataWarning, match="nearly black"):
         eight_bits.predict(tmp_path / "scans")
+
+
+def test_heic_is_read():
+    """The file is one colour, written by libheif."""
+    pixels = np.asarray(decode(Path(__file__).with_name("red.heic")))
+    np.testing.assert_allclose(pixels, np.broadcast_to([200, 40, 10], (8, 16, 3)), atol=4)
