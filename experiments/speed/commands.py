@@ -76,7 +76,7 @@ def rows(folder: Path, data: Path, scale: bool) -> Iterator[Row]:
             f"fit {first.parents[1]} --backbone timm/resnet18.a1_in1k --method lda --out model"
         ),
     )
-    yield Row("Extracting those images' features", ["-c", EXTRACTION])
+    yield Row("Extracting those images' features", ["-c", EXTRACTION], is_new=True)
     yield Row("fit on those images", command("fit photos --out out"))
     write_features(folder / "z.npz", 5000, 768, 4)
     for name in ("fit", "score"):
