@@ -107,7 +107,7 @@ def _is_like_the_rest_of_the_background(mark: Case) -> bool:
 
     A transformer lets other patches see a true mark, so they may come close, but they tell less.
     """
-    rest = mark.evidence.cut and mark.evidence.cut.unmarked_background()
+    rest = mark.evidence.cut.unmarked_background() if mark.evidence.cut else None
     return rest is not None and type(mark)(rest, mark.evidence).strength >= mark.strength
 
 

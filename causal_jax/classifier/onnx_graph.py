@@ -122,9 +122,9 @@ class _Graph:
                 wide = self.node("Unsqueeze", *x, self.constant(new)) if new else x[0]
                 return self.node("Expand", wide, self.sizes(shape))
             case "slice":
-                ends = map(self.sizes, (given["start_indices"], given["limit_indices"]))
+                bounds = map(self.sizes, (given["start_indices"], given["limit_indices"]))
                 steps = self.constant(given["strides"] or [1] * len(shape))
-                return self.node("Slice", *x, *ends, self.constant(range(len(shape))), steps)
+                return self.node("Slice", *x, *bounds, self.constant(range(len(shape))), steps)
             case "gather" if equation.invars[1].aval.ndim == 1:  # A slice, beside a symbolic size.
                 axes = given["dimension_numbers"].start_index_map
                 starts = self.node("Cast", x[1], to=_type(np.int64))
