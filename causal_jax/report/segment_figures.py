@@ -102,8 +102,8 @@ def swaps(originals: np.ndarray, decoded: np.ndarray, kept: Sequence[int]) -> Fi
             for axes, image in zip(grid[:, column], images, strict=True):
                 picture(axes, image)
             chosen = title == "kept" or column - 3 in kept
-            grid[0, column].set_title(
-                title, color=BLUE if chosen else "black", weight="bold" if chosen else None
-            )
+            # The family is named because the fallback for CJK has no bold, and would warn.
+            marked = {"color": BLUE, "weight": "bold", "family": "DejaVu Sans"}
+            grid[0, column].set_title(title, marked if chosen else {"color": "black"})
         figure.suptitle("A, decoded with these segments taken from B (blue: kept by PNS)")
     return figure
