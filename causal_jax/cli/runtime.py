@@ -69,7 +69,11 @@ def started(backend: str, distributed: str | None = None) -> Iterator[bool]:
     from causal_jax.cli import backends
 
     backends.choose(backend, distributed)
-    if not jax.config.values["jax_compilation_cache_dir"]:
+    if jax.process_count() > 1 and devices.on_cpu():
+        # Only the lead would find its programs there. A loaded program and a freshly compiled one
+        # don't match each other's exchanges, and the hosts crash.
+        jax.config.update("jax_enable_compilation_cache", False)
+    elif not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(storage.cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     # An entry that a killed run cut short, or a cache that can't be written, costs only time.

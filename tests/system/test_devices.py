@@ -59,6 +59,13 @@ def test_many_devices_agree_with_one_and_open_its_checkpoint(
     assert len((many / "sweep" / "results.jsonl").read_text().splitlines()) == 3
 
 
+def test_two_hosts_can_run_the_same_work_again_with_the_same_cache_folder(start, tmp_path):
+    with ThreadPoolExecutor() as pool:
+        first = list(pool.map(output, two_hosts(start, "generative", tmp_path)))
+        again = list(pool.map(output, two_hosts(start, "generative", tmp_path)))
+    np.testing.assert_allclose(again, first, rtol=1e-4)
+
+
 def test_a_host_that_dies_ends_the_other_with_a_message(start, tmp_path):
     survivor, _ = two_hosts(start, "abandoned", tmp_path)
     _, errors = survivor.communicate(timeout=200)

@@ -1,6 +1,7 @@
 """Work for other processes: `python worker.py JOB FOLDER [ARGUMENT]`."""
 
 import dataclasses
+import faulthandler
 import json
 import os
 import signal
@@ -113,6 +114,12 @@ def report(folder, distributed=None):
         print("\n" + json.dumps(found | about))
 
 
+def generative(folder, distributed):
+    """Prints the losses of Stage I, whose step exchanges many arrays between the hosts."""
+    with runtime.started("cpu", distributed):
+        print("\n" + json.dumps(losses(stage_one(None))))
+
+
 def abandoned(folder, distributed):
     """Trains for ever, but the second host dies at the first check."""
 
@@ -134,5 +141,6 @@ def untouched(folder):
 
 if __name__ == "__main__":
     jax.config.update("jax_disable_most_optimizations", True)
+    faulthandler.dump_traceback_later(180, exit=True)  # Shows where a host hangs.
     job, folder, *rest = sys.argv[1:]
     globals()[job](Path(folder), *rest)
