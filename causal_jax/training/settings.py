@@ -56,7 +56,7 @@ class Settings:
         hints = typing.get_type_hints(cls)
         names = [field.name for field in dataclasses.fields(cls)]
         traced = [name for name in names if hints[name] in (float, jax.Array)]
-        jax.tree_util.register_dataclass(cls, traced, [n for n in names if n not in traced])
+        _register(cls, traced, [name for name in names if name not in traced])
 
     def as_dict(self) -> dict[str, Any]:
         """The settings as JSON holds them."""
@@ -89,6 +89,23 @@ class Settings:
                 u = np.random.default_rng([seed, trial, zlib.crc32(field.name.encode())]).random()
                 changes[field.name] = float(f"{space(u, getattr(self, field.name)):.3g}")
         return dataclasses.replace(self, **changes)
+
+
+def _register(cls: type, traced: list[str], static: list[str]) -> None:
+    """Makes a pytree whose structure holds its class.
+
+    With `register_dataclass`, two classes with the same fields have equal structures, and `jit`
+    now and then runs one's program for the other.
+    """
+
+    def flatten(settings: Any) -> tuple[Any, Any]:
+        leaves = [(jax.tree_util.GetAttrKey(name), getattr(settings, name)) for name in traced]
+        return leaves, (cls, *(getattr(settings, name) for name in static))
+
+    def unflatten(fixed: Any, leaves: Any) -> Any:
+        return cls(**dict(zip(static + traced, (*fixed[1:], *leaves), strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
 
 
 def _checked(field: dataclasses.Field[Any], hint: Any, value: Any) -> Any:

@@ -59,7 +59,8 @@ def test_many_devices_agree_with_one_and_open_its_checkpoint(
     assert len((many / "sweep" / "results.jsonl").read_text().splitlines()) == 3
 
 
-def test_two_hosts_can_run_the_same_work_again_with_the_same_cache_folder(start, tmp_path):
+def test_two_hosts_can_repeat_their_work_with_one_cache_folder(start, tmp_path, monkeypatch):
+    monkeypatch.delenv("XLA_FLAGS", raising=False)  # The tests' quicker compiler hides the fault.
     with ThreadPoolExecutor() as pool:
         first = list(pool.map(output, two_hosts(start, "generative", tmp_path)))
         again = list(pool.map(output, two_hosts(start, "generative", tmp_path)))

@@ -1,3 +1,6 @@
+import itertools
+
+import jax
 import pytest
 
 from causal_jax.algorithms.registry import METHODS
@@ -33,3 +36,16 @@ def test_the_first_trial_is_the_default_and_all_methods_try_the_same_rates():
     assert irm == erm
     assert len(set(irm)) == 5
     assert METHODS["irm"].sample(3, 2, {"weight": None}).weight == 100
+
+
+def test_different_methods_have_different_structures():
+    kinds = {type(method): jax.tree.structure(method) for method in METHODS.values()}
+    for (first, one), (second, other) in itertools.combinations(kinds.items(), 2):
+        assert one != other, (first, second)
+
+
+def test_a_method_never_gets_the_compiled_program_of_another_with_the_same_fields():
+    # The cache confuses two equal structures only when their hashes collide, so it takes many.
+    kinds = [type(f"Kind{n}", (type(METHODS["mmd"]),), {"number": n}) for n in range(200)]
+    number = jax.jit(lambda method: method.number)
+    assert [int(number(kind())) for kind in kinds] == list(range(200))
