@@ -65,7 +65,7 @@ def sweep(
     data.column(plan.by or "domain")
     folder, name = storage.as_path(out), "run" if count == 1 else f"shard-{index}-of-{count}"
     _refuse_what_is_in_the_way(folder, plan)
-    data, concerns, _ = stages.check(data, skip_unreadable)
+    data, concerns, _ = stages.check(data, skip_unreadable, size=setup.size)
     for concern in concerns:
         warn(concern)
     with run_folder.locked(folder if devices.is_lead() else None, name):

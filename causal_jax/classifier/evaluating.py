@@ -46,7 +46,8 @@ def evaluate(
     output.refuse_a_model()
     raw = readers.read(data, splits=splits, columns=columns, encoding=encoding)
     raw.column(by or "domain")
-    raw, _, concerns = stages.check(model.as_it_reads(raw), skip_unreadable)
+    size = model.input_shape[0]
+    raw, _, concerns = stages.check(model.as_it_reads(raw), skip_unreadable, size=size)
     scored, on = tested_part(in_classes(raw, model.classes))
     if on != "test split" and raw.fingerprint() == model.summary.get("data"):
         concerns.append("the model was fitted on these very examples, as they have no test split")

@@ -106,7 +106,7 @@ def fit(
     raw.column(by or "domain")
     setup = request.with_words(setup, raw, describe, describer)
 
-    raw, concerns, leaks = stages.check(raw, skip_unreadable, sources)
+    raw, concerns, leaks = stages.check(raw, skip_unreadable, sources, setup.size)
     contents, revision = raw.fingerprint(), registry.find(method).revision
     asked = Summary.begin(raw, method, setup, seed).replace(
         data=contents,

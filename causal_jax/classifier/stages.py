@@ -18,6 +18,7 @@ from causal_jax.classifier.removal import fit_without, least_swayed
 from causal_jax.data import checks
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
+from causal_jax.data.shelf import Shelf
 from causal_jax.data.splits import Sources, split_sources
 from causal_jax.training.checkpoints import Store
 from causal_jax.training.evaluation import logits, stack, validate
@@ -32,8 +33,15 @@ DECODE_ONCE_UP_TO = 2**30
 FROZEN_MARGIN = 0.01
 
 
-def check(data: Dataset, skip_unreadable: bool, sources: tuple[str, ...] = ()) -> checks.Review:
-    """The readable examples with their duplicates grouped, and what could make results mislead."""
+def check(
+    data: Dataset, skip_unreadable: bool, sources: tuple[str, ...] = (), size: int = 224
+) -> checks.Review:
+    """The readable examples with their duplicates grouped, and what could make results mislead.
+
+    Large images that are read later at this `size` are not decoded again.
+    """
+    if isinstance(data.inputs, Images):
+        data = data.with_inputs(dataclasses.replace(data.inputs, shelf=Shelf(size)))
     return checks.review(checks.screen(data, skip_unreadable=skip_unreadable, sources=sources))
 
 

@@ -70,6 +70,11 @@ def decode(file: Encoded, levels: Levels | None = None) -> Image.Image:
     return opened(file).rgb(levels)
 
 
+def square(image: Image.Image, size: int) -> Image.Image:
+    """The image as every model sees it: resized, with no crop."""
+    return image.resize((size, size), Image.Resampling.BILINEAR)
+
+
 def opened(file: Encoded, raw: bytes | None = None) -> Opened:
     """Decodes a file, or its `raw` bytes if they have been read."""
     try:

@@ -14,8 +14,9 @@ import numpy as np
 from PIL import Image
 
 from causal_jax._internal import progress
-from causal_jax.data.decoding import Encoded, UnreadableImage, decode
+from causal_jax.data.decoding import Encoded, UnreadableImage, decode, square
 from causal_jax.data.deep import Levels
+from causal_jax.data.shelf import Shelf
 from causal_jax.data.statistics import STATISTICS
 
 FACTS = np.dtype(
@@ -58,6 +59,7 @@ class Images:
         levels: the black and white of images that have more than eight bits.
         facts: `[n]` of `FACTS`, once the files have been screened.
         kept: the resized pixels of each file that has been read, if they are to stay in memory.
+        shelf: where screening leaves the resized pixels of large files.
     """
 
     files: Sequence[Path | Encoded]
@@ -65,6 +67,7 @@ class Images:
     levels: Levels | None = None
     facts: np.ndarray | None = None
     kept: dict[tuple[Encoded, int], np.ndarray] | None = None
+    shelf: Shelf | None = None
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -81,8 +84,8 @@ class Images:
         return np.stack([kept[key] for key in keys])
 
     def _pixels(self, row: int) -> np.ndarray:
-        image = self.decoded(row)
-        return np.asarray(image.resize((self.size, self.size), Image.Resampling.BILINEAR))
+        pixels = self.shelf.get((self.files[row], self.levels, self.size)) if self.shelf else None
+        return np.asarray(square(self.decoded(row), self.size)) if pixels is None else pixels
 
     def decoded_once(self) -> Self:
         """The same images, which stay in memory once they are read, if they all fit."""

@@ -12,7 +12,7 @@ from causal_jax._internal import storage
 from causal_jax._internal.wording import count, recording, some, warn
 from causal_jax.data import decoding, statistics
 from causal_jax.data.decoding import Encoded, UnreadableImage
-from causal_jax.data.deep import Deep, Levels
+from causal_jax.data.deep import Deep
 from causal_jax.data.images import FACTS, Images
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError, StorageError
@@ -99,7 +99,7 @@ def survey(images: Images) -> tuple[Images, dict[int, str]]:
         return images, {}
     ledger = _ledger(images)
     known = _read_ledger(ledger)
-    found = list(images.map(lambda file: _facts(file, images.levels, known), "Checking images"))
+    found = list(images.map(lambda file: _facts(file, images, known), "Checking images"))
     bad = {row: reason for row, reason in enumerate(found) if isinstance(reason, str)}
     facts = np.zeros(len(images), FACTS)
     for row in (row for row in range(len(found)) if row not in bad):
@@ -113,7 +113,7 @@ def survey(images: Images) -> tuple[Images, dict[int, str]]:
     return dataclasses.replace(images, facts=facts), bad
 
 
-def _facts(file: Encoded, levels: Levels | None, known: dict[bytes, np.void]) -> object:
+def _facts(file: Encoded, images: Images, known: dict[bytes, np.void]) -> object:
     """A row of `FACTS`, or why there is none."""
     try:
         raw = file.read_bytes()
@@ -125,11 +125,16 @@ def _facts(file: Encoded, levels: Levels | None, known: dict[bytes, np.void]) ->
         opened = decoding.opened(file, raw)
     except UnreadableImage as error:
         return error.reason
+    levels, shelf, small = images.levels, images.shelf, None
     image, deep = opened.rgb(levels), opened.image if isinstance(opened.image, Deep) else None
     pixels = hashlib.sha256(repr(image.size).encode())
     pixels.update(deep.values.tobytes() if deep else image.tobytes())
     ranges = (deep.used(), deep.levels) if deep and not deep.is_final else ((0, 0), (0, 0))
-    return list(digest), list(pixels.digest()), *ranges, opened.cut_short, statistics.measure(image)
+    if shelf and shelf.is_worth(raw):
+        small = decoding.square(image, shelf.size)
+        shelf.put((file, levels, shelf.size), np.asarray(small))
+    measured = statistics.measure(image, small)
+    return list(digest), list(pixels.digest()), *ranges, opened.cut_short, measured
 
 
 def _ledger(images: Images) -> Path:
