@@ -30,6 +30,11 @@ def private_cache(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def the_same_on_every_processor(monkeypatch):
+    monkeypatch.setattr("causal_jax.backbones.fastest.NARROWEST", float("inf"))
+
+
 @pytest.fixture(scope="session")
 def real():
     """Finds a real dataset or reference file, such as `real("data/PACS")`, or skips the test."""

@@ -10,6 +10,7 @@ import numpy as np
 from causal_jax._internal import devices, progress
 from causal_jax.backbones.backbone import Backbone
 from causal_jax.backbones.cache import Shards
+from causal_jax.backbones.fastest import dtype_for
 from causal_jax.backbones.tokens import Tokens, pack
 from causal_jax.data.images import Images
 from causal_jax.data.record import check_inputs
@@ -49,7 +50,7 @@ def extract_tokens(
 def _extract(
     backbone: Backbone, images: Images | np.ndarray, precision: str, cache: bool, with_tokens: bool
 ) -> tuple[np.ndarray, Tokens | None]:
-    dtype, size = devices.compute_dtype(precision), backbone.config.size
+    dtype, size = dtype_for(backbone, precision), backbone.config.size
     images = images.resized(size) if isinstance(images, Images) else check_inputs(images)
     features = np.empty((len(images), backbone.width), np.float32)
     grid = backbone.grid if with_tokens else None

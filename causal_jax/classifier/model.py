@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from causal_jax._internal import progress, run_folder, storage
+from causal_jax._internal import devices, progress, run_folder, storage
 from causal_jax._internal.run_folder import MODEL
 from causal_jax._internal.wording import warn
 from causal_jax.backbones.backbone import Backbone
@@ -169,7 +169,9 @@ class Classifier:
 
     @property
     def _precision(self) -> str:
-        return self.summary["precision"]
+        """Release 0.1.0 recorded no request, and its `auto` was float32 on every CPU."""
+        precision = self.summary["precision"]
+        return precision if self.summary.get("request") else devices.compute_dtype(precision)
 
     def _shaped(self, inputs: Inputs) -> Inputs:
         side = self.backbone.config.size if self.backbone else None
