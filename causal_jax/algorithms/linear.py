@@ -31,16 +31,20 @@ class Scaling(NamedTuple):
     @classmethod
     def of(cls, z: np.ndarray, *, embedded: bool) -> "Scaling":
         """Embeddings get one scale. Other columns may be in any units, so each gets its own."""
-        z = cls(embedded, np.zeros(1, "f4"), np.ones(1, "f4"))(z)
-        variance = z.var(axis=0, dtype=float)
+        z = _of_unit_length(z) if embedded else z
+        mean = z.mean(axis=0, dtype=float)
+        centred = z - mean.astype(np.result_type(z, "f4"))
+        variance = np.einsum("nf,nf->f", centred, centred, dtype=float) / len(z)
         total = np.full_like(variance, variance.sum()) if embedded else variance * len(variance)
         scale = np.sqrt(np.where(total > 0, total, 1))
-        return cls(embedded, z.mean(axis=0, dtype=float).astype("f4"), scale.astype("f4"))
+        return cls(embedded, mean.astype("f4"), scale.astype("f4"))
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
-        if self.unit_length:
-            z = z / np.sqrt(np.einsum("nf,nf->n", z, z) + 1e-24)[:, None]
-        return (z - self.mean) / self.scale
+        return ((_of_unit_length(z) if self.unit_length else z) - self.mean) / self.scale
+
+
+def _of_unit_length(z: np.ndarray) -> np.ndarray:
+    return z / np.sqrt(np.einsum("nf,nf->n", z, z) + 1e-24)[:, None]
 
 
 def training_terms(

@@ -111,7 +111,7 @@ def _separating(means: np.ndarray, metric: np.ndarray) -> np.ndarray:
     from scipy import linalg
 
     # The eigenvectors come from a problem of size classes × classes.
-    solved = linalg.solve(metric, means.T, assume_a="pos")
+    solved = np.linalg.solve(metric, means.T)
     strengths, mixes = linalg.eigh(means @ solved)
     directions = (solved @ mixes / np.sqrt(strengths.clip(1e-12)))[:, ::-1]
     return directions[:, : min(len(means) - 1, len(metric))]
@@ -151,8 +151,8 @@ def aligned_basis(
 
     # Removing the shared part from the nuisance keeps the rest orthogonal to it under the metric.
     nuisance, dual = moments.across + 0.01 * moments.within, metric @ shared
-    nuisance = nuisance - (nuisance @ shared) @ dual.T
-    nuisance = nuisance - dual @ (shared.T @ nuisance) - dual @ dual.T
+    nuisance -= (nuisance @ shared) @ dual.T
+    nuisance -= dual @ (shared.T @ nuisance + dual.T)
     _, rest = linalg.eigh(nuisance, metric, subset_by_index=(features - extra, features - 1))
     return Basis(_signed(np.concatenate([shared, rest[:, ::-1]], axis=1)), named)
 

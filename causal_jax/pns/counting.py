@@ -1,6 +1,7 @@
 """The compiled steps: from groups of rows to what each row scores, and what each donor causes."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -69,7 +70,6 @@ def row_rates(hits: tuple[Hits, ...], correct: Any, shares: Any, self_chance: An
     return Rates(1 - suffices, nc, correct[..., None] * (1 - nc) * suffices, agreement)
 
 
-@functools.partial(jax.jit, static_argnames="plan")
 def count_rings(
     classify: Any, layout: Any, shares: Any, self_chance: Any, rings: Groups, *, plan: Plan
 ) -> Counts:
@@ -104,7 +104,6 @@ def count_rings(
     return _on_every_device(on_device, (classify, layout, shares, self_chance), rings)
 
 
-@functools.partial(jax.jit, static_argnames="plan")
 def count_all_pairs(
     classify: Any, layout: Any, shares: Any, donors: Groups, examples: Groups, *, plan: Plan
 ) -> Counts:
@@ -127,6 +126,17 @@ def count_all_pairs(
         return Counts(hits, correct, usable, effects)
 
     return _on_every_device(on_device, (classify, layout, shares, donors), examples)
+
+
+@functools.cache
+def compiled(step: Callable[..., Counts], linear: bool) -> Callable[..., Counts]:
+    """`step` under `jit`. With a linear head on a CPU, compiling takes far longer than counting.
+
+    So that case gets XLA's plainer code, which runs as fast and compiles in half the time.
+    """
+    plainly = linear and devices.on_cpu() and jax.__version_info__ < (0, 11)
+    options = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
+    return jax.jit(step, static_argnames="plan", compiler_options=options if plainly else None)
 
 
 def _on_every_device(function: Any, replicated: tuple[Any, ...], groups: Groups) -> Counts:

@@ -1,6 +1,7 @@
 """The checked, chunked and sharded estimate of every segment's scores."""
 
 import dataclasses
+import functools
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -138,7 +139,7 @@ class _Job:
 
         def step(part: np.ndarray) -> Counts:
             groups = self._sharded(part, weight, a_device * design.RING)
-            return counting.count_rings(*shared, groups, plan=self.plan)
+            return self._compiled(counting.count_rings)(*shared, groups)
 
         for part, counts in self._run(step, member, a_device * design.RING):
             self.tally.add_rows(part, dealt.draws / slots[part], counts, self_chance)
@@ -158,12 +159,16 @@ class _Job:
 
         def step(part: np.ndarray) -> Counts:
             group = self._sharded(part, weight, 1)
-            return counting.count_all_pairs(*self.shared, donors, group, plan=self.plan)
+            return self._compiled(counting.count_all_pairs)(*self.shared, donors, group)
 
         for part, counts in self._run(step, _padded(np.arange(examples), size), 1):
             self.tally.add_rows(part % everyone, real[part], counts)
             lenders = np.repeat(pool, len(part), axis=0)
             self.tally.add_donors(lenders, real[lenders], counts)
+
+    def _compiled(self, step: Callable[..., Counts]) -> Callable[..., Counts]:
+        linear = isinstance(classify := self.shared[0], Head) and classify.tail is None
+        return functools.partial(counting.compiled(step, linear), plan=self.plan)
 
     def _run(
         self, step: Callable[[np.ndarray], Counts], groups: np.ndarray, a_device: int

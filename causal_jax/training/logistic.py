@@ -72,8 +72,9 @@ def fit(
     models = len(weights if masks is None else masks)
     # Arrays are [models, classes, ...], so that every pass runs along a long, contiguous axis.
     allowed = np.ones((models, 1, features), np.float32) if masks is None else masks[:, None]
-    shift = 0 if offsets is None else np.ascontiguousarray(offsets.mT, np.float32)
+    shift = None if offsets is None else np.ascontiguousarray(offsets.mT, np.float32)
     truth = (np.arange(classes)[:, None] == labels) * weights
+    own = np.ravel_multi_index((labels, np.arange(n)), (classes, n))
     # On inputs of small variance the bias would otherwise be far stiffer than the kernel.
     unit = float(np.sqrt(np.einsum("nf,nf->", x, x) / x.size)) or 1.0
     unit = min(1.0, 4 * unit)
@@ -84,11 +85,11 @@ def fit(
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         kernel, bias = unpacked(flat)
-        logits = (kernel.reshape(-1, features) @ x.T).reshape(models, classes, n) + bias + shift
-        logs = log_softmax(logits, axis=1)
-        slope = np.exp(logs) * weights - truth
+        logits = (kernel.reshape(-1, features) @ x.T).reshape(models, classes, n)
+        logits += bias if shift is None else bias + shift
+        error, slope = _cross_entropy(logits, own, weights, truth)
         to_kernel = (slope.reshape(-1, n) @ x).reshape(kernel.shape) * allowed + decay * kernel
-        value = decay / 2 * np.square(kernel).sum(dtype=float) - (truth * logs).sum(dtype=float)
+        value = error + decay / 2 * np.square(kernel).sum(dtype=float)
         to_bias = unit * slope.sum(axis=2, keepdims=True)
         return value, np.concatenate([to_kernel, to_bias], axis=2).ravel().astype(float)
 
@@ -98,3 +99,19 @@ def fit(
         found = minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
     kernel, bias = unpacked(found.x)
     return Linear(kernel.mT, bias[..., 0])
+
+
+def _cross_entropy(
+    logits: np.ndarray, own: np.ndarray, weights: np.ndarray, truth: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The weighted sum, and its slope, which takes the place of `logits` `[models, classes, n]`.
+
+    `own` is where each example's label lies in a model's flattened logits.
+    """
+    logits -= logits.max(axis=1, keepdims=True)
+    right = logits.reshape(len(logits), 1, -1).take(own, axis=2)
+    slope = np.exp(logits, out=logits)
+    total = slope.sum(axis=1, keepdims=True)
+    slope *= weights / total
+    slope -= truth
+    return (weights * (np.log(total) - right)).sum(dtype=float), slope
