@@ -1,4 +1,4 @@
-"""`auto` on a CPU: bfloat16 only where it was timed to be faster, and never for a released model."""
+"""`auto` on a CPU: bfloat16 where it was timed to be faster, but not for a released model."""
 
 import dataclasses
 
