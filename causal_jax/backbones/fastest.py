@@ -27,11 +27,10 @@ NARROWEST = 256
 
 def dtype_for(backbone: Backbone, precision: str) -> str:
     """The type that a frozen backbone computes in. Several hosts could disagree, so none times."""
-    lone_cpu = devices.on_cpu() and jax.process_count() == 1
-    is_wide = dict(backbone.config.layout).get("heads") and backbone.grid[2] >= NARROWEST
-    if precision == "auto" and lone_cpu and is_wide:
-        return "bfloat16" if _gain_here(backbone) >= GAIN else "float32"
-    return devices.compute_dtype(precision)
+    if precision != "auto" or not devices.on_cpu() or jax.process_count() > 1:
+        return devices.compute_dtype(precision)
+    is_wide = "heads" in dict(backbone.config.layout) and backbone.grid[2] >= NARROWEST
+    return "bfloat16" if is_wide and _gain_here(backbone) >= GAIN else "float32"
 
 
 def _gain_here(backbone: Backbone) -> float:

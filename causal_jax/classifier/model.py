@@ -13,6 +13,7 @@ from causal_jax._internal.run_folder import MODEL
 from causal_jax._internal.wording import warn
 from causal_jax.backbones.backbone import Backbone
 from causal_jax.backbones.extraction import extract_features, extract_tokens
+from causal_jax.backbones.fastest import dtype_for
 from causal_jax.bases import parts as cutting
 from causal_jax.bases.parts import Focused, Parts
 from causal_jax.classifier import model_file
@@ -158,8 +159,7 @@ class Classifier:
         if self.backbone is None:
             raise InputError("the model has no frozen backbone, and so no patch tokens")
         images = self._shaped(model_inputs.gather(inputs, Options(labelled=False), False)[1])
-        base = self.backbone.base if isinstance(self.backbone, Focused) else self.backbone
-        return cutting.unpacked(extract_tokens(base, images, precision=self._precision)[1])
+        return cutting.unpacked(extract_tokens(self._base, images, precision=self._precision)[1])
 
     def as_it_reads(self, data: Dataset) -> Dataset:
         """The data, with any deep images in the model's own range."""
@@ -168,10 +168,17 @@ class Classifier:
         return data.with_inputs(dataclasses.replace(data.inputs, levels=self.levels))
 
     @property
+    def _base(self) -> Backbone:
+        assert self.backbone is not None
+        return self.backbone.base if isinstance(self.backbone, Focused) else self.backbone
+
+    @property
     def _precision(self) -> str:
         """Release 0.1.0 recorded no request, and its `auto` was float32 on every CPU."""
         precision = self.summary["precision"]
-        return precision if self.summary.get("request") else devices.compute_dtype(precision)
+        if not self.summary.get("request"):
+            return devices.compute_dtype(precision)
+        return dtype_for(self._base, precision)
 
     def _shaped(self, inputs: Inputs) -> Inputs:
         side = self.backbone.config.size if self.backbone else None
