@@ -30,6 +30,7 @@ from causal_jax.algorithms.lda import LDA
 from causal_jax.algorithms.linear import BalancedLinear
 from causal_jax.algorithms.segment_pns.balanced import BalancedPNS, PartsPNS
 from causal_jax.algorithms.segment_pns.method import SegmentPNS
+from causal_jax.algorithms.segment_pns.tuned import TunedPNS
 from causal_jax.errors import InputError, unknown
 from causal_jax.training.method import Method
 from causal_jax.training.setup import Setup
@@ -67,6 +68,7 @@ METHODS: dict[str, Method] = {
     "pns-paper": _PAPER,
     "pns-paper-joint": _PAPER.with_settings({"ranking": "joint"}),
     "pns-cace": SegmentPNS(encoder="cace-nd"),
+    "pns-tuned": TunedPNS(),
     "pns-balanced": BalancedPNS(),
     "pns-parts": PartsPNS(),
 }

@@ -77,7 +77,8 @@ def sweep(
         if groups := list(_to_do(plan, setup, results, shard)):
             tokens = any(stages.needs_parts(registry.find(name), setup) for name in plan.methods)
             runner = _Runner(stages.features(data, setup, tokens=tokens), plan, setup, results)
-            widths = [len(split.sources) for split, _, names in groups for _ in names]
+            fits = [(split, registry.find(name)) for split, _, names in groups for name in names]
+            widths = [len(split.sources) for split, method in fits for _ in range(method.loops)]
             with (
                 forecast.planned(setup, len(widths), float(np.mean(widths))),
                 progress.bar("Sweep", len(widths)) as advance,

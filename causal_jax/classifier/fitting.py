@@ -119,7 +119,8 @@ def fit(
         notes=[*raw.notes, *said],
     )
     saved = output.lacks_only_its_report(asked)
-    runs = 1 + (0 if targets or not sources[1:] else min(len(sources), folds.MOST_FOLDS))
+    fits = 1 + (0 if targets or not sources[1:] else min(len(sources), folds.MOST_FOLDS))
+    runs = fits * registry.find(method).loops
 
     with output.running() as store, forecast.planned(setup, runs, len(sources)):
         if saved and output.folder:

@@ -34,6 +34,7 @@ class Search:
     sources: Sources
     seed: int
     observer: Observer | None = None
+    start: Network | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +65,8 @@ class Cohort:
             train = search.sources.train
             if not first.supervised:
                 train = dataclasses.replace(train, labels=np.zeros_like(train.labels), offsets=None)
-            state = first.init(jax.random.key(search.seed), Task.of(train, setup))
+            task = dataclasses.replace(Task.of(train, setup), start=search.start)
+            state = first.init(jax.random.key(search.seed), task)
             states.append((state, state.model.network if first.swad else None))
             self.batches.append(
                 Batches(train, setup.batch_size, search.seed, setup.augment, paired)

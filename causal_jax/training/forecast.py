@@ -37,6 +37,12 @@ def planned(setup: Setup, runs: int, sources: float) -> Iterator[None]:
         _waiting.reset(token)
 
 
+def skip(steps: int) -> None:
+    """Leaves out of the estimate the steps that a resumed run has already taken."""
+    if work := _waiting.get():
+        work.steps -= steps
+
+
 def timed(seconds_a_step: float, checkpoint_bytes: int) -> None:
     """Called by the loop. Only the first call under a plan prints."""
     if (work := _waiting.get()) is None:

@@ -14,7 +14,8 @@ from causal_jax._internal import devices, progress, storage
 from causal_jax._internal.overlap import prefetch
 from causal_jax.data.splits import Sources
 from causal_jax.errors import DivergedError
-from causal_jax.models.weights import named_weights, with_weights
+from causal_jax.models.network import Network
+from causal_jax.models.weights import named_weights, weights_digest, with_weights
 from causal_jax.training import checkpoints as saved
 from causal_jax.training import forecast, interrupts, selection
 from causal_jax.training.cohort import Cohort, Observer, Search
@@ -38,6 +39,7 @@ def train(
     seed: int = 0,
     observer: Observer | None = None,
     checkpoints: Path | saved.Store | None = None,
+    start: Network | None = None,
 ) -> Fitted:
     """Trains one model on all devices.
 
@@ -49,12 +51,13 @@ def train(
         observer: sees a copy of the network at each check.
         checkpoints: a folder to save in and to resume from. Runs with other settings or data get
             other subfolders, so one folder can serve many.
+        start: a network to go on from, in place of the one that the method builds.
 
     Raises:
         DivergedError: naming the step and the term.
     """
     store = saved.Store(checkpoints) if isinstance(checkpoints, Path) else checkpoints
-    [[result]] = train_together([Search([method], sources, seed, observer)], setup, store)
+    [[result]] = train_together([Search([method], sources, seed, observer, start)], setup, store)
     if isinstance(result, DivergedError):
         raise result
     return result
@@ -209,6 +212,7 @@ class _Loop:
         for index, run, kept in zip(list(self.records), runs, found["kept"], strict=True):
             self.records[index] = Record(**run | {"kept": kept})
         self.step, self.last_good = checkpoint.step, checkpoint
+        forecast.skip(self.step * len(self.records))
         progress.note(f"Resuming {type(self.method).__name__} from step {self.step}")
 
 
@@ -225,5 +229,6 @@ def _identity(searches: Sequence[Search], setup: Setup) -> str:
             digest.update(b"" if method.revision == "1" else method.revision.encode())
         for part in (search.sources.train, search.sources.validation):
             digest.update(part.sketch().encode())
+        digest.update(weights_digest(search.start).encode() if search.start else b"")
     seeds = [search.seed for search in searches]
     return storage.fingerprint([digest.hexdigest(), seeds, setup.describe()])

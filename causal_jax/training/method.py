@@ -26,6 +26,8 @@ class Method(Settings):
     """Whether the method trains on `features`, `images` or `both`."""
     reads_parts: ClassVar[bool] = False
     """Whether its audit cuts the images into parts."""
+    loops: ClassVar[int] = 1
+    """How many times one fit takes the budget's steps."""
     _own_code: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:

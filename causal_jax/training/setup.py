@@ -140,6 +140,7 @@ class Task:
     mean: np.ndarray
     scale: float
     backbone: Backbone | None = None
+    start: Network | None = None
 
     @classmethod
     def of(cls, train: Dataset, setup: Setup) -> "Task":
@@ -169,7 +170,9 @@ class Task:
         return jax.eval_shape(lambda: Network(self.architecture, rngs=nnx.Rngs(0))).encoder.width
 
     def network(self, rngs: nnx.Rngs, **changes: Any) -> Network:
-        """A fresh network, with `changes` to the planned architecture."""
+        """A fresh network, with `changes` to the planned architecture, or a copy of `start`."""
+        if self.start:
+            return jax.tree.map(jnp.asarray, self.start)
         architecture = dataclasses.replace(self.architecture, **changes)
         backbone = jax.tree.map(jnp.asarray, self.backbone)
         network = Network(architecture, rngs=rngs, backbone=backbone)

@@ -7,6 +7,7 @@ import synthetic
 from causal_jax import Dataset
 from causal_jax.algorithms.segment_pns import method
 from causal_jax.algorithms.segment_pns.method import SegmentPNS
+from causal_jax.algorithms.segment_pns.tuned import TunedPNS
 from causal_jax.audit.accuracy import measure
 from causal_jax.training.workspace import Workspace
 
@@ -78,3 +79,17 @@ def test_stage_one_never_sees_a_label():
     )
     assert synthetic.same_weights(first.encoder, second.encoder)
     assert not synthetic.same_weights(first.head, second.head)
+
+
+def test_tuning_goes_on_from_the_selection_and_reads_only_the_kept_segments():
+    place = Workspace(synthetic.sources(synthetic.images()), synthetic.ON_IMAGES)
+    settings = {"head_steps": 20, "keep": 3}
+    selected, tuned = SegmentPNS(**settings).fit(place), TunedPNS(**settings).fit(place)
+    idle = TunedPNS(**settings, tuning_rate=0.0).fit(place)
+    assert synthetic.same_weights(idle.network, selected.network)
+    assert tuned.kept == selected.kept
+    for role, read in (("model", tuned.kept), ("bottom", tuned.order[-3:]), ("all", range(8))):
+        [fitted] = tuned.family[role]
+        rows = np.asarray(fitted.network.head.layers[0].kernel[...]).any(axis=1)
+        np.testing.assert_array_equal(rows, np.isin(np.arange(128) // 16, read))
+        assert not synthetic.same_weights(fitted.network.encoder, selected.network.encoder)
