@@ -9,6 +9,7 @@ finds filled. `--scale` adds the runs on 10,000 and 100,000 examples.
 import argparse
 import itertools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -37,6 +38,17 @@ import pathlib, causal_jax.backbones.extraction as e, causal_jax.backbones.hub a
 from causal_jax.data.images import Images
 e.extract_features(hub.load_backbone(), Images(sorted(pathlib.Path("photos").rglob("*.jpg"))))
 """
+ENLARGING = [
+    "-c",
+    """
+import pathlib
+from PIL import Image
+for cell in pathlib.Path("photos").glob("*/*"):
+    (place := "large" / cell.relative_to("photos")).mkdir(parents=True, exist_ok=True)
+    for file in sorted(cell.iterdir())[:4]:
+        Image.open(file).resize((4000, 3000)).save(place / file.name, quality=95)
+""",
+]
 
 
 class Row(NamedTuple):
@@ -61,12 +73,12 @@ def write_features(file: Path, rows: int, width: int, domains: int) -> None:
     np.savez(file, features=z.astype("f4"), labels=labels, domains=sites)
 
 
-def rows(folder: Path, data: Path, scale: bool) -> Iterator[Row]:
+def rows(folder: Path, data: Path, each: int, scale: bool) -> Iterator[Row]:
     """Writes each row's inputs into `folder` just before it is needed."""
     yield Row("First pns.estimate, 4,096 × 2,048", ["-c", FIRST_ESTIMATE], times_itself=True)
     for cell, files in itertools.groupby(sorted(data.glob("*/*/*.jpg")), lambda f: f.parent):
         (place := folder / "photos" / cell.relative_to(data)).mkdir(parents=True)
-        for file in itertools.islice(files, 20):
+        for file in itertools.islice(files, each):
             shutil.copy(file, place)
     first = next(folder.glob("photos/*/*/*.jpg")).relative_to(folder)
     yield Row(
@@ -78,12 +90,14 @@ def rows(folder: Path, data: Path, scale: bool) -> Iterator[Row]:
     )
     yield Row("Extracting those images' features", ["-c", EXTRACTION], is_new=True)
     yield Row("fit on those images", command("fit photos --out out"))
+    yield Row("fit on 84 photographs of 12 megapixels", command("fit large --out out"), ENLARGING)
     write_features(folder / "z.npz", 5000, 768, 4)
     for name in ("fit", "score"):
         yield Row(f"{name} on 5,000 × 768 features", command(f"{name} z.npz --out out"))
     for domains in (4, 40):
         write_features(folder / "z.npz", 10_000, 128, domains)
         yield Row(f"score on 10,000 × 128 in {domains} domains", command("score z.npz --out out"))
+    yield Row("fit on the 40 domains", command("fit z.npz --out out"), is_new=True)
     for count in (10_000, 100_000) if scale else ():
         write_features(folder / "z.npz", count, 768, 4)
         yield Row(f"fit on {count:,} × 768", command("fit z.npz --out model"), is_new=True)
@@ -118,13 +132,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True, help="domain/class/*.jpg")
     parser.add_argument("--against", type=Path, help="another checkout")
+    parser.add_argument("--each", type=int, default=20, help="images from each class and domain")
     parser.add_argument("--scale", action="store_true")
-    parser.add_argument("--only", default="", help="run the rows whose title holds this")
+    parser.add_argument("--only", default="", help="run the rows whose title matches this")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for row in rows(folder := Path(scratch), arguments.data, arguments.scale):
+        for row in rows(folder := Path(scratch), arguments.data, arguments.each, arguments.scale):
             peers = [arguments.against] if arguments.against and not row.is_new else []
-            for checkout in [HERE, *peers] if arguments.only in row.title else []:
+            for checkout in [HERE, *peers] if re.search(arguments.only, row.title) else []:
                 if row.before:
                     run(checkout, row.before, folder)
                 shutil.rmtree(folder / "cache", ignore_errors=True)

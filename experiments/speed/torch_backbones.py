@@ -14,10 +14,12 @@ from PIL import Image
 from causal_jax.data.decoding import FORMATS
 
 
-class TorchBackbone:
+class TorchBackbone(torch.nn.Module):
     """Maps uint8 images `[n, size, size, 3]` to features, with none of our own code."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, dtype: torch.dtype = torch.float32) -> None:
+        super().__init__()
+        self.dtype = dtype
         self.timm = name.startswith("timm/")
         if self.timm:
             self.model = _timm_model(name)
@@ -30,24 +32,27 @@ class TorchBackbone:
             self.model = AutoModel.from_pretrained(name, dtype=torch.float32, use_kernels=False)
             pixels = json.loads(Path(hf_hub_download(name, "preprocessor_config.json")).read_text())
             mean, std = pixels["image_mean"], pixels["image_std"]
-        self.model.eval()
+        self.to(dtype).eval()
         self.mean, self.std = torch.tensor(mean), torch.tensor(std)
 
     @torch.inference_mode()
-    def __call__(self, images: np.ndarray) -> np.ndarray:
+    def features(self, images: np.ndarray) -> np.ndarray:
+        return self(torch.from_numpy(images)).float().numpy()
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
         # A view with the channels last in memory, which is PyTorch's faster layout on a CPU.
-        x = ((torch.from_numpy(images) / 255 - self.mean) / self.std).permute(0, 3, 1, 2)
+        x = ((images / 255 - self.mean) / self.std).to(self.dtype).permute(0, 3, 1, 2)
         if self.timm:
-            return self.model(x).numpy()
+            return self.model(x)
         kind = self.model.config.model_type
         if kind == "resnet":
-            return self.model(x).pooler_output.flatten(1).numpy()
+            return self.model(x).pooler_output.flatten(1)
         if kind == "siglip":
             seen = self.model.vision_model(x, interpolate_pos_encoding=True)
-            return torch.cat([seen.pooler_output, seen.last_hidden_state.mean(1)], 1).numpy()
+            return torch.cat([seen.pooler_output, seen.last_hidden_state.mean(1)], 1)
         options = {"interpolate_pos_encoding": True} if kind == "vit" else {}
         tokens = self.model(x, **options).last_hidden_state
-        return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1).numpy()
+        return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
 
     @torch.inference_mode()
     def of_phrases(self, phrases: list[str]) -> np.ndarray:
