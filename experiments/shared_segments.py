@@ -12,6 +12,7 @@ import numpy as np
 
 from causal_jax import pns
 from causal_jax._internal import run_folder, storage
+from causal_jax.algorithms import registry
 from causal_jax.algorithms.segment_pns.heads import OnSegments
 from causal_jax.classifier import stages
 from causal_jax.cli import options, runtime
@@ -29,6 +30,7 @@ def main(
     data: options.OptionalData = None,
     preset: options.Preset = "cpu",
     steps: options.Steps = None,
+    settings: options.Settings = None,
     seed: options.Seed = 0,
     out: options.Out = Path("runs/shared_segments"),
     backend: options.Backend = "auto",
@@ -42,7 +44,9 @@ def main(
         sources = split_sources(digits, multidomain.SOURCES, seed)
         for count in (2, 3, 5):
             shared = sorted(rng.choice(8, count, replace=False).tolist())
-            setup = presets.choose(digits, preset=preset, steps=steps, settings={"shared": shared})
+            fixed = options.settings(settings) | {"shared": shared}
+            setup = presets.choose(digits, preset=preset, steps=steps, settings=fixed)
+            registry.check(["pns"], setup, len(multidomain.SOURCES))
             found, _ = stages.fit("pns", Workspace(sources, setup, seed, store))
             assert isinstance(found, OnSegments)
             scores = " ".join(f"{score:.3f}" for score in pns.cross_domain(found.heads.scores))

@@ -103,6 +103,7 @@ def main(
     size: options.Size = None,
     seeds: options.Seeds = 3,
     trials: options.Trials = None,
+    steps: options.Steps = None,
     out: options.Out = Path("runs/waterbirds"),
     backend: options.Backend = "auto",
 ) -> None:
@@ -110,7 +111,7 @@ def main(
     run_folder.refuse_strangers(out, [run_folder.ROWS, *run_folder.TABLES])
     with runtime.started(backend):
         raw = stages.check(datasets.load("waterbirds", data), skip_unreadable=False).data
-        setup = presets.choose(raw, backbone=backbone, size=size, trials=trials)
+        setup = presets.choose(raw, backbone=backbone, size=size, trials=trials, steps=steps)
         birds = stages.features(raw, setup, tokens=True)
         train, held, test = (
             dataclasses.replace(birds.take(birds.listed(subset)), parts=None)

@@ -1,5 +1,6 @@
 """Strict numerics, a private cache, and the optional real data."""
 
+import gc
 import os
 import runpy
 import sys
@@ -18,6 +19,9 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_disable_most_optimizations", True)
 if jax.__version_info__ < (0, 11):  # XLA's older emitters compile a quarter faster.
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+# Workers inherit this. Each has a core, which another's idle BLAS threads would spin on.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(50_000)  # Tracing makes objects by the million.
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 REAL = Path(os.environ.get("CAUSAL_JAX_TEST_DATA", Path(__file__).parents[2] / "shared"))

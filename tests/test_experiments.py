@@ -22,13 +22,16 @@ RUNS = {
         "--data mnist --methods pns --seeds 1 --steps 2 --batch-size 2 --set head_steps=4",
         ["tables.md", "pns/figures/swaps.png", "pns/figures/accuracy-against-k.png"],
     ),
-    "shared_segments.py": ("--data mnist --steps 2", ["tables.md"]),
+    "shared_segments.py": ("--data mnist --steps 2 --set head_steps=4", ["tables.md"]),
     "ace_ablation.py": ("--data data.npz --seeds 1 --steps 2", ["tables.md", "intervals.png"]),
     "ace_figures.py": (
         f"{PHOTOS} --methods cace-nd --steps 2",
         ["training.png", "anova.png", "maps.png"],
     ),
-    "waterbirds.py": ("--data birds --backbone vit --size 48 --seeds 1 --trials 1", ["tables.md"]),
+    "waterbirds.py": (
+        "--data birds --backbone vit --size 48 --seeds 1 --trials 1 --steps 2",
+        ["tables.md"],
+    ),
     "shortcut.py": (f"{PHOTOS} --methods lda --seeds 1 --per-domain 15", ["tables.md"]),
 }
 

@@ -145,6 +145,7 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
 
 def test_the_shortcut_demo_draws_its_data_and_removes_what_it_finds(command, monkeypatch):
     fit, asked = demo.fit, []
+    monkeypatch.setattr(demo.beetles, "SPLITS", {"train": (200, 0.94), "test": (20, 0.5)})
     monkeypatch.setattr(demo, "fit", lambda *a, **k: asked.append(k) or fit(*a, size=48, **k))
     write_tiny_backbone(Path("tiny"), "dinov2")
     code, shown = command("demo --shortcut --backbone tiny --out run")

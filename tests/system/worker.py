@@ -40,9 +40,10 @@ def extract(folder):
     return extraction.extract_features(load_backbone(folder / "backbone", size=32), Images(files))
 
 
-def stage_one(folder):
+def stage_one(folder, steps=STAGE_ONE.steps):
     sources = synthetic.sources(synthetic.images("abc"))
-    return loop.train(TwoViews(), sources, STAGE_ONE, checkpoints=folder)
+    setup = dataclasses.replace(STAGE_ONE, steps=steps, evaluate_every=steps // 3)
+    return loop.train(TwoViews(), sources, setup, checkpoints=folder)
 
 
 def training(folder, name="mixup"):
@@ -93,7 +94,7 @@ def everything(folder, own):
     return {name: losses(training(None, name)) for name in ("irm", "coral", "mmd", "cace-d")} | {
         "scores": np.array([scores.sf, scores.nc, scores.pns]).tolist(),
         "effects": np.asarray(ace.vectors(key, head, z, center=z.mean(0))).tolist(),
-        "stage one": losses(stage_one(None)),
+        "stage one": losses(stage_one(None, steps=6)),
         "resumed": losses(training(own / "checkpoints")),
         "sweep": [row["accuracy"] for row in sweeping(own / "sweep")],
         "features": extract(folder).tolist(),
@@ -117,7 +118,7 @@ def report(folder, distributed=None):
 def generative(folder, distributed):
     """Prints the losses of Stage I, whose step exchanges many arrays between the hosts."""
     with runtime.started("cpu", distributed):
-        print("\n" + json.dumps(losses(stage_one(None))))
+        print("\n" + json.dumps(losses(stage_one(None, steps=6))))
 
 
 def abandoned(folder, distributed):
