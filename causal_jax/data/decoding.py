@@ -41,6 +41,8 @@ class Encoded(Protocol):
 
     def read_bytes(self) -> bytes: ...
 
+    def __hash__(self) -> int: ...
+
 
 class UnreadableImage(InputError):
     """A file that can't be decoded. `reason` says why, without the file's name."""

@@ -66,4 +66,5 @@ class TunedPNS(SegmentPNS):
             )
 
         controls = {name: [tuned(group[0])] for name, group in selected.controls.items()}
-        return dataclasses.replace(selected, **vars(tuned(selected)) | {"controls": controls})
+        family = dataclasses.replace(tuned(selected), controls=controls)
+        return dataclasses.replace(selected, **vars(family))
