@@ -1,6 +1,6 @@
 """Judging settings for multi-domain MNIST without its targets, on shifts made from a source.
 
-    python experiments/checks/source_shifts.py --methods pns,pns-tuned --set pns-tuned.tuning_rate=3
+    python experiments/checks/source_shifts.py --methods pns,pns-tuned --set pns-tuned.tuning_rate=1
 
 The shifts are applied to held-out clean digits of the training set. None is one of the targets'.
 """

@@ -39,7 +39,7 @@ class TunedPNS(SegmentPNS):
         tuning_rate: the learning rate of those steps, as a multiple of `learning_rate`.
     """
 
-    tuning_rate: float = setting(1.0, times(0.3, 3))
+    tuning_rate: float = setting(3.0, times(0.3, 3))
     takes = "images"
     loops = 5
 
