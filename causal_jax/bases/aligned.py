@@ -72,7 +72,8 @@ def scatter(
     means = np.stack([z[cell == index].mean(axis=0, dtype=float) for index in range(len(cells))])
     membership = np.eye(classes)[cells % classes].T
     class_means = membership @ means / membership.sum(axis=1, keepdims=True).clip(1)
-    inside = z - means.astype(z.dtype)[cell]
+    inside = means.astype(z.dtype)[cell]
+    np.subtract(z, inside, out=inside)
     inside *= np.sqrt(cell_weights(labels, domains)).astype(z.dtype)[:, None]
     between = means - class_means[cells % classes]
     within, across = (inside.T @ inside).astype(float), between.T @ between / len(cells)

@@ -19,8 +19,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 HERE = Path(__file__).parents[2]
 COMMAND = ["-c", "from causal_jax.cli import main; main()"]
 FIRST_ESTIMATE = """
@@ -37,6 +35,14 @@ EXTRACTION = """
 import pathlib, causal_jax.backbones.extraction as e, causal_jax.backbones.hub as hub
 from causal_jax.data.images import Images
 e.extract_features(hub.load_backbone(), Images(sorted(pathlib.Path("photos").rglob("*.jpg"))))
+"""
+FEATURES = """
+import sys, numpy as np
+rng, (rows, width, domains) = np.random.default_rng(0), map(int, sys.argv[2:])
+labels, sites = rng.integers(7, size=rows), rng.integers(domains, size=rows)
+means = 0.15 * rng.normal(size=(7 + domains, width))
+z = rng.normal(size=(rows, width)) + means[labels] + means[7 + sites]
+np.savez(sys.argv[1], features=z.astype("f4"), labels=labels, domains=sites)
 """
 ENLARGING = [
     "-c",
@@ -65,12 +71,9 @@ def command(line: str) -> list[str]:
     return [*COMMAND, *line.split()]
 
 
-def write_features(file: Path, rows: int, width: int, domains: int) -> None:
-    rng = np.random.default_rng(0)
-    labels, sites = rng.integers(7, size=rows), rng.integers(domains, size=rows)
-    means = 0.15 * rng.normal(size=(7 + domains, width))
-    z = rng.normal(size=(rows, width)) + means[labels] + means[7 + sites]
-    np.savez(file, features=z.astype("f4"), labels=labels, domains=sites)
+def write_features(file: Path, *shape: int) -> None:
+    """In another process, since a child's peak memory starts at its parent's."""
+    subprocess.run([sys.executable, "-c", FEATURES, file, *map(str, shape)], check=True)
 
 
 def rows(folder: Path, data: Path, each: int, scale: bool) -> Iterator[Row]:
