@@ -18,7 +18,7 @@ def averages(results: Results, rule: str) -> Figure:
                 error = standard_error(values) if len(values) > 1 else None
                 colour = BLUE if method in results.about["methods"] else GREY
                 axes.errorbar(np.mean(values), place, xerr=error, fmt="o", ms=4, color=colour)
-                if method == "erm":
+                if method == found.baseline:
                     axes.axvline(float(np.mean(values)), color=GREY, lw=0.8, ls=":")
         axes.set_yticks(range(len(found.methods)), found.methods)
         axes.set(xlabel="accuracy on the targets (%)", ylim=(len(found.methods) - 0.5, -0.5))

@@ -56,6 +56,9 @@ class Accuracies:
             for method in results.about["methods"]
             for name in (method, *(control for owner, control in controls if owner == method))
         ]
+        # Gains are measured from plain ERM, or else from the first form of it that was run.
+        forms = [name for name in self.methods if name.startswith("erm-")]
+        self.baseline = forms[0] if forms and "erm" not in self.methods else "erm"
 
     def by_seed(self, method: str, column: Column) -> dict[int, float]:
         """The column's value for each seed that has all its cells."""
@@ -69,10 +72,10 @@ class Accuracies:
         return summarised(values) + ("*" if 0 < len(values) < self.seeds else "")
 
     def gain(self, method: str, column: Column) -> str:
-        """The difference from ERM, paired by seed, with its 95% t interval."""
-        ours, erm = self.by_seed(method, column), self.by_seed("erm", column)
+        """The difference from the baseline, paired by seed, with its 95% t interval."""
+        ours, erm = self.by_seed(method, column), self.by_seed(self.baseline, column)
         gaps = [ours[seed] - erm[seed] for seed in ours if seed in erm]
-        if method == "erm" or not gaps:
+        if method == self.baseline or not gaps:
             return ""
         mean = np.mean(gaps)
         if len(gaps) == 1:
@@ -135,8 +138,9 @@ def _tables(results: Results, rule: str) -> Iterator[Table]:
 
     header = ["Method", *(column.name for column in columns)]
     rows = [[m, *(found.text(m, column) for column in columns)] for m in found.methods]
-    if "erm" in found.methods and len(found.methods) > 1:
-        header.append("Avg − ERM [95%]" if found.seeds > 1 else "Avg − ERM")
+    if found.baseline in found.methods and len(found.methods) > 1:
+        baseline = "ERM" if found.baseline == "erm" else found.baseline
+        header.append(f"Avg − {baseline}" + (" [95%]" if found.seeds > 1 else ""))
         rows = [[*row, found.gain(row[0], average)] for row in rows]
     if paper := PUBLISHED.get((fixed["dataset"], protocol)):
         header.append(paper.label)

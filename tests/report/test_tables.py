@@ -12,7 +12,7 @@ from causal_jax.report.tables import Table, tables_of
 ACCURACY = {"erm": [0.70, 0.72, 0.77], "irm": [0.73, 0.74, 0.81]}
 
 
-def results(protocol="2to2", rules=("source",), dataset="mine", without=()):
+def results(protocol="2to2", rules=("source",), dataset="mine", without=(), accuracy=ACCURACY):
     """Each method's accuracy for a seed, plus a point on domain b and less a point on c."""
     splits = splits_for("abcd", protocol)
     fixed = {
@@ -25,10 +25,10 @@ def results(protocol="2to2", rules=("source",), dataset="mine", without=()):
         "selections": rules,
         "test_sources": False,
     }
-    about = {"fixed": fixed, "examples": 9, "methods": ACCURACY, "splits": splits, "seeds": 3}
-    about |= {"contents": "", "concerns": [], "revisions": dict.fromkeys(ACCURACY, "1")}
+    about = {"fixed": fixed, "examples": 9, "methods": accuracy, "splits": splits, "seeds": 3}
+    about |= {"contents": "", "concerns": [], "revisions": dict.fromkeys(accuracy, "1")}
     found = Results(None, about, {})
-    for method, by_seed in ACCURACY.items():
+    for method, by_seed in accuracy.items():
         for split in splits:
             job = {"method": method, **split._asdict()}
             rows = [
@@ -60,6 +60,19 @@ def test_means_errors_and_the_paired_interval_match_scipy():
     assert (irm["Avg"], irm["A+B→C+D"]) == (f"76.0 {error}", f"75.5 {error}")
     assert irm["Avg − ERM [95%]"] == f"+3.0 [{100 * low:+.1f}, {100 * high:+.1f}]"
     assert cells(by_target, "irm")["C+D→B"] == f"77.0 {error}"
+
+
+def test_without_plain_erm_the_gain_is_from_the_first_form_of_it():
+    forms = {"erm-mlp": [0.71, 0.71, 0.80], "erm-linear": [0.5, 0.6, 0.7]}
+    main, _ = tables_of(results(accuracy={"irm": ACCURACY["irm"]} | forms))
+    low, high = stats.ttest_rel(ACCURACY["irm"], forms["erm-mlp"]).confidence_interval()
+    gains = [cells(main, name)["Avg − erm-mlp [95%]"] for name in ("irm", "erm-mlp")]
+    assert gains == [f"+2.0 [{100 * low:+.1f}, {100 * high:+.1f}]", ""]
+
+    main, _ = tables_of(results(accuracy=forms | ACCURACY))
+    assert cells(main, "irm")["Avg − ERM [95%]"].startswith("+3.0")
+    main, _ = tables_of(results(accuracy={"irm": ACCURACY["irm"], "lda": ACCURACY["erm"]}))
+    assert main.header[-1] == "Avg"
 
 
 def test_the_oracle_has_its_own_labelled_table():
