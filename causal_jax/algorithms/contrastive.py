@@ -43,6 +43,7 @@ class ContrastiveFeature(GradientMethod):
     contrast: Literal["triplet", "nt-xent", "margin"] = "triplet"
     final_relu: bool = False
     needs_positives = True
+    version = 2
 
     def build(self, task: Task, rngs: nnx.Rngs) -> Model:
         return Model(task.network(rngs, head=self.head, final_relu=self.final_relu))
@@ -79,6 +80,7 @@ class CACEND(ContrastiveFeature):
     radius: float = setting(0.5)
     draws: int = setting(32)
     estimator: str = "auto"
+    version = 1
 
     def build(self, task: Task, rngs: nnx.Rngs) -> Model:
         network = super().build(task, rngs).network

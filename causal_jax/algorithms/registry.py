@@ -142,6 +142,7 @@ def _module(path: Path, source: bytes) -> types.ModuleType:
 def trials(name: str, setup: Setup, seed: int) -> list[Method]:
     """A method's default settings, and then random ones."""
     method, prefix = find(name).with_settings(setup.defaults, strict=False), f"{name}."
+    method = method.with_settings(setup.own_defaults.get(type(method).__name__, {}))
     general = {key: value for key, value in setup.settings.items() if "." not in key}
     own = {k.removeprefix(prefix): v for k, v in setup.settings.items() if k.startswith(prefix)}
     method = method.with_settings(general, strict=False).with_settings(own)

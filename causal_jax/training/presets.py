@@ -57,6 +57,10 @@ _FINE_TUNE = Setup(
     validate_on=500,
     defaults=_END_TO_END | {"learning_rate": 4e-4},
 )
+# A ResNet's features lie much further apart than their effects, and collapse at CACE's ρ.
+_FINE_TUNE_RESNET = dataclasses.replace(
+    _FINE_TUNE, own_defaults={"ContrastiveFeature": {"contrast_weight": 1e-3}}
+)
 # A transformer forgets its pretraining in a few steps at a ResNet's rate. At its own rate a new
 # head would hardly move, so that learns at 1e-3.
 _GENTLE, _SPARING = {"learning_rate": 1e-5}, Pace(ramp=0.1, boost=100)
@@ -73,7 +77,7 @@ PRESETS: dict[str, dict[str, Setup]] = {
         "segments": _SEGMENTS,
         "convnet": _CONVNET,
         "standardised convnet": dataclasses.replace(_CONVNET, standardise=True),
-        "resnet": _FINE_TUNE,
+        "resnet": _FINE_TUNE_RESNET,
         "vit": _FINE_TUNE_VIT,
         "siglip": _FINE_TUNE_VIT,
     },

@@ -59,6 +59,7 @@ class Setup:
         size: the side that image files are read at.
         preset, backbone_name: for the record.
         pace: of a backbone that is trained.
+        own_defaults: further changes to the defaults, by the name of a method's class.
     """
 
     body: Body = "adapter"
@@ -82,6 +83,7 @@ class Setup:
     preset: str = "cpu"
     backbone_name: str = "features"
     pace: Pace = Pace()  # noqa: RUF009
+    own_defaults: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, least in (("steps", 1), ("batch_size", 2), ("evaluate_every", 1)):

@@ -41,6 +41,18 @@ def test_a_transformer_warms_up_to_its_own_rate_while_its_head_learns_faster(tin
     assert moved["head.layers.0.kernel"] == pytest.approx(1e-3, rel=0.05)
 
 
+def test_a_resnets_features_get_a_gentler_contrast_than_their_effects(tiny, tmp_path):
+    def weights(*names, **options):
+        setup = presets.choose(DATA, **tiny | options)
+        return [registry.trials(name, setup, 0)[0].contrast_weight for name in names]
+
+    resnet = {"backbone": str(write_tiny_backbone(tmp_path, "resnet"))}
+    names = ("contrastive-feature", "contrastive-feature-swad", "cace-nd", "cace-d")
+    assert weights(*names, **resnet) == [0.001, 0.001, 0.1, 0.1]
+    assert weights(*names, **resnet, settings={"contrast_weight": 2}) == [2] * 4
+    assert weights(*names, **resnet, preset="paper") == [1] * 4
+
+
 def test_a_fit_gives_its_plan_warns_below_the_frozen_backbone_and_drops_bfloat16_on_a_cpu(
     tiny, tmp_path, monkeypatch
 ):
