@@ -48,7 +48,6 @@ _HOMES = {
     "Head": "head",
     "PNSSelector": "selector",
     "Parts": "bases.parts",
-    "audit": "classifier.auditing",
     "evaluate": "classifier.evaluating",
     "export": "classifier.exporting",
     "fit": "classifier.fitting",

@@ -55,7 +55,7 @@ class PNSSelector(SelectorMixin, BaseEstimator):
     [False, False, True, False]
     """
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"domains": True}
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"domains": True, "groups": True}
 
     def __init__(
         self,
@@ -78,8 +78,11 @@ class PNSSelector(SelectorMixin, BaseEstimator):
         self.holdout = holdout
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, domains: Any = None) -> Self:
-        """`domains` is `[examples]`, integers or strings. Without it there is one domain."""
+    def fit(self, X: Any, y: Any, domains: Any = None, groups: Any = None) -> Self:
+        """`domains` and `groups` are `[examples]`, integers or strings.
+
+        With no domains there is one. A group, such as a patient, is either fitted on or scored.
+        """
         X, y = validate_data(self, X, y, dtype=[np.float64, np.float32], ensure_min_samples=2)
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
@@ -92,7 +95,11 @@ class PNSSelector(SelectorMixin, BaseEstimator):
         names, domain = numbered_domains(domains, len(X))
 
         rng = check_random_state(self.random_state)
-        held = _hold_out(rng, domain * len(classes) + labels, self.holdout)
+        group = (
+            np.arange(len(X)) if groups is None else numbered_domains(groups, len(X), "groups")[1]
+        )
+        cells = (domain * len(classes) + labels)[np.unique(group, return_index=True)[1]]
+        held = _hold_out(rng, cells, self.holdout)[group]
         if (unscored := np.setdiff1d(domain, domain[held])).size:
             raise InputError(
                 f"domain {names[unscored[0]]!r} has too few examples to both fit and score; "
@@ -111,6 +118,7 @@ class PNSSelector(SelectorMixin, BaseEstimator):
             np.array(names)[domain[held]],
             segments=segments,
             draws=self.draws,
+            groups=None if groups is None else group[held],
         )
         self.kept_ = pns.top_k(
             scores, self.k, ranking=self.ranking, agreement_weight=self.agreement_weight

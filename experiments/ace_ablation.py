@@ -12,6 +12,7 @@ from typing import Any
 
 from causal_jax import benchmark
 from causal_jax._internal import run_folder, storage
+from causal_jax._internal.layout import ROWS, TABLES
 from causal_jax.cli import options, runtime
 from causal_jax.data import datasets
 from causal_jax.report import ace_figures, canvas
@@ -34,7 +35,7 @@ def main(
     backend: options.Backend = "auto",
 ) -> None:
     out = storage.as_path(out)
-    run_folder.refuse_strangers(out, [run_folder.ROWS, *run_folder.TABLES, "intervals.png"])
+    run_folder.refuse_strangers(out, [ROWS, *TABLES, "intervals.png"])
     with runtime.started(backend):
         loaded, names = datasets.load(dataset, data), options.names(methods)
         splits = benchmark.splits_for(loaded.domain_names, "leave-one-out")

@@ -8,6 +8,7 @@ first image of each class in it.
 """
 
 import dataclasses
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -61,7 +62,8 @@ def main(
             runs[name] = train(method, sources, setup, seed=seed, observer=observer)
 
         histories = {name: run.history for name, run in runs.items()}
-        storage.write_json(out / "histories.json", {"format_version": 1, "histories": histories})
+        record = json.dumps({"format_version": 1, "histories": histories}, indent=1)
+        run_folder.write(out, {"histories.json": record})
         canvas.save(ace_figures.training_curves(histories), out / "training.png")
         canvas.save(ace_figures.anova_curves(histories), out / "anova.png")
         frozen = setup.frozen

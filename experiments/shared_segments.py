@@ -12,6 +12,7 @@ import numpy as np
 
 from causal_jax import pns
 from causal_jax._internal import run_folder, storage
+from causal_jax._internal.layout import TABLES
 from causal_jax.algorithms import registry
 from causal_jax.algorithms.segment_pns.heads import OnSegments
 from causal_jax.classifier import stages
@@ -36,7 +37,7 @@ def main(
     backend: options.Backend = "auto",
 ) -> None:
     out = storage.as_path(out)
-    run_folder.refuse_strangers(out, run_folder.TABLES)
+    run_folder.refuse_strangers(out, TABLES)
     store = Store(out / "checkpoints" / "shared-segments")
     with runtime.started(backend):
         digits = datasets.load("multidomain-mnist", data)

@@ -22,6 +22,7 @@ from typer import Option
 
 from causal_jax import Dataset, benchmark, write_report
 from causal_jax._internal import run_folder, storage
+from causal_jax._internal.layout import ROWS, TABLES
 from causal_jax.audit import ignoring
 from causal_jax.cli import options, runtime
 from causal_jax.data import datasets
@@ -95,7 +96,7 @@ def main(
     backend: options.Backend = "auto",
 ) -> None:
     out = storage.as_path(out)
-    run_folder.refuse_strangers(out, [run_folder.ROWS, *run_folder.TABLES])
+    run_folder.refuse_strangers(out, [ROWS, *TABLES])
     with runtime.started(backend):
         clean = datasets.load("pacs", data).at_most(per_domain)
         if not isinstance(clean.inputs, Images):

@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from causal_jax._internal import progress, run_folder, storage
+from causal_jax._internal.layout import ROWS, TABLES
 from causal_jax.algorithms.linear import BalancedLinear
 from causal_jax.audit import reliance
 from causal_jax.audit.accuracy import probabilities
@@ -108,9 +109,9 @@ def main(
     backend: options.Backend = "auto",
 ) -> None:
     out = storage.as_path(out)
-    run_folder.refuse_strangers(out, [run_folder.ROWS, *run_folder.TABLES])
+    run_folder.refuse_strangers(out, [ROWS, *TABLES])
     with runtime.started(backend):
-        raw = stages.check(datasets.load("waterbirds", data), skip_unreadable=False).data
+        raw = stages.check(datasets.load("waterbirds", data), False, official=True).data
         setup = presets.choose(raw, backbone=backbone, size=size, trials=trials, steps=steps)
         birds = stages.features(raw, setup, tokens=True)
         train, held, test = (
@@ -135,7 +136,7 @@ def main(
                     scores = {"worst_group": found.worst_group.accuracy, "accuracy": found.accuracy}
                     rows.append({"format_version": 1} | about | scores)
                 notes.append(f"{setting}, seed {seed}: {', '.join(verdicts) or 'nothing found'}.")
-        storage.write_text(out / run_folder.ROWS, "".join(json.dumps(row) + "\n" for row in rows))
+        run_folder.write(out, {ROWS: "".join(json.dumps(row) + "\n" for row in rows)})
         table = functools.partial(_table, rows)
         print(formats.write(out, [table("worst_group", notes), table("accuracy", [])]))
 

@@ -176,14 +176,6 @@ def test_rows_of_an_older_version_are_never_mixed_in(tmp_path, monkeypatch):
         assert Results.load(tmp_path).rows == []
 
 
-def test_a_sweep_says_when_a_target_copies_a_source(tmp_path):
-    data = synthetic.features()
-    data.inputs[data.domains == 3] = data.inputs[data.domains == 0]
-    with pytest.warns(DataWarning, match="in two domains, a and d"):
-        sweeping(tmp_path, data)
-    assert "in two domains, a and d" in causal_jax.write_report(tmp_path)
-
-
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)

@@ -16,6 +16,9 @@ from typing import Any
 from causal_jax._internal import remote
 from causal_jax.errors import InputError, StorageError
 
+PARTIAL = ".partial"
+"""The end of the name of a file or folder that is still being written."""
+
 
 def as_path(place: str | os.PathLike) -> Path:
     """A place that a user named. `~` is the home folder, and `gs://…` gets a local copy."""
@@ -61,6 +64,7 @@ def delete(path: Path) -> None:
 
 def cannot_write(path: Path, error: Exception) -> StorageError:
     """Explains a failed write."""
+    path = _finally_at(path)
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space" in str(error):
         return StorageError(
             f"the disk is full, so {path} was not written; finished work is kept. "
@@ -70,10 +74,16 @@ def cannot_write(path: Path, error: Exception) -> StorageError:
     return StorageError(f"can't write {path}: {reason}; choose a folder that you can write to")
 
 
+def _finally_at(path: Path) -> Path:
+    """Where a file is meant to go, if it is in a draft of a run folder."""
+    draft = next((folder for folder in path.parents if folder.match(f".*/.*{PARTIAL}")), None)
+    return draft.parents[1] / path.relative_to(draft) if draft else path
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path that becomes `path` only if the block finishes."""
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
@@ -87,7 +97,8 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             scratch.unlink()
-    mirror().push(path)
+    if path == _finally_at(path):
+        mirror().push(path)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -170,3 +181,9 @@ def check_version(version: object, newest: int, path: object) -> None:
 def fingerprint(content: Any) -> str:
     """A short, stable name for anything that JSON can hold."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def checksum(path: Path) -> str:
+    """The SHA-256 of a file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

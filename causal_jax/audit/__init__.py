@@ -1,15 +1,27 @@
 """What a model relies on, and what that costs. It decides; `report` only draws."""
 
+import importlib
+import inspect
 import sys
 import types
 from typing import Any
 
 
+def _command() -> Any:
+    return importlib.import_module("causal_jax.classifier.auditing").audit
+
+
 class _Callable(types.ModuleType):
-    """`causal_jax.audit` is this folder, and also the function behind the command of that name."""
+    """`causal_jax.audit` is this folder, and is called as the command of that name."""
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        return sys.modules["causal_jax"].__getattr__("audit")(*arguments, **options)
+        return _command()(*arguments, **options)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(_command())
+
+    __doc__ = property(lambda self: _command().__doc__)  # type: ignore[assignment]
 
 
 sys.modules[__name__].__class__ = _Callable

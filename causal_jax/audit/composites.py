@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from causal_jax._internal import progress
 from causal_jax.audit import gallery
-from causal_jax.audit.estimates import Mean, class_weights
+from causal_jax.audit.estimates import Mean, class_weights, units_of
 from causal_jax.audit.evidence import Evidence
 from causal_jax.audit.summary import Intervention, Swaps
 
@@ -62,10 +62,10 @@ def intervene(
             advance(len(batch))
     rows, said = chosen[:, 0], np.concatenate(answers)
     moved, replaced, control = (said == data.labels[rows, None]).T
-    weights = class_weights(data.take(rows))
+    weights, units = class_weights(data.take(rows)), units_of(data.take(rows))
 
     def mean(values: np.ndarray) -> Mean:
-        return Mean.of(values.astype(float), weights, None)
+        return Mean.of(values.astype(float), weights, units)
 
     def scores(alone: np.ndarray, without: np.ndarray) -> Intervention:
         return Intervention(*(mean(x).rate() for x in (~alone, without, alone & ~without)))

@@ -2,13 +2,20 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from causal_jax._internal import devices, progress, run_folder, storage
-from causal_jax._internal.run_folder import AUDIT, CHECKPOINTS, MODEL, PAGE, REPORT, SUMMARY, SWEEP
-from causal_jax.audit.result import read_summary
-from causal_jax.audit.summary import Summary
+from causal_jax._internal import devices, run_folder, storage
+from causal_jax._internal.layout import (
+    AUDIT,
+    CHECKPOINTS,
+    MODEL,
+    PAGE,
+    REPORT,
+    SEEN,
+    SUMMARY,
+    SWEEP,
+)
 from causal_jax.training import checkpoints
 
 Then = Callable[[Path], object]
@@ -22,7 +29,7 @@ class Output:
         out: the folder, or None to write nothing.
         overwrite: whether finished work may be replaced.
         then: the run's last step.
-        also: the files that the run writes beside those of an audit.
+        with_model: whether the run saves a model too.
     """
 
     def __init__(
@@ -30,70 +37,51 @@ class Output:
         out: str | os.PathLike | None,
         overwrite: bool,
         then: Then | None,
-        also: Sequence[str] = (),
+        *,
+        with_model: bool = False,
     ) -> None:
         self.folder = folder = None if out is None else storage.as_path(out)
-        self.overwrite, self.then, self.results = overwrite, then, (*also, *AUDIT)
-        self.cut_off: Summary | None = None
-        self.lacks: list[str] = []
+        self.overwrite, self.then = overwrite, then
+        self.results = (MODEL, SEEN, *AUDIT) if with_model else AUDIT
+        self.last = PAGE if then else SUMMARY
         if folder is None:
             return
         run_folder.refuse_strangers(folder, [*self.results, *(REPORT if then else ())])
         run_folder.refuse_other_kind(folder, SWEEP, "a sweep")
-        if (folder / SUMMARY).exists():
-            with contextlib.suppress(ValueError):
-                summary, files = read_summary(folder)
-                needed = [*files, *also, *([PAGE] if then else [])]
-                self.lacks = [name for name in needed if not (folder / name).exists()]
-                self.cut_off = summary if self.lacks else None
-        if not self.cut_off:
-            self._refuse_finished()
+        if not with_model:
+            run_folder.refuse_other_kind(folder, MODEL, "a fitted model")
+        if (folder / self.last).exists():
+            run_folder.refuse_finished(folder, self.results, overwrite)
 
-    def lacks_only_its_report(self, asked: Summary) -> bool:
+    def lacks_only_its_report(self, request: str | None) -> bool:
         """Whether the folder holds this very run, stopped in its last step.
 
         A run that was stopped while saving is simply run again; any other is in the way.
         """
-        old = self.cut_off
-        if old and old.request == asked.request:
-            return self.lacks == [PAGE]
-        if old and old.request is None and _alike(old, asked) and not self.overwrite:
-            if self.lacks == [PAGE]:  # Release 0.1.0 recorded nothing more of the request.
-                progress.note(f"{self.folder} holds such a run; to run it again, add --overwrite")
-                return True
-            if self.lacks[0] == MODEL:
-                return False
-        self._refuse_finished()
-        return False
-
-    def refuse_a_model(self) -> None:
-        """For a run whose summary would otherwise replace that of a fitted model."""
-        if self.folder:
-            run_folder.refuse_other_kind(self.folder, MODEL, "a fitted model")
-
-    def _refuse_finished(self) -> None:
-        if self.folder:
-            run_folder.refuse_finished(self.folder, self.results, self.overwrite)
-
-    @property
-    def writable(self) -> Path | None:
-        """The folder, on the one host that writes."""
-        return self.folder if devices.is_lead() else None
+        if (folder := self.folder) is None or (folder / self.last).exists():
+            return False
+        there = [name for name in self.results if (folder / name).exists()]
+        others = [name for name in there if not run_folder.answers(folder, name, request)]
+        run_folder.refuse_finished(folder, others, self.overwrite)
+        return not others and {self.results[0], SUMMARY} <= set(there)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[checkpoints.Store | None]:
         """Holds the folder. Once the block has saved its results, the last step runs."""
-        with run_folder.locked(self.writable):
+        writable = self.folder if devices.is_lead() else None
+        with run_folder.locked(writable):
+            if writable:
+                run_folder.sweep_up(writable)
             store = checkpoints.Store(self.folder / CHECKPOINTS) if self.folder else None
             yield store
             if store and MODEL in self.results:
                 checkpoints.discard(store.folder)
-            if self.writable and self.then:
-                self.then(self.writable)
+            if writable and self.then:
+                self.then(writable)
 
-
-def _alike(old: Summary, asked: Summary) -> bool:
-    """A default method is `pns` in release 0.1.0, and has a longer name since."""
-    names = ("dataset", "classes", "backbone", "seed", "setup", "unseen_by")
-    same_method = asked.method.startswith(old.method)
-    return same_method and all(getattr(old, name) == getattr(asked, name) for name in names)
+    def save(self, request: str | None, *writers: Callable[[Path], object]) -> None:
+        """Puts what the `writers` write in place of the last run. One host does so."""
+        if self.folder and devices.is_lead():
+            with run_folder.writing(self.folder, (*self.results, *REPORT), request) as draft:
+                for write in writers:
+                    write(draft)

@@ -18,6 +18,7 @@ from causal_jax.audit.summary import Estimate
 from causal_jax.audit.suspects import Suspect
 from causal_jax.bases import parts as cutting
 from causal_jax.bases.parts import Parts
+from causal_jax.data.record import Dataset
 from causal_jax.data.splits import stratified
 from causal_jax.head import Head
 from causal_jax.training import logistic
@@ -26,15 +27,14 @@ SCORED = 600
 DRAWS = 32
 
 
-def _pns(terms: np.ndarray, labels: np.ndarray, seed: int) -> list[Estimate]:
+def _pns(terms: np.ndarray, data: Dataset, seed: int) -> list[Estimate]:
     """For each segment of `terms` `[n, segments, classes]`, which add up to the logits."""
     n, segments, classes = terms.shape
     adds = Head(np.tile(np.eye(classes), (segments, 1)), np.zeros(classes))
     options: Mapping = {"segments": segments, "draws": DRAWS, "method": "additive"}
-    few = len(np.unique(labels)) <= 64  # With more, the stratified sample is balanced enough.
-    scores = pns.estimate(
-        jax.random.key(seed), adds, terms.reshape(n, -1), labels, None, **options, balanced=few
-    )
+    few = len(np.unique(data.labels)) <= 64  # With more, the stratified sample is balanced enough.
+    given = jax.random.key(seed), adds, terms.reshape(n, -1), data.labels, None
+    scores = pns.estimate(*given, **options, balanced=few, groups=data.groups)
     pairs = zip(scores.pns[0].tolist(), (Z * scores.errors.pns[0]).tolist(), strict=True)
     return [Estimate(value, max(value - reach, 0), min(value + reach, 1)) for value, reach in pairs]
 
@@ -54,16 +54,16 @@ class OnParts:
         terms = cutting.over(_terms, (evidence.cut.parts, kernel), data.tokens.take(rows))
         terms = terms / np.linalg.norm(z[rows], axis=1).clip(1e-12)[:, None, None]
         self.terms = terms + (head.bias[0] - scaling.mean @ kernel) / terms.shape[1]
-        self.labels = data.labels[rows]
+        self.data = data.take(rows)
 
     def each(self) -> list[Estimate]:
         """Of every part by itself."""
-        return _pns(self.terms, self.labels, self.seed)
+        return _pns(self.terms, self.data, self.seed)
 
     def together(self, parts: Sequence[int]) -> Estimate:
         """Of these parts as one segment."""
         own = self.terms[:, list(parts)].sum(axis=1)
-        return _pns(np.stack([own, self.terms.sum(axis=1) - own], 1), self.labels, self.seed)[0]
+        return _pns(np.stack([own, self.terms.sum(axis=1) - own], 1), self.data, self.seed)[0]
 
 
 def _terms(owner: tuple[Parts, jax.Array], tokens: jax.Array) -> jax.Array:
@@ -76,4 +76,4 @@ def on_suspect(suspect: Suspect, evidence: Evidence, seed: int) -> Estimate:
     values, membership = suspect.measure(data), np.eye(len(data.classes))[data.labels]
     slopes = np.linalg.lstsq(np.hstack([values, membership]), logits, rcond=1e-6)[0]
     own, rows = values @ slopes[: values.shape[1]], stratified(data, SCORED, seed)
-    return _pns(np.stack([own, logits - own], axis=1)[rows], data.labels[rows], seed)[0]
+    return _pns(np.stack([own, logits - own], axis=1)[rows], data.take(rows), seed)[0]

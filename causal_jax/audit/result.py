@@ -8,12 +8,12 @@ from typing import Any, Self
 import msgspec
 
 from causal_jax import pns
-from causal_jax._internal import run_folder, storage
-from causal_jax._internal.run_folder import GALLERY, SCORES, SUMMARY
+from causal_jax._internal import storage
+from causal_jax._internal.layout import GALLERY, SCORES, SUMMARY
 from causal_jax.audit.summary import Summary
 from causal_jax.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,13 +24,11 @@ class Audit:
     scores: pns.Scores | None = None
     gallery: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
-    def save(self, folder: Path) -> None:
-        """Writes the summary first. It lists the other files, so a run that was cut off shows."""
+    def write(self, folder: Path) -> None:
+        """Writes its files into an empty folder, such as `run_folder.writing` gives."""
         files = [name for name, held in ((SCORES, self.scores), (GALLERY, self.gallery)) if held]
-        run_folder.refuse_strangers(folder, [SUMMARY, *files])
         header = {"format_version": FORMAT_VERSION, "files": files}
         storage.write_json(folder / SUMMARY, header | self.summary.to_json())
-        run_folder.remove(folder, [*run_folder.REPORT, SCORES, GALLERY])
         if self.scores:
             self.scores.save(folder / SCORES)
         if self.gallery:
@@ -39,7 +37,7 @@ class Audit:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        """Reads what `save` wrote."""
+        """Reads what `write` wrote."""
         summary, files = read_summary(folder)
         arrays = {}
         if GALLERY in files:

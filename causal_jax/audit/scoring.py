@@ -4,6 +4,7 @@ import dataclasses
 import math
 import os
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,7 +12,7 @@ import safetensors.numpy
 
 from causal_jax import pns
 from causal_jax._internal import blas, storage
-from causal_jax._internal.run_folder import SCORES
+from causal_jax._internal.layout import SCORES
 from causal_jax._internal.wording import warn
 from causal_jax.algorithms.segment_pns.balanced import LogisticHeads
 from causal_jax.algorithms.segment_pns.method import SegmentPNS
@@ -25,11 +26,11 @@ from causal_jax.audit.proof import with_findings
 from causal_jax.audit.result import Audit
 from causal_jax.audit.summary import Summary
 from causal_jax.bases.basis import raw
-from causal_jax.data import checks, readers, screening
+from causal_jax.data import checks, gate, readers, screening
 from causal_jax.data.images import Images
 from causal_jax.data.readers import Columns, Data
-from causal_jax.data.record import Dataset
-from causal_jax.data.splits import split_sources
+from causal_jax.data.record import Dataset, Subset
+from causal_jax.data.splits import Split, left_out, split_sources
 from causal_jax.errors import InputError
 from causal_jax.head import Head
 from causal_jax.models.weights import weights_digest
@@ -61,8 +62,9 @@ def score(
         data: a features file, or `(features, labels, domains)`.
         out: a folder for `scores.npz` and the summary that a report is drawn from.
         head: a `Head`, or an `.npz` or `.safetensors` file with `kernel` `[features, classes]` or
-            PyTorch's `weight`, and `bias`. All rows are then scored, so give rows that the head
-            was not fitted on. With no head, one is fitted on four fifths and scored on the rest.
+            PyTorch's `weight`, and `bias`. All rows outside a training split are then scored, so
+            give rows that the head was not fitted on. With no head, one is fitted on four fifths
+            and scored on the rest.
         segments: how many equal runs of columns to cut the features into.
         basis: `raw` for the columns as they are, or `aligned`.
         draws, seed: as in `pns.estimate`.
@@ -83,19 +85,26 @@ def score(
         raise InputError("your head reads the raw columns; leave out the basis, or the head")
     if not (head is None or isinstance(head, Head)):
         head = read_head(storage.as_path(head))
-    features, concerns, leaks = checks.review(features)
+    features, _, concerns = checks.review(dataclasses.replace(features, official=False))
+    features, unscored = _through_the_gate(features, own_head=head is not None)
     setup, features = presets.choose(features), _with_pictures(features, data)
-    request = [features.fingerprint(), settings, seed, weights_digest(head)]
+    request = [
+        features.fingerprint(),
+        features.table_fingerprint(),
+        settings,
+        seed,
+        weights_digest(head),
+    ]
     asked = Summary.begin(
         features, "pns" if head is None else "your own head", setup, seed
     ).replace(
         request=storage.fingerprint(request),
         settings=settings,
         concerns=concerns,
-        leaks=leaks,
+        left_out=unscored,
         notes=list(features.notes),
     )
-    saved = output.lacks_only_its_report(asked)
+    saved = output.lacks_only_its_report(asked.request)
 
     with output.running():
         if saved and output.folder:
@@ -110,10 +119,22 @@ def score(
             result = _under_own_head(head, features, asked, method)
         if basis == "raw":
             result = _with_unstable_segments(result, features, segments)
-        if output.writable:
-            result.save(output.writable)
+        output.save(asked.request, result.write)
     assert result.scores is not None
     return result.scores
+
+
+def _through_the_gate(data: Dataset, *, own_head: bool) -> tuple[Dataset, gate.LeftOut]:
+    """The user's own head is taken to have been fitted on the data's training split."""
+    if own_head:
+        why = gate.seen(data, data.listed(Subset.TRAIN))
+        data, found = gate.passed(data, why, data.name), gate.tally(why)
+        data = data.only(np.unique(data.column("domain")).tolist())
+    else:
+        found = left_out(data, [Split(data.domain_names, ())])
+    if found:
+        warn(gate.told(found))
+    return data, found
 
 
 def _with_pictures(features: Dataset, source: Data) -> Dataset:
@@ -139,9 +160,8 @@ def _under_own_head(head: Head, data: Dataset, summary: Summary, method: Segment
         )
     outputs = (places := _outputs(data.classes, head(z[:1]).shape[1]))[data.labels]
     domains, key = np.array(data.domain_names)[data.domains], jax.random.key(summary.seed)
-    scores = pns.estimate(
-        key, head, z, outputs, domains, segments=method.segments, draws=method.draws
-    )
+    options: Any = {"segments": method.segments, "draws": method.draws, "groups": data.groups}
+    scores = pns.estimate(key, head, z, outputs, domains, **options)
     right = np.asarray(head(z)).argmax(axis=1) == outputs
     sources = {n: accuracy.describe(right[domains == n], data.only([n])) for n in data.domain_names}
     logits = np.asarray(head(z))[:, places]

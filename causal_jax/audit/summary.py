@@ -220,6 +220,7 @@ class Evaluation(Record, frozen=True, kw_only=True):
         by: the column that, with the class, makes a group.
         confusion: `[true class][predicted class]`, as counts.
         mistakes: those that the model was surest of.
+        left_out: the examples that were not scored as the model had seen them, by reason.
     """
 
     accuracy: float
@@ -235,6 +236,7 @@ class Evaluation(Record, frozen=True, kw_only=True):
     mistakes: list[Mistake]
     concerns: list[str]
     calibration_error: float | None = None
+    left_out: dict[str, int] | None = None
 
 
 class Summary(Record, frozen=True, kw_only=True):
@@ -245,7 +247,9 @@ class Summary(Record, frozen=True, kw_only=True):
         unseen: the accuracy on domains that training never saw.
         unseen_by: how those were chosen: `targets`, or `leaving each out`.
         sources: the accuracy on the held-out part of each source.
-        leaks: those of the `concerns` that inflate an accuracy.
+        leaks: those of the `concerns` that may inflate an accuracy.
+        left_out: how many examples some figure leaves out as its model had seen them, by reason:
+            `training`, `identical`, `copy`, `group` or `validation`.
         notes: what was skipped or interpreted in reading the data.
         shortcuts, cleared: the suspects that were found or removed, and the others. Release 0.1.0
             wrote neither.
@@ -276,6 +280,7 @@ class Summary(Record, frozen=True, kw_only=True):
     sources: dict[str, Accuracy]
     segments: KeptSegments | None = msgspec.field(default=None, name="selection")
     leaks: list[str] | None = None
+    left_out: dict[str, int] | None = None
     notes: list[str] | None = None
     shortcuts: list[Shortcut] | None = None
     cleared: list[Shortcut] | None = None

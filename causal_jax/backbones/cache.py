@@ -13,7 +13,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from causal_jax._internal import devices, storage
+from causal_jax._internal import cache, devices, storage
 from causal_jax.backbones.tokens import Grid, Tokens, record_size
 from causal_jax.data import streaming
 from causal_jax.data.decoding import DECODING_VERSION
@@ -21,6 +21,10 @@ from causal_jax.data.images import Images
 from causal_jax.errors import InputError
 
 FORMAT_VERSION = 1
+
+
+class _Leased(list[Path]):
+    """Files of tokens, which the cache keeps for as long as anything refers to this list."""
 
 
 class Shards:
@@ -31,7 +35,8 @@ class Shards:
         name = storage.fingerprint([FORMAT_VERSION, DECODING_VERSION, *key, *(levels or ())])
         self.folder: Path = storage.lasting_cache(f"features/{name}")
         self.digests, self.grid = _digests(images), grid
-        self.files: list[Path] = []
+        self.files = _Leased()
+        cache.lease(self.files)
         self.places = np.zeros((len(images), 2), np.int64)
 
     @property
@@ -48,7 +53,8 @@ class Shards:
             try:
                 with storage.opened_arrays(path) as shard:
                     hits = [wanted.get(digest.tobytes()) for digest in shard["digests"]]
-                    usable = any(hits) and self._has_enough(path, len(hits))
+                    if usable := any(hits) and self._has_enough(path, len(hits)):
+                        cache.used(path)
                     vectors = shard["features"] if usable else ()
             except InputError:
                 continue  # A damaged shard is only a miss: its images are extracted again.
@@ -57,6 +63,7 @@ class Shards:
                     features[rows], missing[rows] = vector, False
                     self.places[rows] = len(self.files), record
             self.files.append(path.with_suffix(".tokens"))
+        cache.trim()
         return np.flatnonzero(devices.from_all_hosts(missing).any(axis=0))
 
     def _has_enough(self, shard: Path, images: int) -> bool:
@@ -74,6 +81,7 @@ class Shards:
             self.places[rows, 0], self.places[rows, 1] = len(self.files), np.arange(len(rows))
             self.files.append(path.with_suffix(".tokens"))
         storage.write_arrays(path, {"digests": self.digests[rows], "features": features[rows]})
+        cache.trim()
 
 
 def _digests(images: Images | np.ndarray) -> np.ndarray:

@@ -49,6 +49,12 @@ class Checkpoint(Mapping[str, np.ndarray]):
         path = self.folder / file
         return dict(json.loads(path.read_bytes()).items()) if path.is_file() else {}
 
+    def fingerprint(self, also: Sequence[str] = ()) -> str:
+        """Changes when its configuration, its weights or the files in `also` do."""
+        names = (CONFIG, PREPROCESSING, *also, *_weight_files(self.folder))
+        files = filter(Path.is_file, (self.folder / name for name in names))
+        return storage.fingerprint(list(map(storage.checksum, files)))
+
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
         """Explains whatever goes wrong in the block as damage to the checkpoint."""
@@ -102,11 +108,24 @@ def downloaded(name: str, also: Sequence[str] = ()) -> Path | None:
 
 
 def _download(name: str, also: Sequence[str]) -> Path:
-    from huggingface_hub import errors, snapshot_download
+    """Each file is asked for by name, as a mirror of the hub may serve files and no listing."""
+    from huggingface_hub import errors, hf_hub_download
 
-    files = [CONFIG, PREPROCESSING, WEIGHTS, INDEX, "model-*-of-*.safetensors", *also]
+    def has(file: str) -> bool:
+        """The folder is named after the commit, so all files come from the same one."""
+        try:
+            return bool(hf_hub_download(name, file, revision=folder.name))
+        except errors.RemoteEntryNotFoundError:
+            return False
+
     try:
-        return Path(snapshot_download(name, allow_patterns=files))
+        folder = Path(hf_hub_download(name, CONFIG)).parent
+        for file in (PREPROCESSING, *also):
+            has(file)
+        if not has(WEIGHTS) and has(INDEX):
+            for shard in _weight_files(folder):
+                has(shard)
+        return folder
     except errors.GatedRepoError as error:
         raise DownloadError(
             f"the model {name!r} is gated; accept its terms on its page of the Hugging Face hub, "

@@ -55,7 +55,7 @@ class Describer:
 
     def of_phrases(self, phrases: Sequence[str]) -> np.ndarray:
         """`[phrases, width]`, of unit length. They are kept in the cache."""
-        name = storage.fingerprint([self._fingerprint, list(phrases)])
+        name = storage.fingerprint([self.fingerprint, list(phrases)])
         file = storage.cache_folder() / "phrases" / f"{name}.npz"
         with contextlib.suppress(InputError), storage.opened_arrays(file) as stored:
             return stored["embeddings"]
@@ -68,8 +68,9 @@ class Describer:
         return found
 
     @functools.cached_property
-    def _fingerprint(self) -> str:
-        return self.backbone.fingerprint()
+    def fingerprint(self) -> str:
+        """Changes when either tower or the tokenizer does."""
+        return self.checkpoint.fingerprint(_TOKENIZER)
 
     @functools.cached_property
     def _tower(self) -> TextTower:

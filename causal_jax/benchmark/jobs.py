@@ -10,6 +10,7 @@ from causal_jax.algorithms.segment_pns.heads import OnSegments
 from causal_jax.audit.accuracy import hits
 from causal_jax.benchmark.plan import Plan
 from causal_jax.classifier import stages
+from causal_jax.data import gate
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import Sources, Split, evaluation_set, hold_out
 from causal_jax.training.fitted import Fitted, Outcome
@@ -42,7 +43,7 @@ class Run:
 def test_sets(data: Dataset, split: Split, plan: Plan) -> dict[str, Dataset]:
     """The data behind each column of a split's results."""
     names = (*split.sources, *split.targets) if plan.test_sources else split.targets
-    return {name: evaluation_set(data, name) for name in names}
+    return {name: evaluation_set(data, name, split.sources) for name in names}
 
 
 def rows_of(name: str, run: Run, tests: dict[str, Dataset], plan: Plan) -> Iterator[Row]:
@@ -96,8 +97,10 @@ def _by_left_out_source(run: Run, tests: dict[str, Dataset]) -> Iterator[Choice]
         )
         place = run.workspace.on(fewer)
         [outcomes] = fit_trials([run.trials], [place])
-        left_out = whole.train.only([name]).at_most(place.setup.validate_on)
-        for trial in totals:
+        is_out = whole.train.domains == whole.train.domain_index(name)
+        unseen = is_out & (gate.seen(whole.train, ~is_out) == 0)
+        left_out = whole.train.take(unseen).only([name]).at_most(place.setup.validate_on)
+        for trial in totals if len(left_out) else ():
             if isinstance(fitted := outcomes[trial], Fitted):
                 totals[trial] += hits([_alone(fitted)], left_out)[0]["model"].mean()
     return _evaluated(run, max(totals, key=totals.__getitem__), tests)

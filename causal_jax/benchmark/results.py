@@ -12,13 +12,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from causal_jax._internal import devices, storage
-from causal_jax._internal.run_folder import ROWS, SWEEP
+from causal_jax._internal import devices, run_folder, storage
+from causal_jax._internal.layout import ROWS, SWEEP
 from causal_jax._internal.wording import warn
 from causal_jax.data.splits import Split
 from causal_jax.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ROW_VERSION = 1
 """Of a line of `results.jsonl`."""
 RUNS, OUTDATED = "runs", "outdated"
@@ -77,14 +77,19 @@ class Results:
         revised = [name for name in about["methods"] if results._is_revised(name, about)]
         shared = (about["methods"].keys() & old["methods"].keys()) - set(revised)
         before, now = ({**a["fixed"], **{m: a["methods"][m] for m in shared}} for a in (old, about))
-        if old.get("contents", about["contents"]) != about["contents"]:
+        if any(old.get(key, about[key]) != about[key] for key in ("contents", "columns")):
             before["data"] = None
+        if about["left_out"] and "left_out" not in old:
+            raise InputError(
+                f"{folder} holds results that were scored on examples which their models had "
+                "seen; choose another folder, so that they are not mixed with honest ones"
+            )
         if changes := list(_differences(before, now)):
             raise InputError(
                 f"{folder} holds a sweep with other settings ({'; '.join(changes[:4])}); repeat "
                 "those settings, or choose another folder"
             )
-        old |= {key: about[key] for key in ("format_version", "contents", "concerns")}
+        old |= {key: about[key] for key in ("format_version", "contents", "columns", "concerns")}
         old["methods"] |= about["methods"]
         old["revisions"] |= about["revisions"]
         results._set_aside(revised)
@@ -200,7 +205,7 @@ class Results:
     def write_rows(self) -> None:
         """Rebuilds `results.jsonl`."""
         lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in self.rows)
-        storage.write_text(self.folder / ROWS, "".join(lines))
+        run_folder.write(self.folder, {ROWS: "".join(lines)})
 
 
 def _read_jobs(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:

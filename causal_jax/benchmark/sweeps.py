@@ -1,5 +1,6 @@
 """Running a plan: resumable, divisible between machines, and tolerant of a failed run."""
 
+import dataclasses
 import os
 import time
 import traceback
@@ -11,6 +12,7 @@ import jax
 import numpy as np
 
 from causal_jax._internal import devices, progress, run_folder, storage
+from causal_jax._internal.layout import AUDIT, CHECKPOINTS, REPORT, ROWS, SUMMARY, SWEEP, TABLES
 from causal_jax._internal.provenance import provenance
 from causal_jax._internal.wording import warn
 from causal_jax.algorithms import registry
@@ -23,7 +25,7 @@ from causal_jax.benchmark.plan import Plan
 from causal_jax.benchmark.results import ROW_VERSION, Results
 from causal_jax.classifier import stages
 from causal_jax.data.record import Dataset, Subset
-from causal_jax.data.splits import Split
+from causal_jax.data.splits import Split, left_out
 from causal_jax.errors import CausalJaxError, DivergedError, InputError, StorageError
 from causal_jax.training import checkpoints, forecast
 from causal_jax.training.setup import Setup
@@ -65,11 +67,15 @@ def sweep(
     data.column(plan.by or "domain")
     folder, name = storage.as_path(out), "run" if count == 1 else f"shard-{index}-of-{count}"
     _refuse_what_is_in_the_way(folder, plan)
-    data, concerns, _ = stages.check(data, skip_unreadable, size=setup.size)
+    review = stages.check(data, skip_unreadable, size=setup.size, official=True)
+    data, concerns = review.data, review.concerns
+    for split in plan.splits:
+        jobs.test_sets(data, split, plan)  # One that the gate empties is refused here.
     for concern in concerns:
         warn(concern)
     with run_folder.locked(folder if devices.is_lead() else None, name):
         results = Results.start(folder, _about(data, plan, setup, concerns))
+        results.about |= _leaks(data, results.splits, plan)
         if len(np.unique(devices.from_all_hosts(np.array([len(results.finished())])))) > 1:
             raise StorageError(f"the hosts see different results in {folder}; use shared storage")
         if devices.is_lead():
@@ -84,22 +90,23 @@ def sweep(
                 progress.bar("Sweep", len(widths)) as advance,
             ):
                 for group in groups:
-                    for _ in runner.run(*group, folder / run_folder.CHECKPOINTS / name):
+                    for _ in runner.run(*group, folder / CHECKPOINTS / name):
                         advance(1)
         if devices.is_lead():
             results = Results.load(folder)  # Other shards may have added to it.
             results.write_rows()
             if not results.missing():
-                checkpoints.discard(folder / run_folder.CHECKPOINTS)
+                checkpoints.discard(folder / CHECKPOINTS)
     return results
 
 
 def _refuse_what_is_in_the_way(folder: Path, plan: Plan) -> None:
-    names = [run_folder.SWEEP, run_folder.ROWS, *run_folder.TABLES, *run_folder.REPORT]
-    run_folder.refuse_strangers(folder, names)
-    run_folder.refuse_other_kind(folder, run_folder.SUMMARY, "the results of another command")
+    # In a sweep's own folder the rows are always rebuilt, and a changed file of them is renamed.
+    rows = [] if (folder / SWEEP).exists() else [ROWS]
+    run_folder.refuse_strangers(folder, [SWEEP, *rows, *TABLES, *REPORT])
+    run_folder.refuse_other_kind(folder, SUMMARY, "the results of another command")
     for name in plan.explain:
-        run_folder.refuse_strangers(folder / name, [*run_folder.AUDIT, *run_folder.REPORT])
+        run_folder.refuse_strangers(folder / name, [*AUDIT, *REPORT])
 
 
 def _about(data: Dataset, plan: Plan, setup: Setup, concerns: list[str]) -> dict[str, Any]:
@@ -111,6 +118,8 @@ def _about(data: Dataset, plan: Plan, setup: Setup, concerns: list[str]) -> dict
     return {
         "fixed": {"dataset": data.name, "data": data.sketch()} | setup.describe_all() | rules,
         "contents": data.fingerprint(),
+        "columns": storage.fingerprint([_columns_used(data, plan, setup), setup.describer_key]),
+        **_leaks(data, plan.splits, plan),
         "examples": len(data),
         "concerns": concerns,
         "methods": {name: registry.trials(name, setup, 0)[0].as_dict() for name in plan.methods},
@@ -118,6 +127,22 @@ def _about(data: Dataset, plan: Plan, setup: Setup, concerns: list[str]) -> dict
         "splits": plan.splits,
         "seeds": plan.seeds,
     }
+
+
+def _columns_used(data: Dataset, plan: Plan, setup: Setup) -> list[list[str]]:
+    ignored = [name for name in data.columns if f"column:{name}" in setup.ignore]
+    return [data.column(name).tolist() for name in (plan.by or "domain", *ignored)]
+
+
+def _leaks(data: Dataset, splits: Sequence[Split], plan: Plan) -> dict[str, Any]:
+    """What the gate leaves out, and for a published benchmark what it would have."""
+    assert data.copies is not None
+    tested = [Split(s, (*s, *t) if plan.test_sources else t) for s, t in splits]
+    found = left_out(dataclasses.replace(data, official=False), tested)
+    if not data.official:
+        return {"left_out": found, "official": None}
+    copies = int((data.copies[:, 1] != np.arange(len(data))).sum())
+    return {"left_out": {}, "official": {"copies": copies, "scored": found}}
 
 
 def _to_do(plan: Plan, setup: Setup, results: Results, shard: tuple[int, int]) -> Iterator[Group]:
@@ -216,4 +241,5 @@ class _Runner:
         findings = stages.audit(run.fitted[best], run.trials[best], run.workspace)
         audit = with_findings(audit_fitted(final, run.workspace, summary, targets), findings)
         if devices.is_lead():
-            audit.save(self.results.folder / name)
+            with run_folder.writing(self.results.folder / name, (*AUDIT, *REPORT)) as draft:
+                audit.write(draft)

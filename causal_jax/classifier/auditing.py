@@ -24,10 +24,11 @@ from causal_jax.audit.words import Words, described
 from causal_jax.classifier import request, stages
 from causal_jax.classifier.foreign import Foreign, Stated
 from causal_jax.classifier.opening import open_model
+from causal_jax.classifier.scored import unseen_by
 from causal_jax.data import readers
 from causal_jax.data.readers import Columns, Data
 from causal_jax.data.readers.answers import read_answers
-from causal_jax.data.record import Dataset, Subset
+from causal_jax.data.record import Dataset
 from causal_jax.data.splits import stratified
 from causal_jax.errors import InputError
 from causal_jax.training import presets
@@ -86,25 +87,37 @@ def audit(
     if draws < FEWEST_DRAWS:
         raise InputError(f"--draws {draws} is too few to show anything; use {FEWEST_DRAWS} or more")
     output = Output(out, overwrite, then)
-    output.refuse_a_model()
     raw = readers.read(data, splits=splits, columns=columns, encoding=encoding)
     raw.column(by or "domain")
     if model is not None and not raw.holds_images:
         raise InputError("--model needs images; for features, use score, or give --predictions")
-    raw, concerns, _ = stages.check(raw, skip_unreadable)
     with recording() as said:
         foreign = None if model is None else open_model(model, stated)
-        unseen, logits = _answered(raw, foreign, predictions, encoding, draws, seed)
+    ours = foreign.ours if foreign else None
+    raw, _, concerns = stages.check(raw, skip_unreadable, depth=ours.depth if ours else None)
+    with recording() as more:
+        answers = None if foreign else _read_answers(predictions, raw, data, encoding)
+    rows, left_out, doubts = unseen_by(
+        ours, raw, np.ones(len(raw), bool) if answers is None else answers >= 0
+    )
+    rows = rows[stratified(raw.take(rows), draws // 2 if foreign else AT_MOST, seed)]
+    unseen = raw.take(rows)
+    logits = _scores(foreign, unseen) if foreign else _as_logits(answers, rows, len(raw.classes))
+    _refuse_chance(unseen, logits, foreign)
     setup = presets.choose(unseen, backbone=backbone, precision=precision)
     setup = request.with_words(setup, unseen, describe, describer)
     name = foreign.name if foreign else f"the answers in {predictions}"
+    wishes = [by, describe, draws, seed, setup.describe_all(), setup.describer_key]
+    contents = [unseen.fingerprint(), unseen.table_fingerprint(), logits.tolist()]
     asked = Summary.begin(raw, name, setup, seed).replace(
-        request=storage.fingerprint([unseen.fingerprint(), logits.tolist(), by, describe, draws]),
+        request=storage.fingerprint([*contents, *wishes]),
         command=request.command(data, {"splits": splits, "columns": columns, "encoding": encoding}),
-        concerns=[*_too_good(unseen, logits), *concerns],
-        notes=[*raw.notes, *said],
+        concerns=[*doubts, *_too_good(unseen, logits), *concerns],
+        leaks=doubts,
+        left_out=left_out,
+        notes=[*raw.notes, *said, *more],
     )
-    output.lacks_only_its_report(asked)
+    output.lacks_only_its_report(asked.request)
 
     with output.running():
         findings = _examined(unseen, logits, setup, seed)
@@ -121,32 +134,20 @@ def audit(
         result = with_findings(
             Audit(asked.replace(test=test, swaps=swaps), None, gallery), findings
         )
-        if output.writable:
-            result.save(output.writable)
+        output.save(asked.request, result.write)
     return result.summary
 
 
-def _answered(
-    data: Dataset, model: Foreign | None, table: Any, encoding: str | None, draws: int, seed: int
-) -> tuple[Dataset, np.ndarray]:
-    """A sample of the examples that the model has not seen, and its logits for them."""
-    answers = read_answers(storage.as_path(table), data, encoding) if model is None else None
-    usable = np.ones(len(data), bool) if answers is None else answers >= 0
-    if not usable.all():
-        warn(f"{(~usable).sum():,} of {len(data):,} examples have no answer, and are left out")
-    if (fresh := usable & ~data.listed(Subset.TRAIN)).any() and (fresh != usable).any():
-        warn("the training split is left out, as the model may have seen it")
-        usable = fresh
-    rows = np.flatnonzero(usable)
-    rows = rows[stratified(data.take(rows), draws // 2 if model else AT_MOST, seed)]
-    sample = data.take(rows)
-    if model is None:
-        assert answers is not None
-        logits = np.log(np.eye(len(data.classes), dtype=np.float32)[answers[rows]] + 1e-6)
-    else:
-        logits = _scores(model, sample)
-    _refuse_chance(sample, logits, model)
-    return sample, logits
+def _read_answers(table: Any, data: Dataset, source: Data, encoding: str | None) -> np.ndarray:
+    name = storage.as_path(source).name if isinstance(source, str | os.PathLike) else None
+    answers = read_answers(storage.as_path(table), data, encoding, name)
+    if lacking := int((answers < 0).sum()):
+        warn(f"{lacking:,} of {len(data):,} examples have no answer, and are left out")
+    return answers
+
+
+def _as_logits(answers: Any, rows: np.ndarray, classes: int) -> np.ndarray:
+    return np.log(np.eye(classes, dtype=np.float32)[answers[rows]] + 1e-6)
 
 
 def _scores(model: Foreign, data: Dataset) -> np.ndarray:
@@ -191,8 +192,6 @@ def _refuse_chance(data: Dataset, logits: np.ndarray, model: Foreign | None) -> 
 
 def _too_good(data: Dataset, logits: np.ndarray) -> list[str]:
     advice = "a model hides its shortcuts there, so audit it on examples that it never saw"
-    if data.listed(Subset.TRAIN).any():
-        return [f"these answers were made on the training split; {advice}"]
     if (logits.argmax(axis=1) == data.labels).mean() >= FLAWLESS:
         return [f"the answers are nearly all right, as on training images; {advice}"]
     return []

@@ -1,10 +1,10 @@
 """The two demos, which need none of the user's data."""
 
+import contextlib
 import functools
 from pathlib import Path
 
 from causal_jax._internal import progress, storage
-from causal_jax._internal.run_folder import MODEL, SUMMARY, is_ours
 from causal_jax._internal.wording import listed
 from causal_jax.audit.output import Output, Then
 from causal_jax.audit.result import read_summary
@@ -12,6 +12,7 @@ from causal_jax.audit.summary import Summary
 from causal_jax.classifier.fitting import fit
 from causal_jax.data import datasets
 from causal_jax.data.datasets import beetles, multidomain
+from causal_jax.errors import InputError
 
 STEPS = 1200
 
@@ -29,7 +30,7 @@ def run_shortcut_demo(out: Path, *, backbone: str | None = None, seed: int = 0, 
     """Does what a user would: fits on drawn beetles, and fits again without whatever is found."""
     old = _earlier(out)
     again = old is not None and (old.dataset, old.classes) == ("beetles", list(beetles.KINDS))
-    Output(out, again, then, also=[MODEL])  # Refuses a folder that is in use, before the long work.
+    Output(out, again, then, with_model=True)  # Refuses a folder in use, before the long work.
     folder = beetles.write(storage.cache_folder() / "drawn" / str(seed) / "beetles", seed)
     progress.note(f"Drew spotted beetles, mostly on grass, and striped ones on sand, in {folder}")
     run = functools.partial(
@@ -45,4 +46,6 @@ def run_shortcut_demo(out: Path, *, backbone: str | None = None, seed: int = 0, 
 
 def _earlier(out: Path) -> Summary | None:
     """A demo replaces only an earlier run of itself."""
-    return read_summary(out)[0] if is_ours(out / SUMMARY) else None
+    with contextlib.suppress(OSError, InputError):
+        return read_summary(out)[0]
+    return None

@@ -13,6 +13,7 @@ from causal_jax.audit.result import Audit
 from causal_jax.audit.summary import Evaluation, Summary
 from causal_jax.classifier import stages
 from causal_jax.classifier.model import Classifier, load
+from causal_jax.classifier.scored import unseen_by
 from causal_jax.data import readers
 from causal_jax.data.readers import Columns, Data, names
 from causal_jax.data.record import Dataset, Subset
@@ -34,6 +35,8 @@ def evaluate(
 ) -> Evaluation:
     """Scores a model on the data's test split, or on all of it if it has none.
 
+    Examples that the model has seen are left out, and counted in `left_out`.
+
     Args:
         run: the model, or the folder that holds it.
         by: a column of the data's table. A group is a class under one of its values, and without
@@ -43,33 +46,29 @@ def evaluate(
     The other arguments are those of `fit`.
     """
     output, model = Output(out, overwrite, then), run if isinstance(run, Classifier) else load(run)
-    output.refuse_a_model()
     raw = readers.read(data, splits=splits, columns=columns, encoding=encoding)
     raw.column(by or "domain")
-    size = model.input_shape[0]
-    raw, _, concerns = stages.check(model.as_it_reads(raw), skip_unreadable, size=size)
-    scored, on = tested_part(in_classes(raw, model.classes))
-    if on != "test split" and raw.fingerprint() == model.summary.get("data"):
-        concerns.append("the model was fitted on these very examples, as they have no test split")
-    request = storage.fingerprint([raw.fingerprint(), by, model.summary.get("request")])
+    raw = stages.check(raw, skip_unreadable, size=model.input_shape[0], depth=model.depth).data
+    labelled, test = in_classes(raw, model.classes), raw.listed(Subset.TEST)
+    rows, left_out, doubts = unseen_by(model, raw, test | (not test.any()))
+    scored = labelled.take(rows)
+    on = "test split" if test.any() else "the unseen examples" if left_out else "all examples"
+    request = [raw.fingerprint(), raw.table_fingerprint(), by, model.fingerprint(), rows.tolist()]
     asked = Summary.from_json(model.summary).of_model_alone(
-        dataset=raw.name, request=request, concerns=concerns, leaks=concerns, notes=list(raw.notes)
+        dataset=raw.name,
+        request=storage.fingerprint(request),
+        concerns=doubts,
+        leaks=doubts,
+        left_out=left_out,
+        notes=list(raw.notes),
     )
-    output.lacks_only_its_report(asked)
+    output.lacks_only_its_report(asked.request)
     with output.running():
         chances = model.probabilities(scored)
-        found = evaluation(chances, scored, by, on).replace(concerns=concerns)
-        if output.writable:
-            Audit(asked.replace(test=found), None, mistake_pictures(chances, scored)).save(
-                output.writable
-            )
+        found = evaluation(chances, scored, by, on).replace(concerns=doubts, left_out=left_out)
+        pictures = mistake_pictures(chances, scored) if out else {}
+        output.save(asked.request, Audit(asked.replace(test=found), None, pictures).write)
     return found
-
-
-def tested_part(data: Dataset) -> tuple[Dataset, str]:
-    """The test split if there is one, or else everything, and which it is."""
-    test = data.listed(Subset.TEST)
-    return (data.take(test), "test split") if test.any() else (data, "all examples")
 
 
 def in_classes(data: Dataset, classes: tuple[str, ...]) -> Dataset:

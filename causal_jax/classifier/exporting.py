@@ -35,10 +35,12 @@ def export(
         )
     if file.is_dir():
         raise InputError(f"{file} is a folder; name a file, such as {file / 'model.onnx'}")
-    run_folder.refuse_strangers(file.parent, [file.name], suffix=".onnx")
+    if file.suffix.lower() != ".onnx":
+        raise InputError(f"export writes ONNX, so {file.name} would mislead; use {file.stem}.onnx")
+    run_folder.refuse_strangers(file.parent, [file.name])
     run_folder.refuse_finished(file.parent, [file.name], overwrite)
-    if model.levels:
-        low, high = model.levels
+    if model.depth.levels:
+        low, high = model.depth.levels
         warn(f"the model reads 8 bits; stretch images so that {low:g} is 0 and {high:g} is 255")
     model, samples = model.in_float32(), _samples(model)
     source, content = "images" if samples.ndim == 4 else "features", _serialised(model, samples)
@@ -50,8 +52,7 @@ def export(
             f"ONNX Runtime's probabilities differ from ours by {gap:.2g}, so nothing was written; "
             "this is a fault of ours, so please report it, and predict in JAX meanwhile"
         )
-    with storage.replacing(file) as scratch:
-        scratch.write_bytes(content)
+    run_folder.write(file.parent, {file.name: content})
     return gap
 
 
@@ -76,7 +77,7 @@ def _serialised(model: Classifier, samples: np.ndarray) -> bytes:
     )
     about = {"classes": json.dumps(list(model.classes), ensure_ascii=False)}
     about |= {"image_size": str(samples.shape[1])} if samples.ndim == 4 else {}
-    about |= {"levels": json.dumps(model.levels)} if model.levels else {}
+    about |= {"levels": json.dumps(model.depth.levels)} if model.depth.levels else {}
     helper.set_model_props(found, about)
     return found.SerializeToString()
 

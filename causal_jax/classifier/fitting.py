@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from causal_jax._internal import progress, storage
-from causal_jax._internal.run_folder import MODEL
 from causal_jax._internal.wording import recording, some, warn
 from causal_jax.algorithms import registry
 from causal_jax.audit import ignoring
@@ -15,16 +14,18 @@ from causal_jax.audit.evaluation import evaluation, mistake_pictures
 from causal_jax.audit.fitted import audit_fitted
 from causal_jax.audit.output import Output, Then
 from causal_jax.audit.proof import with_findings
-from causal_jax.audit.result import Audit, read_summary
+from causal_jax.audit.result import Audit
 from causal_jax.audit.summary import Summary
 from causal_jax.audit.words import Words, described
-from causal_jax.classifier import folds, request, stages, trust
+from causal_jax.classifier import folds, request, stages
+from causal_jax.classifier.calibration import temperature
+from causal_jax.classifier.familiar import Familiar
 from causal_jax.classifier.model import Classifier, load
-from causal_jax.data import readers
-from causal_jax.data.images import Images
+from causal_jax.data import gate, readers, screening
 from causal_jax.data.readers import Columns, Data
 from causal_jax.data.record import Dataset, Subset
-from causal_jax.data.splits import evaluation_set
+from causal_jax.data.seen import Seen
+from causal_jax.data.splits import Split, evaluation_set, left_out, tested_sources
 from causal_jax.training import forecast, presets
 from causal_jax.training.fitted import Fitted
 
@@ -87,7 +88,7 @@ def fit(
         then: a last step that is given `out`, such as `write_report`.
     """
     arguments = {k: v for k, v in locals().items() if k not in ("data", "out", "overwrite", "then")}
-    output = Output(out, overwrite, then, also=[MODEL])
+    output = Output(out, overwrite, then, with_model=True)
     registry.find(method or "pns")
 
     raw = readers.read(data, splits=splits, columns=columns, encoding=encoding)
@@ -106,32 +107,31 @@ def fit(
     raw.column(by or "domain")
     setup = request.with_words(setup, raw, describe, describer)
 
-    raw, concerns, leaks = stages.check(raw, skip_unreadable, sources, setup.size)
-    contents, revision = raw.fingerprint(), registry.find(method).revision
+    review = stages.check(raw, skip_unreadable, sources, setup.size)
+    raw, concerns, contents = review.data, review.concerns, review.data.fingerprint()
+    revision, tests = registry.find(method).revision, [] if targets else folds.splits_of(sources)
+    wishes = [method, revision, setup.describe_all(), targets, seed, by, describe]
     asked = Summary.begin(raw, method, setup, seed).replace(
         data=contents,
         request=storage.fingerprint(
-            [contents, method, revision, setup.describe_all(), targets, seed, by, describe]
+            [contents, raw.table_fingerprint(), setup.describer_key, *wishes]
         ),
         command=request.command(data, arguments | {"targets": targets, "ignore": setup.ignore}),
         unseen_by="targets" if targets else "leaving each out",
-        leaks=leaks,
+        left_out=_through_the_gate(raw, Split(sources, targets), tests),
         notes=[*raw.notes, *said],
     )
-    saved = output.lacks_only_its_report(asked)
-    fits = 1 + (0 if targets or not sources[1:] else min(len(sources), folds.MOST_FOLDS))
-    runs = fits * registry.find(method).loops
+    saved = output.lacks_only_its_report(asked.request)
+    runs = (1 + len(tests)) * registry.find(method).loops
 
     with output.running() as store, forecast.planned(setup, runs, len(sources)):
         if saved and output.folder:
-            model = load(output.folder)  # It is an older one if the run was stopped while saving.
-            if model.summary.get("request") == read_summary(output.folder)[0].request:
-                return model
+            return load(output.folder)
         prepared = stages.features(
             raw, setup, tokens=stages.needs_parts(registry.find(method), setup)
         )
         workspace = stages.split(prepared, sources, setup, seed, store)
-        left_out = (
+        each_out = (
             folds.LeftOut({}, [], [])
             if targets
             else folds.leave_each_out(prepared, workspace, asked)
@@ -146,36 +146,48 @@ def fit(
         if describe and setup.describer:
             findings = described(findings, Words(setup.describer), seed)
 
-        held = {name: evaluation_set(prepared, name) for name in targets}
+        held = {name: evaluation_set(prepared, name, sources) for name in targets}
         summary = asked.replace(
             settings=chosen.as_dict(),
-            unseen=left_out.accuracy | {name: measure(fitted, part) for name, part in held.items()},
-            concerns=concerns + left_out.gaps,
-            temperature=trust.temperature(fitted, workspace.held_out) * left_out.overconfidence,
+            unseen=each_out.accuracy | {name: measure(fitted, part) for name, part in held.items()},
+            concerns=concerns + each_out.gaps,
+            temperature=temperature(fitted, workspace.held_out) * each_out.overconfidence,
         )
         audit = with_findings(audit_fitted(fitted, workspace, summary, held), findings)
-        audit = _with_the_test(audit, fitted, prepared.only(sources), by)
+        audit = _with_the_test(audit, fitted, tested_sources(prepared, sources), by)
         model = Classifier(
             fitted.network,
             raw.classes,
             fitted.backbone or setup.frozen,
             audit.summary.to_json(),
             findings.evidence.cut.parts if findings.evidence.cut and setup.frozen else None,
-            raw.inputs.levels if isinstance(raw.inputs, Images) else None,
+            screening.depth_of(raw, sources),
             summary.temperature or 1.0,
-            trust.Familiar.of(fitted, workspace),
+            Familiar.of(fitted, workspace),
+            Seen.of(workspace.sources, str(asked.request)),
         )
-        if folder := output.writable:
-            audit.save(folder)
-            model.save(folder, overwrite=True)
+        output.save(asked.request, audit.write, model.write_with_record)
     return model
 
 
-def _with_the_test(audit: Audit, fitted: Fitted, sources: Dataset, by: str | None) -> Audit:
+def _through_the_gate(data: Dataset, split: Split, folds: Sequence[Split]) -> gate.LeftOut:
+    """Counts what will not be scored. A test with nothing left is refused before the long work."""
+    sources, targets = split
+    for name in targets:
+        evaluation_set(data, name, sources)
+    tested_sources(data, sources)
+    own = [
+        name for name in sources if data.listed(Subset.TEST)[data.column("domain") == name].any()
+    ]
+    if found := left_out(data, [Split(sources, (*targets, *own)), *folds]):
+        warn(gate.told(found))
+    return found
+
+
+def _with_the_test(audit: Audit, fitted: Fitted, test: Dataset | None, by: str | None) -> Audit:
     """Scores the saved model, and the one before any removal, on the sources' own test split."""
-    if not sources.listed(Subset.TEST).any():
+    if test is None:
         return audit
-    test = sources.take(sources.listed(Subset.TEST))
     chances = probabilities(fitted, test, audit.summary.temperature or 1.0)
     summary = audit.summary.replace(test=evaluation(chances, test, by, "test split"))
     if any(shortcut.removed for shortcut in summary.shortcuts or ()):

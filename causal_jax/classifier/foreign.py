@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from causal_jax._internal.wording import some, warn
+from causal_jax.classifier.model import Classifier
 from causal_jax.data.images import to_pillow
 from causal_jax.data.readers import names
 from causal_jax.errors import CausalJaxError, InputError
@@ -48,6 +49,7 @@ class Foreign:
     function: Scorer
     size: int
     outputs: Sequence[str] | None = None
+    ours: Classifier | None = None
 
     def scores(self, images: np.ndarray, classes: Sequence[str]) -> np.ndarray:
         """`[n, classes]`, for images of any size."""

@@ -1,31 +1,36 @@
 """A fitted classifier, and its predictions."""
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 
 from causal_jax._internal import devices, progress, run_folder, storage
-from causal_jax._internal.run_folder import MODEL
+from causal_jax._internal.layout import AUDIT, MODEL, SEEN, SUMMARY
 from causal_jax._internal.wording import warn
+from causal_jax.audit.result import read_summary
 from causal_jax.backbones.backbone import Backbone
 from causal_jax.backbones.extraction import extract_features, extract_tokens
 from causal_jax.backbones.fastest import dtype_for
 from causal_jax.bases import parts as cutting
 from causal_jax.bases.parts import Focused, Parts
 from causal_jax.classifier import model_file
-from causal_jax.classifier.trust import Familiar
+from causal_jax.classifier.familiar import Familiar, Remembered, features_of
 from causal_jax.data import model_inputs
-from causal_jax.data.deep import Levels
+from causal_jax.data.depth import Depth
 from causal_jax.data.images import Images
 from causal_jax.data.model_inputs import Inputs
 from causal_jax.data.readers.options import Columns, Options
 from causal_jax.data.record import Dataset
+from causal_jax.data.seen import Seen
 from causal_jax.errors import InputError
 from causal_jax.models.network import Network
+from causal_jax.models.weights import weights_digest
 from causal_jax.training.evaluation import logits
 from causal_jax.training.logistic import log_softmax
 
@@ -63,9 +68,10 @@ class Classifier:
         backbone: the frozen backbone whose features the network reads, if there is one.
         summary: how the model was fitted, and how well it did.
         parts: those that were fitted on the sources, if any were.
-        levels: the black and white of images that have more than eight bits.
+        depth: how images of more than eight bits are read.
         temperature: what the logits are divided by, so that the probabilities are calibrated.
         familiar: what tells inputs that are unlike the training data.
+        seen: the record of that data, which is no part of the model's file.
     """
 
     network: Network = dataclasses.field(repr=False)
@@ -73,9 +79,10 @@ class Classifier:
     backbone: Backbone | Focused | None = dataclasses.field(repr=False)
     summary: dict[str, Any] = dataclasses.field(repr=False)
     parts: Parts | None = dataclasses.field(default=None, repr=False)
-    levels: Levels | None = dataclasses.field(default=None, repr=False)
+    depth: Depth = dataclasses.field(default=Depth(), repr=False)
     temperature: float = 1.0
-    familiar: Familiar | None = dataclasses.field(default=None, repr=False)
+    familiar: Familiar | Remembered | None = dataclasses.field(default=None, repr=False)
+    seen: Seen | None = dataclasses.field(default=None, repr=False)
 
     def predict(
         self, inputs: Any, *, skip_unreadable: bool = False, trust: bool = False, **reading: Any
@@ -115,13 +122,14 @@ class Classifier:
             for start in range(0, len(paths), chunk):
                 rows = np.arange(start, min(start + chunk, len(paths)))
                 part = examples.take(rows) if isinstance(examples, Images) else examples[rows]
-                chances = self._chances(seen := self._features(part, cache=False))
+                chances = self._chances(read := self._features(part, cache=False))
                 labels = np.array(self.classes)[chances.argmax(axis=1)]
                 advance(len(rows))
                 names = paths[start : start + chunk]
                 found = Predictions(names, labels, chances.max(axis=1), chances)
                 if trust and self.familiar:
-                    found = Trusted.of(found, self.familiar.lacks(self.network, seen))
+                    distances = self.familiar.distances(features_of(self.network, read))
+                    found = Trusted.of(found, distances > self.familiar.limit)
                     strangers += found.unfamiliar.sum()
                 yield found
         if 2 * strangers > len(paths):
@@ -161,11 +169,10 @@ class Classifier:
         images = self._shaped(model_inputs.gather(inputs, Options(labelled=False), False)[1])
         return cutting.unpacked(extract_tokens(self._base, images, precision=self._precision)[1])
 
-    def as_it_reads(self, data: Dataset) -> Dataset:
-        """The data, with any deep images in the model's own range."""
-        if not isinstance(data.inputs, Images):
-            return data
-        return data.with_inputs(dataclasses.replace(data.inputs, levels=self.levels))
+    def fingerprint(self) -> str:
+        """Changes when the model's answers could."""
+        made = self.classes, self.temperature, self.depth, self.summary.get("request")
+        return storage.fingerprint([weights_digest(self.network), *made])
 
     @property
     def _base(self) -> Backbone:
@@ -182,7 +189,7 @@ class Classifier:
 
     def _shaped(self, inputs: Inputs) -> Inputs:
         side = self.backbone.config.size if self.backbone else None
-        return model_inputs.shaped(inputs, self.network.architecture.input_shape, side, self.levels)
+        return model_inputs.shaped(inputs, self.network.architecture.input_shape, side, self.depth)
 
     def _features(self, inputs: Inputs, *, cache: bool) -> Inputs:
         if self.backbone is None or len(inputs.shape) != 4:
@@ -197,17 +204,52 @@ class Classifier:
         return np.exp(log_softmax(logits(self.network, inputs) / self.temperature))
 
     def save(self, folder: str | os.PathLike, *, overwrite: bool = False) -> None:
-        """Writes one file into `folder`, which holds all that `load` needs."""
+        """Writes one file into `folder`. It holds all that `load` needs, and no example."""
         folder = storage.as_path(folder)
         run_folder.refuse_strangers(folder, [MODEL])
         run_folder.refuse_finished(folder, [MODEL], overwrite)
-        model_file.write(folder / MODEL, **vars(self))
+        if _summary_of(self, folder) is None:
+            for name in AUDIT:
+                run_folder.refuse_other_kind(folder, name, "the results of another run")
+        with run_folder.writing(folder, request=self.summary.get("request")) as draft:
+            self._write_model(draft)
+
+    def write_with_record(self, draft: Path) -> None:
+        """Writes the model, and beside it the record of its data, into an empty folder."""
+        self._write_model(draft)
+        if self.seen:
+            self.seen.save(draft / SEEN)
+
+    def _write_model(self, draft: Path) -> None:
+        model_file.write(draft / MODEL, **{k: v for k, v in vars(self).items() if k != "seen"})
 
 
 def load(path: str | os.PathLike) -> Classifier:
-    """Opens a saved model, given its folder or its file. It needs no network and no cache."""
+    """Opens a saved model, given its folder or its file. It needs no network and no cache.
+
+    In the folder of its fit, it also gets its whole summary, and the record of its data.
+    """
     file = storage.as_path(path)
     file = file / MODEL if file.is_dir() else file
     if not file.is_file():
         raise InputError(f"there is no model at {path}; give the folder that `fit --out` wrote")
-    return Classifier(**model_file.read(file))
+    model = Classifier(**model_file.read(file))
+    storage.refresh(record := file.with_name(SEEN))
+    summary, seen = _summary_of(model, file.parent) or model.summary, None
+    if record.is_file():
+        try:
+            seen = Seen.load(record)
+        except InputError as error:
+            warn(str(error))
+    is_its_own = seen is not None and seen.request == summary.get("request")
+    return dataclasses.replace(model, summary=summary, seen=seen if is_its_own else None)
+
+
+def _summary_of(model: Classifier, folder: Path) -> dict[str, Any] | None:
+    """The summary in `folder`, if it is that of the model's own fit."""
+    if (folder / SUMMARY).is_file():
+        with contextlib.suppress(InputError):
+            found = read_summary(folder)[0].to_json()
+            if all(found.get(key) == model.summary.get(key) for key in ("request", "provenance")):
+                return found
+    return None

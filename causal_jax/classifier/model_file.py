@@ -1,6 +1,7 @@
 """The one file of a saved model: its weights by name, and JSON in the metadata."""
 
 import dataclasses
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -12,29 +13,34 @@ from flax import nnx
 from causal_jax._internal import devices, storage
 from causal_jax.backbones.backbone import Backbone, BackboneConfig
 from causal_jax.bases.parts import Focused, Parts, Pool
-from causal_jax.classifier.trust import Familiar
+from causal_jax.classifier import privacy
+from causal_jax.classifier.familiar import Familiar, Remembered
+from causal_jax.data.depth import EIGHT_BITS, Depth
 from causal_jax.errors import InputError
 from causal_jax.models.network import Architecture, Network
 from causal_jax.models.weights import build_with, named_weights, weights_digest
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def write(
     file: Path,
     *,
     network: Network,
+    classes: tuple[str, ...],
     backbone: Backbone | Focused | None,
+    summary: dict[str, Any],
     parts: Parts | None,
-    familiar: Familiar | None,
-    **plain: Any,
+    depth: Depth,
+    temperature: float,
+    familiar: Familiar | Remembered | None,
 ) -> None:
-    """Writes the fields of a `Classifier`. The `plain` ones are JSON."""
+    """Writes these fields of a `Classifier`, less all that tells of one example."""
     arrays: dict[str, Any] = {
         "network": network,
         "backbone": backbone,
         "parts": parts,
-        "familiar": familiar,
+        "familiar": familiar.summed_up() if isinstance(familiar, Remembered) else familiar,
     }
     if isinstance(backbone, Focused):
         arrays |= {
@@ -46,12 +52,24 @@ def write(
         "format_version": FORMAT_VERSION,
         "architecture": dataclasses.asdict(network.architecture),
         "backbone": backbone and dataclasses.asdict(backbone.config),
-        "sha256": weights_digest(arrays),
-        **plain,
+        "classes": classes,
+        "summary": privacy.shareable(summary),
+        "depth": depth._asdict(),
+        "temperature": temperature,
     }
     weights = {name: np.asarray(w, order="C") for name, w in named_weights(arrays).items()}
+    about["sha256"] = _checksum(about, weights)
     with storage.replacing(file) as scratch:
         scratch.write_bytes(safetensors.numpy.save(weights, {"causal-jax": json.dumps(about)}))
+
+
+def is_model(file: Path) -> bool:
+    """Whether a file says that it is a model of ours."""
+    try:
+        with safetensors.safe_open(file, "numpy") as opened:
+            return "causal-jax" in (opened.metadata() or {})
+    except (OSError, safetensors.SafetensorError):
+        return False
 
 
 def read(file: Path) -> dict[str, Any]:
@@ -62,6 +80,8 @@ def read(file: Path) -> dict[str, Any]:
             about = json.loads((opened.metadata() or {}).get("causal-jax", "{}"))
             storage.check_version(about.get("format_version"), FORMAT_VERSION, file)
             weights = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
+        if about.pop("sha256") != _checksum(about, weights):
+            raise damaged
         config, tuned = (
             stored and BackboneConfig.from_json(stored)
             for stored in (about["backbone"], about["architecture"]["backbone"])
@@ -71,8 +91,6 @@ def read(file: Path) -> dict[str, Any]:
             dtype = devices.compute_dtype(about["summary"]["precision"])
             architecture = dataclasses.replace(architecture, dtype=dtype)
         fields = {"classes": tuple(about["classes"]), "summary": about["summary"]}
-        if weights_digest(weights) != about["sha256"]:
-            raise damaged
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise damaged from error
 
@@ -81,12 +99,27 @@ def read(file: Path) -> dict[str, Any]:
         return {"network": Network(architecture, rngs=rngs), "backbone": backbone}
 
     fields |= build_with(blank, weights)
-    fields["levels"] = about.get("levels") and tuple(about["levels"])
-    fields["temperature"] = about.get("temperature", 1.0)
+    fields |= {"depth": _depth(about), "temperature": about.get("temperature", 1.0)}
     if "familiar.limit" in weights:
-        fields["familiar"] = Familiar(*(weights[f"familiar.{name}"] for name in Familiar._fields))
+        kind = Remembered if "familiar.references" in weights else Familiar
+        fields["familiar"] = kind(*(weights[f"familiar.{name}"] for name in kind._fields))
     if "parts.centres" in weights:
         fields["parts"] = Parts(*(weights[f"parts.{name}"] for name in Parts._fields))
     if "pooled" in weights:
         fields["backbone"] = Focused(fields["backbone"], Pool(fields["parts"], weights["pooled"]))
     return fields
+
+
+def _checksum(about: dict[str, Any], weights: dict[str, np.ndarray]) -> str:
+    """Of everything in the file. Before version 3 it covered the weights' values alone."""
+    if about["format_version"] < 3:
+        return weights_digest(weights)
+    layout = {name: [weight.shape, weight.dtype.name] for name, weight in sorted(weights.items())}
+    return hashlib.sha256(json.dumps([about, layout, weights_digest(weights)]).encode()).hexdigest()
+
+
+def _depth(about: dict[str, Any]) -> Depth:
+    """Version 2 held the levels alone, and so nothing says which depths its model never saw."""
+    stored = about.get("depth") or {"levels": about.get("levels"), "types": [EIGHT_BITS]}
+    levels = stored["levels"] and tuple(stored["levels"])
+    return Depth(levels, tuple(map(tuple, stored["types"])), stored.get("dimmest", 1.0))

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from causal_jax._internal import storage
-from causal_jax._internal.run_folder import MODEL, is_ours
+from causal_jax._internal.layout import MODEL
 from causal_jax.backbones.backbone import FAMILIES
 from causal_jax.backbones.checkpoint import CONFIG, PREPROCESSING, Checkpoint
 from causal_jax.backbones.extraction import extract_features
 from causal_jax.backbones.hub import load_backbone
 from causal_jax.classifier.foreign import Foreign, Stated
 from causal_jax.classifier.model import Classifier, load
+from causal_jax.classifier.model_file import is_model
 from causal_jax.errors import InputError
 
 
@@ -45,7 +46,7 @@ def _named(name: str, stated: Stated) -> Foreign:
     path = storage.as_path(name)
     if path.suffix.lower() == ".onnx":
         return _onnx(path, stated)
-    if is_ours(path / MODEL) or (path.suffix == ".safetensors" and is_ours(path)):
+    if is_model(path / MODEL) or is_model(path):
         return _ours(name, load(path), stated)
     if path.is_file():
         raise InputError(
@@ -77,7 +78,7 @@ def _ours(name: str, model: Classifier, stated: Stated) -> Foreign:
     if len(shape) == 1:
         raise InputError(f"{name} reads features; write its predictions, and give --predictions")
     return Foreign(
-        name, lambda images: model.predict(images).probabilities, shape[0], model.classes
+        name, lambda images: model.predict(images).probabilities, shape[0], model.classes, model
     )
 
 

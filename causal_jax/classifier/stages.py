@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,6 +17,7 @@ from causal_jax.audit.suspects import Cut
 from causal_jax.backbones.extraction import extract_features, extract_tokens
 from causal_jax.classifier.removal import fit_without, least_swayed
 from causal_jax.data import checks
+from causal_jax.data.depth import Depth
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 from causal_jax.data.shelf import Shelf
@@ -34,15 +36,26 @@ FROZEN_MARGIN = 0.01
 
 
 def check(
-    data: Dataset, skip_unreadable: bool, sources: tuple[str, ...] = (), size: int = 224
+    data: Dataset,
+    skip_unreadable: bool,
+    sources: tuple[str, ...] = (),
+    size: int = 224,
+    *,
+    depth: Depth | None = None,
+    official: bool = False,
 ) -> checks.Review:
-    """The readable examples with their duplicates grouped, and what could make results mislead.
+    """The readable examples with their copies linked, and what could make results mislead.
 
-    Large images that are read later at this `size` are not decoded again.
+    Args:
+        size: large images that are read later at this size are not decoded again.
+        depth: that of a model which is already trained.
+        official: whether a published benchmark keeps its protocol, leaks included.
     """
+    data = dataclasses.replace(data, official=official and data.official)
     if isinstance(data.inputs, Images):
         data = data.with_inputs(dataclasses.replace(data.inputs, shelf=Shelf(size)))
-    return checks.review(checks.screen(data, skip_unreadable=skip_unreadable, sources=sources))
+    options: Any = {"skip_unreadable": skip_unreadable, "sources": sources, "depth": depth}
+    return checks.review(checks.screen(data, **options))
 
 
 def needs_parts(method: Method, setup: Setup) -> bool:

@@ -22,4 +22,5 @@ def main() -> None:
         app.command()(command)
     app.command("sweep")(sweeps.command(sweeps.Experiment()))
     app.command()(commands.report)
+    app.command()(commands.cache)
     runtime.run(app)

@@ -166,6 +166,26 @@ def report(
     show_report(folder)
 
 
+def cache(
+    clear: Annotated[bool, Option("--clear", help="Delete all that it lists.")] = False,
+) -> None:
+    """Show the size of the cache of features, or clear it."""
+    from causal_jax._internal import cache
+
+    sizes = cache.sizes()
+    if clear:
+        cache.clear()
+        print(f"Cleared {sum(sizes.values()) / 1e9:,.2f} GB from {storage.cache_folder()}")
+        return
+    print(f"The cache is in {storage.cache_folder()}")
+    for part, size in sizes.items():
+        print(f"  {part:<10}{size / 1e9:8,.2f} GB")
+    print(
+        f"Features are kept up to {cache.limit() / 1e9:g} GB; CAUSAL_JAX_CACHE_GB sets that. To "
+        "delete all of the above, add --clear."
+    )
+
+
 def show_report(folder: Path) -> None:
     print(causal_jax.write_report(folder))
     print(f"The report is {storage.shown(folder / 'report.html')}")

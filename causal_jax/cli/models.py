@@ -71,10 +71,14 @@ def predict(
     with started(backend):
         from causal_jax.report.predictions import write_predictions
 
-        chunks = causal_jax.load(run).stream(
+        model = causal_jax.load(run)
+        asked = [model.fingerprint(), [str(p.absolute()) for p in paths], column]
+        chunks = model.stream(
             paths, trust=trust, skip_unreadable=skip_unreadable, columns=column, encoding=encoding
         )
-        written = write_predictions(chunks, out, overwrite=overwrite)
+        written = write_predictions(
+            chunks, out, request=storage.fingerprint(asked), overwrite=overwrite
+        )
         print(f"Wrote {written:,} predictions to {storage.shown(out)}")
 
 

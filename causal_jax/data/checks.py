@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causal_jax._internal.wording import some
-from causal_jax.data.duplicates import Duplicates
+from causal_jax.data import gate, leaks
 from causal_jax.data.record import Dataset
 from causal_jax.data.screening import screen
 
@@ -27,20 +27,22 @@ def concerns(data: Dataset) -> list[str]:
 
 
 class Review(NamedTuple):
-    """Data with its duplicates grouped, its `concerns`, and those of them that are `leaks`."""
+    """Data with its copies linked, where it `leaks`, and the other `doubts` about it."""
 
     data: Dataset
-    concerns: list[str]
     leaks: list[str]
+    doubts: list[str]
+
+    @property
+    def concerns(self) -> list[str]:
+        return self.leaks + self.doubts
 
 
 def review(data: Dataset) -> Review:
     """Compares all examples with each other, once."""
-    duplicates = Duplicates(data)
-    leaks = list(duplicates.leaks())
-    checks = (_one_class, _shifted_labels, _missing_classes, _small_classes)
-    others = [*duplicates.conflicts(), *(concern for check in checks for concern in check(data))]
-    return Review(duplicates.grouped(), leaks + others, leaks)
+    data = gate.linked(data)
+    checks = (leaks.conflicts, _one_class, _shifted_labels, _missing_classes, _small_classes)
+    return Review(data, list(leaks.leaks(data)), [c for check in checks for c in check(data)])
 
 
 def _one_class(data: Dataset) -> Iterator[str]:

@@ -15,7 +15,8 @@ from PIL import Image
 
 from causal_jax._internal import progress
 from causal_jax.data.decoding import Encoded, UnreadableImage, decode, square
-from causal_jax.data.deep import Levels
+from causal_jax.data.deep import Deep, Levels
+from causal_jax.data.likeness import LOOK
 from causal_jax.data.shelf import Shelf
 from causal_jax.data.statistics import STATISTICS
 
@@ -31,6 +32,8 @@ FACTS = np.dtype(
 )
 """What decoding a file once shows: the SHA-256 of its bytes and of its pixels, the range that a
 deep image uses and that of its type, whether it lacks its last bytes, and its statistics."""
+FACTS_AND_LOOK = np.dtype([*FACTS.descr, ("look", LOOK)])
+"""Those, and what its copies are known by, which takes ten times the room."""
 
 MEMORY_SHARE = 0.5
 """Of the free memory, what decoded images may take."""
@@ -47,6 +50,12 @@ def workers() -> ThreadPoolExecutor:
 def to_pillow(pixels: np.ndarray) -> Image.Image:
     """From uint8 `[height, width, 1 or 3]`."""
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def pixel_digest(image: Image.Image, deep: Deep | None = None) -> bytes:
+    """The SHA-256 of an RGB image, or of the `deep` values that it was made from."""
+    pixels = deep.values.tobytes() if deep else image.tobytes()
+    return hashlib.sha256(repr(image.size).encode() + pixels).digest()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -9,10 +9,9 @@ import numpy as np
 from PIL import Image
 
 from causal_jax._internal import storage
-from causal_jax._internal.wording import warn
 from causal_jax.data import readers, screening
-from causal_jax.data.deep import Levels
-from causal_jax.data.images import Images, to_pillow, workers
+from causal_jax.data.depth import Depth
+from causal_jax.data.images import FACTS, Images, to_pillow, workers
 from causal_jax.data.readers import dispatch
 from causal_jax.data.readers.options import Options
 from causal_jax.data.record import Dataset, check_inputs
@@ -58,7 +57,7 @@ def gather(inputs: Any, options: Options, skip_unreadable: bool) -> tuple[list[s
         inputs = Images(list(dict.fromkeys(file for _, part in read for file in part)))
     if not isinstance(inputs, Images):
         return [str(row) for row in range(len(inputs))], check_inputs(inputs)
-    images, bad = screening.survey(inputs)
+    images, bad = screening.survey(inputs, FACTS)
     if bad:
         listing = {str(images.files[row]): reason for row, reason in bad.items()}
         screening.object_to(listing, len(images), skip_unreadable)
@@ -81,18 +80,16 @@ def _read(place: str | os.PathLike, options: Options) -> tuple[Sequence[str], An
     return own if names is None else list(map(str, names)), rows
 
 
-def shaped(
-    inputs: Inputs, shape: tuple[int, ...], side: int | None, levels: Levels | None
-) -> Inputs:
+def shaped(inputs: Inputs, shape: tuple[int, ...], side: int | None, depth: Depth) -> Inputs:
     """`inputs` for a network that reads `shape`, behind a backbone that reads `side` if any."""
     if isinstance(inputs, Images):
         if len(shape) == 1 and not side:
             raise InputError(
                 "the model was fitted on features, and can't read images; give features"
             )
-        if levels is None and inputs.facts is not None:
-            _warn_if_dark(inputs.facts)
-        common: Any = {"levels": levels, "facts": inputs.facts}
+        if inputs.facts is not None:
+            depth.refuse_others(inputs)
+        common: Any = {"levels": depth.levels, "facts": inputs.facts}
         return (
             Images(inputs.files, side, **common)
             if side
@@ -106,16 +103,6 @@ def shaped(
         f"each input has shape {inputs.shape[1:]}, and the model reads {shape}; give inputs of the "
         "kind that it was fitted on"
     )
-
-
-def _warn_if_dark(facts: np.ndarray) -> None:
-    deep = facts[facts["type"][:, 1] != 0]
-    if len(deep) and np.ptp(deep["used"]) <= screening.STRETCH_BELOW * np.ptp(deep["type"]):
-        warn(
-            f"the images use only the values {deep['used'].min():g} to {deep['used'].max():g} of "
-            "their type, and the model was not fitted on such images, so it sees them nearly "
-            "black; stretch them as its training images were"
-        )
 
 
 def _fit(image: Image.Image, shape: tuple[int, ...]) -> np.ndarray:

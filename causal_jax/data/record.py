@@ -27,7 +27,10 @@ class Subset(enum.IntEnum):
     """Never trained on. A target that has such examples is evaluated on them alone."""
 
 
-_BY_ROW = "inputs labels domains paths parts groups originals tokens offsets".split()  # noqa: SIM905
+_BY_ROW = (
+    *("inputs", "labels", "domains", "paths", "parts", "groups"),
+    *("originals", "tokens", "offsets", "group_names", "copies"),
+)
 Part = Subset
 """The name that release 0.1.0 gave it."""
 
@@ -55,6 +58,9 @@ class Dataset:
             them to the logits, so that the shortcut earns it nothing.
         notes: what was skipped or interpreted in reading the data.
         reading: which files, columns and folders gave what.
+        group_names: `[n]`, what the user's table calls each example's group, or "" if nothing.
+        copies: `[n, 2]` integers, equal for identical examples, and equal for all copies of one.
+        official: whether this is a published benchmark, whose protocol a sweep must keep.
     """
 
     inputs: np.ndarray | Images
@@ -72,6 +78,9 @@ class Dataset:
     offsets: np.ndarray | None = None
     notes: tuple[str, ...] = ()
     reading: tuple[str, ...] = ()
+    group_names: np.ndarray | None = None
+    copies: np.ndarray | None = None
+    official: bool = False
 
     def __post_init__(self) -> None:
         for field in ("labels", "domains", "paths", "parts", "groups"):
@@ -179,8 +188,13 @@ class Dataset:
         files = self.inputs.digests() if isinstance(self.inputs, Images) else None
         return storage.fingerprint([self.sketch(), groups, files])
 
+    def table_fingerprint(self) -> str:
+        """Changes when anything else that a table says does: a name, a group's name or a column."""
+        texts = {**self.columns, "\0paths": self.paths, "\0groups": self.group_names}
+        return storage.fingerprint({n: c.tolist() for n, c in texts.items() if c is not None})
+
     def sketch(self) -> str:
-        """A quicker fingerprint, which names checkpoints. It leaves out the groups.
+        """A quicker fingerprint, which names folders. It leaves out the groups.
 
         Of image files it reads every size, and the bytes of 256 spread through the data.
         """
@@ -196,10 +210,10 @@ class Dataset:
             digest.update(repr(zlib.crc32(np.ascontiguousarray(self.inputs).data)).encode())
         return digest.hexdigest()[:16]
 
-    def counts(self) -> np.ndarray:
-        """The number of examples, `[domains, classes]`."""
+    def counts(self, rows: np.ndarray | bool = True) -> np.ndarray:
+        """The number of examples, or of those in the mask `rows`, `[domains, classes]`."""
         table = np.zeros((len(self.domain_names), len(self.classes)), np.int64)
-        np.add.at(table, (self.domains, self.labels), 1)
+        np.add.at(table, (self.domains, self.labels), rows)
         return table
 
     def log_priors(self) -> np.ndarray:

@@ -10,31 +10,36 @@ import numpy as np
 
 from causal_jax._internal import storage
 from causal_jax._internal.wording import count, recording, some, warn
-from causal_jax.data import decoding, statistics
+from causal_jax.data import decoding, likeness, statistics
 from causal_jax.data.decoding import Encoded, UnreadableImage
 from causal_jax.data.deep import Deep
-from causal_jax.data.images import FACTS, Images
+from causal_jax.data.depth import Depth, window_for
+from causal_jax.data.images import FACTS_AND_LOOK, Images, pixel_digest
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError, StorageError
 
 DARK = 0.02
 """A mean brightness, from 0 to 1, that no ordinary set of images stays under."""
-STRETCH_BELOW = 0.25
-"""Deep images that use less than this share of their type's range are stretched."""
 
 
 def screen(
-    data: Dataset, *, skip_unreadable: bool = False, sources: tuple[str, ...] = ()
+    data: Dataset,
+    *,
+    skip_unreadable: bool = False,
+    sources: tuple[str, ...] = (),
+    depth: Depth | None = None,
 ) -> Dataset:
     """Checks that every image file decodes, and lists all that don't at once.
 
     With `skip_unreadable` they are left out, with a warning. Features and arrays pass unchanged.
-    If deep images need stretching, the range comes from the training examples of the `sources`.
+    Deep images are read at a model's `depth`, or else at one that suits the training examples of
+    the `sources`.
     """
     if not isinstance(data.inputs, Images):
         return data
     with recording() as said:
-        images, bad = survey(data.inputs)
+        levels = depth.levels if depth else data.inputs.levels
+        images, bad = survey(dataclasses.replace(data.inputs, levels=levels))
         kept = data.with_inputs(images)
         if bad:
             listing = {data.name_of(row): reason for row, reason in bad.items()}
@@ -45,9 +50,10 @@ def screen(
                     f"no image can be read in {names}; replace these:{_lines(listing)}"
                 )
             object_to(listing, len(data), skip_unreadable)
-        kept = stretched(kept, sources)
-        facts = kept.inputs.facts if isinstance(kept.inputs, Images) else None
-        if facts is not None and facts["statistics"][:, 0].max() < DARK:
+        kept = kept if depth else stretched(kept, sources)
+        assert isinstance(kept.inputs, Images) and kept.inputs.facts is not None
+        (depth or depth_of(kept, sources)).refuse_others(kept.inputs)
+        if kept.inputs.facts["statistics"][:, 0].max() < DARK:
             warn("every image is nearly black; if they use little of their range, stretch them")
     return dataclasses.replace(kept, notes=(*data.notes, *said))
 
@@ -73,48 +79,49 @@ def stretched(data: Dataset, sources: tuple[str, ...] = ()) -> Dataset:
     """Gives surveyed deep images one range, if that of their type would hide what they show."""
     images = data.inputs
     assert isinstance(images, Images) and images.facts is not None
-    seen = ~data.listed(Subset.TEST) & np.isin(data.column("domain"), sources or data.domain_names)
-    facts = images.facts[seen & (images.facts["type"][:, 1] != 0)]
-    if images.levels or not len(facts):
+    if images.levels or not (levels := window_for(images.facts[_taught(data, sources)])):
         return data
-    low, high = float(facts["used"].min()), float(facts["used"].max())
-    black, white = facts["type"].min(), facts["type"].max()
-    if high == low or (
-        black <= low and STRETCH_BELOW * (white - black) < high - low and high <= white
-    ):
-        return data
-    warn(
-        f"the images use the values {low:g} to {high:g}, and their type runs from {black:g} to "
-        f"{white:g}; all are stretched so that {low:g} is black and {high:g} is white"
-    )
-    return data.with_inputs(survey(dataclasses.replace(images, levels=(low, high)))[0])
+    return data.with_inputs(survey(dataclasses.replace(images, levels=levels))[0])
 
 
-def survey(images: Images) -> tuple[Images, dict[int, str]]:
+def depth_of(data: Dataset, sources: tuple[str, ...] = ()) -> Depth:
+    """That of the screened training images of the `sources`."""
+    if not isinstance(images := data.inputs, Images) or images.facts is None:
+        return Depth()
+    return Depth.of(images.facts[_taught(data, sources)], images.levels)
+
+
+def _taught(data: Dataset, sources: tuple[str, ...]) -> np.ndarray:
+    """The training examples, or all if the data is only for testing."""
+    rows = ~data.listed(Subset.TEST) & np.isin(data.column("domain"), sources or data.domain_names)
+    return rows | (not rows.any())
+
+
+def survey(images: Images, kind: np.dtype = FACTS_AND_LOOK) -> tuple[Images, dict[int, str]]:
     """The images with their `facts`, and the rows that don't decode, with why.
 
     Each file is read once. It is not decoded again in later runs, unless its bytes change.
     """
     if not len(images):
         return images, {}
-    ledger = _ledger(images)
+    ledger = _ledger(images, kind)
     known = _read_ledger(ledger)
-    found = list(images.map(lambda file: _facts(file, images, known), "Checking images"))
+    found = list(images.map(lambda file: _facts(file, images, known, kind), "Checking images"))
     bad = {row: reason for row, reason in enumerate(found) if isinstance(reason, str)}
-    facts = np.zeros(len(images), FACTS)
+    facts = np.zeros(len(images), kind)
     for row in (row for row in range(len(found)) if row not in bad):
         facts[row] = found[row]
     good = np.delete(facts, list(bad))
     if len(new := good[[digest.tobytes() not in known for digest in good["digest"]]]):
         with contextlib.suppress(StorageError):  # Without a cache, the next check is only slower.
-            storage.write_arrays(ledger, {"facts": np.array([*known.values(), *new], FACTS)})
+            storage.write_arrays(ledger, {"facts": np.array([*known.values(), *new], kind)})
     if cut := [images.files[row] for row in np.flatnonzero(facts["cut_short"]).tolist()]:
         warn(f"read {count(len(cut), 'JPEG file')} whose last bytes are missing: {some(cut)}")
     return dataclasses.replace(images, facts=facts), bad
 
 
-def _facts(file: Encoded, images: Images, known: dict[bytes, np.void]) -> object:
-    """A row of `FACTS`, or why there is none."""
+def _facts(file: Encoded, images: Images, known: dict[bytes, np.void], kind: np.dtype) -> object:
+    """A row of this `kind` of facts, or why there is none."""
     try:
         raw = file.read_bytes()
     except OSError as cause:
@@ -127,21 +134,20 @@ def _facts(file: Encoded, images: Images, known: dict[bytes, np.void]) -> object
         return error.reason
     levels, shelf, small = images.levels, images.shelf, None
     image, deep = opened.rgb(levels), opened.image if isinstance(opened.image, Deep) else None
-    pixels = hashlib.sha256(repr(image.size).encode())
-    pixels.update(deep.values.tobytes() if deep else image.tobytes())
     ranges = (deep.used(), deep.levels) if deep and not deep.is_final else ((0, 0), (0, 0))
     if shelf and shelf.is_worth(raw):
         small = decoding.square(image, shelf.size)
         shelf.put((file, levels, shelf.size), np.asarray(small))
-    measured = statistics.measure(image, small)
-    return list(digest), list(pixels.digest()), *ranges, opened.cut_short, measured
+    digests = list(digest), list(pixel_digest(image, deep))
+    row = *digests, *ranges, opened.cut_short, statistics.measure(image, small)
+    return np.array((*row, likeness.look_of(image)) if kind == FACTS_AND_LOOK else row, kind)
 
 
-def _ledger(images: Images) -> Path:
+def _ledger(images: Images, kind: np.dtype) -> Path:
     """The file of known facts. Each dataset has its own, so that none grows without bound."""
     first = images.files[0]
     folder = str(Path(first).absolute().parent) if isinstance(first, os.PathLike) else str(first)
-    key = [folder, images.levels, decoding.DECODING_VERSION, decoding.MAX_PIXELS, str(FACTS)]
+    key = [folder, images.levels, decoding.DECODING_VERSION, decoding.MAX_PIXELS, str(kind)]
     return storage.cache_folder() / "screened" / f"{storage.fingerprint(key)}.npz"
 
 

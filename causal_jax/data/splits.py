@@ -2,12 +2,13 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from causal_jax._internal.wording import count
+from causal_jax.data import gate
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError, unknown
 
@@ -88,13 +89,16 @@ def split_sources(data: Dataset, names: Sequence[str], seed: int) -> Sources:
     data = data.only(names)
     if data.listed(Subset.TEST).any():
         data = data.take(~data.listed(Subset.TEST))
+    counts = data.counts(data.listed(Subset.VALIDATION))
+    if (leaked := _seen_in_validation(data, data.domain_names) > 0).any():
+        data = data.take(~leaked)
     validation = data.listed(Subset.VALIDATION)
-    by_list = np.isin(data.domains, data.domains[validation]) & ~data.listed(Subset.ANY)
+    # A list that the gate left without some class can't choose settings.
+    whole = ((data.counts(validation) > 0) == (counts > 0)).all(axis=1) & counts.any(axis=1)
+    by_list = whole[data.domains] & ~data.listed(Subset.ANY)
     held = np.where(by_list, validation, hold_out(data, seed))
     if not (~held).any() or len(np.unique(data.labels[~held])) < 2:
         raise InputError(_why_not(data, "hold only one class; a classifier needs two or more"))
-    if not held.any():
-        raise InputError(_why_not(data, "are too small to split; some class needs three examples"))
     # A domain too small to split is trained on whole, and so has no part in validation.
     trained = np.unique(data.domains[~held])
     if len(trained) < len(data.domain_names):
@@ -102,6 +106,9 @@ def split_sources(data: Dataset, names: Sequence[str], seed: int) -> Sources:
         if not (only_held := ~np.isin(data.domains, trained)).any() or validation[only_held].all():
             raise InputError(f"the domain {name!r} has no training examples; make it a target")
         held &= ~only_held
+    held &= gate.seen(data, ~held) == 0
+    if not held.any():
+        raise InputError(_why_not(data, "are too small to split; some class needs three examples"))
     held_out = data.take(held)
     if len(validated := np.unique(held_out.domains)) < len(data.domain_names):
         held_out = held_out.only(data.domain_names[domain] for domain in validated)
@@ -115,7 +122,7 @@ def _why_not(data: Dataset, plain_cause: str) -> str:
         return f"the source domains {plain_cause}"
     return (
         f"the {len(data)} source examples fall into only {count(groups, 'group')} that a split "
-        "can't part, as they are identical (are the features constant?) or share a value of the "
+        "can't part, as they are copies (are the features constant?) or share a value of the "
         "group column; if that column does not name patients, pass --column group=none"
     )
 
@@ -131,12 +138,49 @@ def own_test_split(domains: Sequence[str]) -> list[Split]:
     return [Split(tuple(domains), tuple(domains))]
 
 
-def evaluation_set(data: Dataset, name: str) -> Dataset:
-    """What a domain is evaluated on: its test part if it has one, or else all of it."""
-    rows = data.domains == data.domain_index(name)
-    if (test := rows & data.listed(Subset.TEST)).any():
-        rows = test
-    return data.take(rows).only([name])
+def evaluation_set(data: Dataset, name: str, sources: Sequence[str] = ()) -> Dataset:
+    """What a domain is scored on, by a model that was fitted on the `sources`.
+
+    That is its test part if it has one, or else all of it, less what the model has seen.
+    """
+    rows = _scored(data, [name])
+    why = gate.seen(data, _taught(data, sources))[rows]
+    return gate.passed(data.take(rows).only([name]), why, f"the domain {name}")
+
+
+def tested_sources(data: Dataset, sources: Sequence[str]) -> Dataset | None:
+    """The sources' own test examples, if they have any, less what their model has seen."""
+    data = data.only(sources)
+    if not (test := data.listed(Subset.TEST)).any():
+        return None
+    return gate.passed(data.take(test), gate.seen(data, ~test)[test], "the test split")
+
+
+def left_out(data: Dataset, splits: Iterable[Split]) -> gate.LeftOut:
+    """What the gate keeps from being scored in any of these splits. A row counts once."""
+    why = np.zeros(len(data), np.int8)
+    for sources, targets in splits:
+        tested = gate.seen(data, _taught(data, sources)) * _scored(data, targets)
+        why = np.where(why, why, np.where(tested, tested, _seen_in_validation(data, sources)))
+    return gate.tally(why)
+
+
+def _among(data: Dataset, names: Sequence[str]) -> np.ndarray:
+    return np.isin(data.domains, [data.domain_index(name) for name in names])
+
+
+def _taught(data: Dataset, sources: Sequence[str]) -> np.ndarray:
+    return _among(data, sources) & ~data.listed(Subset.TEST)
+
+
+def _scored(data: Dataset, names: Sequence[str]) -> np.ndarray:
+    test = data.listed(Subset.TEST)
+    return _among(data, names) & (test | ~np.isin(data.domains, data.domains[test]))
+
+
+def _seen_in_validation(data: Dataset, sources: Sequence[str]) -> np.ndarray:
+    taught, validation = _taught(data, sources), data.listed(Subset.VALIDATION)
+    return gate.seen(data, taught & ~validation) * (taught & validation)
 
 
 def stratified(data: Dataset, size: int, seed: int) -> np.ndarray:

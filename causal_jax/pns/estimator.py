@@ -38,6 +38,7 @@ def estimate(
     until: Any = None,
     chunk: Any = None,
     balanced: bool = False,
+    groups: Any = None,
 ) -> Scores:
     """Scores every segment in every domain by SF, NC, joint PNS and agreement (eq. 24–30).
 
@@ -59,6 +60,8 @@ def estimate(
         until: a rule such as `settled(3)`. The draws then double until it holds, up to `draws`.
         chunk: about how many examples a device holds at once.
         balanced: whether each domain's classes weigh equally, as examples and as donors.
+        groups: `[examples]`, integers or strings that name each one's patient or other origin.
+            The errors and intervals then count groups, and not examples. The scores don't change.
 
     >>> from causal_jax import Head
     >>> z = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
@@ -71,7 +74,7 @@ def estimate(
     chunk = None if chunk is None else inputs.positive(chunk, "chunk")
     if until is not None and not callable(until):
         raise InputError(f"until={until!r} must be a function of the scores, such as settled(3)")
-    population = inputs.population(z, labels, domains, donors, donor_domains)
+    population = inputs.population(z, labels, domains, donors, donor_domains, groups)
     features = population.examples.z.shape[1]
     segments = resolve(segments, features)
     classify, classes = classifiers.prepare(classify, features)

@@ -27,12 +27,14 @@ class Population:
     """The examples, followed by the donors if they are a separate pool.
 
     The domains of a separate pool are numbered after those of the examples, and its labels are 0.
+    `group` numbers the members' groups from 0, if there are any.
     """
 
     examples: Sample
     pool: Sample | None
     label: np.ndarray
     shares: np.ndarray | None = None
+    group: np.ndarray | None = None
 
     @property
     def donors(self) -> Sample:
@@ -70,21 +72,26 @@ class Population:
         return rows
 
 
-def population(z: Any, labels: Any, domains: Any, donors: Any, donor_domains: Any) -> Population:
+def population(
+    z: Any, labels: Any, domains: Any, donors: Any, donor_domains: Any, groups: Any = None
+) -> Population:
     """Checks the arrays against each other."""
     examples = _sample(z, domains, "z", "domains")
     label = _labels(labels, len(examples.z))
+    group = None if groups is None else numbered_domains(groups, len(label), "groups")[1]
     if donors is None:
         if donor_domains is not None:
             raise InputError("donor_domains was given without donors; pass both, or neither")
-        return Population(examples, None, label)
+        return Population(examples, None, label, group=group)
     pool = _sample(donors, donor_domains, "donors", "donor_domains")
     if pool.z.shape[1] != examples.z.shape[1]:
         raise InputError(
             f"donors have {pool.z.shape[1]} features and z has {examples.z.shape[1]}; "
             "take both from the same encoder"
         )
-    return Population(examples, pool, np.pad(label, (0, len(pool.z))))
+    if group is not None:
+        group = np.r_[group, group.max() + 1 + np.arange(len(pool.z))]
+    return Population(examples, pool, np.pad(label, (0, len(pool.z))), group=group)
 
 
 def _sample(z: Any, domains: Any, name: str, domains_name: str) -> Sample:
@@ -137,7 +144,7 @@ def numbered_domains(
     names = tuple((plain if plain.dtype.kind in "biuf" else plain.astype(str)).tolist())
     # A categorical column can declare a domain that has no rows.
     for declared in getattr(getattr(domains, "dtype", None), "categories", ()):
-        if declared not in names:
+        if name != "groups" and declared not in names:
             raise InputError(f"domain {declared!r} is empty; give it examples or drop the category")
     return names, codes
 

@@ -46,8 +46,8 @@ class Scores:
         by_class: `Rates` of `[domains, classes, segments]`, NaN where there is no example.
         disagreement: `[domains, donor domains, segments]`, eq. 34.
         influence: `Rates` of `[units, domains, segments]`: how far each independent unit of the
-            data moves each score, as examples and as donors together. A unit is one example or,
-            in a large domain, a random handful.
+            data moves each score, as examples and as donors together. A unit is one example or
+            group or, in a large domain, a random handful.
     """
 
     sf: np.ndarray
@@ -67,7 +67,10 @@ class Scores:
 
     @property
     def errors(self) -> Rates:
-        """Standard errors over fresh datasets, `[domains, segments]`, for a fixed classifier."""
+        """Standard errors over fresh datasets, `[domains, segments]`, for a fixed classifier.
+
+        With few groups they are enlarged, so that 1.96 of them still make a 95% interval.
+        """
         return Rates(*(np.linalg.norm(part.astype(float), axis=0) for part in self.influence))
 
     def __str__(self) -> str:

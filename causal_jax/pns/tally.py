@@ -4,12 +4,10 @@ import numpy as np
 import scipy.sparse
 
 from causal_jax.errors import InputError
+from causal_jax.pns import units
 from causal_jax.pns.counting import Counts, row_rates
 from causal_jax.pns.inputs import Population
 from causal_jax.pns.scores import Rates, Scores
-
-UNITS = 2048
-FEWEST_UNITS_A_DOMAIN = 16
 
 
 class Tally:
@@ -20,7 +18,8 @@ class Tally:
     ) -> None:
         self.population, self.classes = population, classes
         domains = len(population.sizes)
-        self.unit, self.unit_domain = _units(rng, population)
+        self.units = units.deal(rng, population)
+        self.unit, self.unit_domain, _ = self.units
         self.cell = population.domain * classes + population.label
         self.cell_rates = np.zeros((domains * classes, 4, segments))
         self.unit_rates = np.zeros((len(self.unit_domain), 4, segments))
@@ -71,30 +70,21 @@ class Tally:
             counts=counts,
             by_class=Rates(*np.moveaxis(_tidy(by_class), 2, 0)),
             disagreement=_tidy(1 - agreement),
-            influence=Rates(*(self._influence()[:, :, :scored] / weight).swapaxes(0, 1)),
+            influence=Rates(*self._influence(weight)[:, :, :scored].swapaxes(0, 1)),
         )
 
-    def _influence(self) -> np.ndarray:
+    def _influence(self, weight: int) -> np.ndarray:
         """`[units, 4, domains, segments]`: both roles added up, and centred in each domain."""
         influence = np.empty(self.unit_effects.shape, np.float32)
         members = np.bincount(self.unit)[:, None, None, None]
         for domain, share in enumerate(self.population.donor_shares):
-            units, size = self.unit_domain == domain, self.population.sizes[domain]
-            both = share * self.unit_effects[units]
-            both[:, :, domain] += self.unit_rates[units]
-            both -= members[units] * both.sum(axis=0, keepdims=True) / size
-            influence[units] = both / size * np.sqrt(len(both) / max(len(both) - 1, 1))
-        return influence
-
-
-def _units(rng: np.random.Generator, population: Population) -> tuple[np.ndarray, np.ndarray]:
-    """Deals each domain's members into units. Gives each member's unit, and each unit's domain."""
-    domain, sizes = population.domain, population.sizes
-    units = np.minimum(sizes, max(UNITS // len(sizes), FEWEST_UNITS_A_DOMAIN))
-    turn = np.empty_like(domain)
-    turn[np.lexsort((rng.random(len(domain)), domain))] = np.arange(len(domain))
-    first = np.cumsum(units) - units
-    return first[domain] + turn % units[domain], np.repeat(np.arange(len(sizes)), units)
+            own, size = self.unit_domain == domain, self.population.sizes[domain]
+            both = share * self.unit_effects[own]
+            both[:, :, domain] += self.unit_rates[own]
+            both -= members[own] * both.sum(axis=0, keepdims=True) / size
+            influence[own] = both / size * np.sqrt(len(both) / max(len(both) - 1, 1))
+        influence /= weight
+        return influence if self.units.unit is None else units.of_groups(influence, self.units)
 
 
 def _add(total: np.ndarray, index: np.ndarray, weight: np.ndarray, values: np.ndarray) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
-from causal_jax._internal import run_folder, storage
+from causal_jax._internal import run_folder
 
 BLUE, ORANGE, GREEN, GREY, PURPLE = "#1f6fb2", "#d9730d", "#2a8a5a", "#8a8f98", "#8a56ac"
 COLOURS = (BLUE, ORANGE, GREEN, PURPLE, GREY)
@@ -51,13 +51,15 @@ def picture(axes: Any, image: np.ndarray) -> None:
     axes.set(xticks=[], yticks=[], frame_on=False)
 
 
-def save(figure: Figure, path: Path) -> bytes:
-    """Replaces `path` with the figure as a PNG file, and returns the file's bytes."""
-    run_folder.refuse_strangers(path.parent, [path.name])
+def png(figure: Figure) -> bytes:
+    """The figure as a PNG file."""
     file = io.BytesIO()
     with warnings.catch_warnings():  # The tables give in full a name in some other script.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(file, format="png", dpi=130, metadata={"Software": "causal-jax"})
-    with storage.replacing(path) as scratch:
-        scratch.write_bytes(file.getvalue())
     return file.getvalue()
+
+
+def save(figure: Figure, path: Path) -> None:
+    """Replaces `path` with that file."""
+    run_folder.write(path.parent, {path.name: png(figure)})

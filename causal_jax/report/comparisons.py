@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from causal_jax._internal import run_folder, storage
-from causal_jax._internal.run_folder import ROWS
+from causal_jax._internal import run_folder
+from causal_jax._internal.layout import ROWS
 from causal_jax.benchmark.results import Results
 from causal_jax.errors import InputError
 from causal_jax.report import formats
@@ -44,5 +44,5 @@ def write_comparison(folder: Path, title: str, variants: Variants) -> str:
     )
     run_folder.refuse_strangers(folder, [ROWS])
     lines = (row | {"variant": name} for name, results in sweeps for row in results.rows)
-    storage.write_text(folder / ROWS, "".join(json.dumps(line) + "\n" for line in lines))
+    run_folder.write(folder, {ROWS: "".join(json.dumps(line) + "\n" for line in lines)})
     return formats.write(folder, [table])

@@ -9,6 +9,7 @@ from causal_jax._internal.wording import count, listed, some
 from causal_jax.audit.result import Audit
 from causal_jax.audit.summary import Accuracy, Summary, mean_accuracy
 from causal_jax.backbones.phrases import DOWNLOAD
+from causal_jax.data import gate
 from causal_jax.report.verdicts import swapped
 
 TELLING_MARK = 0.8
@@ -27,6 +28,7 @@ def findings(audit: Audit) -> list[Finding]:
     return [
         *_test(summary),
         *_accuracy(summary),
+        *([Finding(sentence(gate.told(summary.left_out)))] if summary.left_out else []),
         *(Finding(f"These figures may be too high: {leak}.", True) for leak in leaks),
         *_weakest(summary),
         *_scope(summary),

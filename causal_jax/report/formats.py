@@ -8,7 +8,8 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from causal_jax._internal import run_folder, storage
+from causal_jax._internal import run_folder
+from causal_jax._internal.layout import TABLES
 from causal_jax._internal.wording import inert, printable
 from causal_jax.report.tables import Table
 
@@ -72,7 +73,7 @@ def comma_separated(table: Table) -> str:
 
 def write(folder: Path, tables: Sequence[Table]) -> str:
     """Writes `tables.md`, `tables.tex` and `tables.csv`, and returns the tables for a terminal."""
-    run_folder.refuse_strangers(folder, run_folder.TABLES)
-    for suffix, lay_out in {"md": markdown, "tex": latex, "csv": comma_separated}.items():
-        storage.write_text(folder / f"tables.{suffix}", "\n".join(map(lay_out, tables)))
+    run_folder.refuse_strangers(folder, TABLES)
+    styles = zip(TABLES, (markdown, latex, comma_separated), strict=True)
+    run_folder.write(folder, {name: "\n".join(map(style, tables)) for name, style in styles})
     return "\n".join(map(terminal, tables))

@@ -4,6 +4,7 @@ from typing import Any
 
 from causal_jax import pns
 from causal_jax.audit.summary import Evaluation, Summary, mean_accuracy
+from causal_jax.data import gate
 from causal_jax.report.tables import Table
 
 
@@ -76,6 +77,7 @@ def evaluation_tables(found: Evaluation) -> list[Table]:
     rows = [row(name, found.examples, found[k], *found.intervals[k]) for k, name in whole.items()]
     rows += [row(g.name, g.examples, g.accuracy, g.low, g.high) for g in found.groups]
     notes = [f"The worst group is {found.worst_group.name}, at {found.worst_group.accuracy:.1%}."]
+    notes += [f"{gate.told(found.left_out)}."] if found.left_out else []
     notes += [f"Note: {concern}" for concern in found.concerns]
     header = ["Group", "Examples", "Accuracy", "95% from", "to"]
     confusion = [[n, *map(str, r)] for n, r in zip(found.classes, found.confusion, strict=True)]

@@ -9,28 +9,39 @@ from causal_jax._internal.wording import inert
 from causal_jax.classifier.model import Predictions, Trusted
 from causal_jax.errors import InputError
 
-HEADER = b"path,label,confidence"
+HEADER = ("path", "label", "confidence")
 
 
-def write_predictions(chunks: Iterable[Predictions], path: Path, *, overwrite: bool = False) -> int:
-    """Streams rows to `path`, and counts them. Only earlier predictions are replaced unasked."""
+def write_predictions(
+    chunks: Iterable[Predictions],
+    path: Path,
+    *,
+    request: str | None = None,
+    overwrite: bool = False,
+) -> int:
+    """Streams rows to `path`, and counts them.
+
+    Only an untouched answer to the same `request` is replaced unasked. With `overwrite`, a file
+    that is not as we wrote it is kept under another name.
+    """
     path = storage.as_path(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file, such as {path / 'predictions.csv'}")
-    if path.is_file():
-        with path.open("rb") as old:
-            ours = old.readline(99).strip() in (HEADER, HEADER + b",unfamiliar")
-        run_folder.refuse_finished(path.parent, [path.name], overwrite or ours)
+    if path.suffix.lower() not in (".csv", ".txt", ""):
+        raise InputError(f"predict writes CSV, so {path.name} would mislead; use {path.stem}.csv")
+    again = run_folder.answers(path.parent, path.name, request)
+    run_folder.refuse_finished(path.parent, [path.name], overwrite or again)
     count = 0
     with (
-        storage.replacing(path) as scratch,
+        run_folder.writing(path.parent, request=request) as draft,
+        storage.replacing(draft / path.name) as scratch,
         scratch.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
     ):
         writer = csv.writer(file)
         for chunk in chunks:
             more = [chunk.unfamiliar.astype(int)] if isinstance(chunk, Trusted) else []
             if not count:
-                writer.writerow([*HEADER.decode().split(","), *["unfamiliar"] * len(more)])
+                writer.writerow([*HEADER, *["unfamiliar"] * len(more)])
             rows = zip(chunk.paths, chunk.labels, chunk.confidence, *more, strict=True)
             writer.writerows(
                 (inert(n), inert(label), f"{p:.6f}", *rest) for n, label, p, *rest in rows

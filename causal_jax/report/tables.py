@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from causal_jax._internal.wording import listed
+from causal_jax._internal.wording import count, listed
 from causal_jax.benchmark.results import Results, split_of
+from causal_jax.data import gate
 from causal_jax.data.splits import Split
 from causal_jax.report.published import PUBLISHED
 
@@ -146,7 +147,7 @@ def _tables(results: Results, rule: str) -> Iterator[Table]:
         header.append(paper.label)
         rows = [[*row, str(paper.accuracy.get(row[0], ""))] for row in rows]
     title = f"{fixed['dataset']}, {protocol.replace('2to2', '2→2').replace('given', 'given split')}"
-    notes = [setup_note(results), *_holes(results)]
+    notes = [setup_note(results), *_holes(results), *_leaks(results.about)]
     notes += [f"Note: {concern}." for concern in results.about["concerns"]]
     notes += [
         f"Note: {r['method']}, seed {r['seed']}: {r['concern']}."
@@ -205,6 +206,19 @@ def setup_note(results: Results) -> str:
         f"{setup['steps']:,} steps; each method tried {tried}"
         + (f", and ignored {listed(fixed['ignore'])}." if "ignore" in fixed else ".")
     )
+
+
+def _leaks(about: dict[str, Any]) -> Iterator[str]:
+    """What the gate left out, or what an official protocol keeps in."""
+    if about.get("left_out"):
+        yield f"{gate.told(about['left_out'])}."
+    if (official := about.get("official")) is not None:
+        copies = count(official["copies"], "example")
+        kept = gate.told(official["scored"], "scored all the same") if official["scored"] else ""
+        yield (
+            f"The official protocol is kept. In this data, {copies} repeat another, exactly or "
+            f"as a copy; {kept or 'no model is tested on an example that it had seen'}."
+        )
 
 
 def _holes(results: Results) -> Iterator[str]:

@@ -7,7 +7,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from causal_jax._internal import run_folder, storage
-from causal_jax._internal.run_folder import PAGE, REPORT, ROWS, SUMMARY, SWEEP, TABLES
+from causal_jax._internal.layout import PAGE, REPORT, SUMMARY, SWEEP, TABLES
+from causal_jax._internal.unlisted_runs import reads_like_ours
 from causal_jax._internal.wording import printable_lines
 from causal_jax.audit.result import Audit
 from causal_jax.benchmark.results import Results
@@ -32,9 +33,8 @@ def write_all(folder: str | os.PathLike) -> str:
 def _of_model(folder: Path) -> str:
     audit = Audit.load(folder)
     run_folder.refuse_strangers(folder, REPORT)
-    run_folder.remove(folder, REPORT)
-    figures = _saved(folder, _model_figures(audit))
-    storage.write_text(folder / PAGE, page.model_page(audit, figures, storage.shown(folder)))
+    figures = {name: canvas.png(figure) for name, figure in _model_figures(audit)}
+    _write(folder, page.model_page(audit, figures, storage.shown(folder)), figures)
     return printable_lines("".join(f"{line}\n" for line in _lines(audit, storage.shown(folder))))
 
 
@@ -69,22 +69,20 @@ def _model_figures(audit: Audit) -> Iterator[tuple[str, Figure]]:
 
 def _of_sweep(results: Results) -> str:
     folder, fixed, tables = results.folder, results.about["fixed"], tables_of(results)
-    run_folder.refuse_strangers(folder, [ROWS, *TABLES, *REPORT])
+    run_folder.refuse_strangers(folder, [*TABLES, *REPORT])
     results.write_rows()
     text = formats.write(folder, tables)
-    drawn = (
-        (f"averages-{rule}", sweep_figures.averages(results, rule)) for rule in fixed["selections"]
-    )
-    storage.write_text(
-        folder / PAGE, page.sweep_page(fixed["dataset"], tables, _saved(folder, drawn))
-    )
+    figures = {
+        f"averages-{rule}": canvas.png(sweep_figures.averages(results, rule))
+        for rule in fixed["selections"]
+    }
+    _write(folder, page.sweep_page(fixed["dataset"], tables, figures), figures)
     for explained in (folder / name for name in results.about["methods"]):
-        if run_folder.is_ours(explained / SUMMARY):
+        if reads_like_ours(explained / SUMMARY):
             _of_model(explained)
     return text
 
 
-def _saved(folder: Path, figures: Iterator[tuple[str, Figure]]) -> dict[str, bytes]:
-    return {
-        name: canvas.save(figure, folder / "figures" / f"{name}.png") for name, figure in figures
-    }
+def _write(folder: Path, html: str, figures: dict[str, bytes]) -> None:
+    files = {f"figures/{name}.png": content for name, content in figures.items()}
+    run_folder.write(folder, {PAGE: html, **files}, outdated=REPORT)

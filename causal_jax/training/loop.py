@@ -12,6 +12,7 @@ import numpy as np
 
 from causal_jax._internal import devices, progress, storage
 from causal_jax._internal.overlap import prefetch
+from causal_jax.data.images import Images
 from causal_jax.data.splits import Sources
 from causal_jax.errors import DivergedError
 from causal_jax.models.network import Network
@@ -82,8 +83,12 @@ class _Loop:
         self.folder = checkpoints and checkpoints.place(_identity(searches, setup))
         self.step = 0
         self.last_good: saved.Checkpoint | None = None
+        self.contents = _contents(searches) if self.folder else None
         if self.folder and (checkpoint := saved.restore(self.folder)):
-            self._resume(checkpoint)
+            if checkpoint.progress.get("contents", self.contents) == self.contents:
+                self._resume(checkpoint)
+            else:
+                saved.discard(self.folder)
 
     def run(self) -> list[list[Outcome]]:
         with (
@@ -196,7 +201,7 @@ class _Loop:
             record.progress() | {"history": list(record.history), "kept": list(record.kept)}
             for record in records
         ]
-        return saved.Checkpoint(self.step, arrays, {"runs": runs})
+        return saved.Checkpoint(self.step, arrays, {"runs": runs, "contents": self.contents})
 
     def _resume(self, checkpoint: saved.Checkpoint) -> None:
         state, means = self.cohort.snapshot()
@@ -232,3 +237,10 @@ def _identity(searches: Sequence[Search], setup: Setup) -> str:
         digest.update(weights_digest(search.start).encode() if search.start else b"")
     seeds = [search.seed for search in searches]
     return storage.fingerprint([digest.hexdigest(), seeds, setup.describe()])
+
+
+def _contents(searches: Sequence[Search]) -> str:
+    """Tells apart two cohorts of one name: a sketch does not read every image, or its window."""
+    parts = [part for s in searches for part in (s.sources.train, s.sources.validation)]
+    levels = [part.inputs.levels for part in parts if isinstance(part.inputs, Images)]
+    return storage.fingerprint([[part.fingerprint() for part in parts], levels])

@@ -104,6 +104,11 @@ class Setup:
         """The backbone that is trained, if any is."""
         return self.backbone if self.body == "backbone" else None
 
+    @property
+    def describer_key(self) -> str | None:
+        """Changes when the describer's weights do."""
+        return self.describer.fingerprint if self.describer else None
+
     def describe(self) -> dict[str, Any]:
         """All that decides one run of training, as JSON."""
         names = "steps batch_size evaluate_every validate_on augment standardise precision"

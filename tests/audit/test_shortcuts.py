@@ -53,12 +53,15 @@ def test_false_discoveries_are_controlled_as_scipy_does():
         np.testing.assert_array_equal(discoveries(p), stats.false_discovery_control(p) <= 0.05)
 
 
-def test_a_rate_has_wilsons_interval_and_copies_of_a_patient_do_not_narrow_it():
-    right, oracle = np.arange(40) < 31, stats.binomtest(31, 40).proportion_ci(method="wilson")
+@pytest.mark.parametrize("hits", [0, 31, 40])
+def test_a_rate_has_wilsons_interval_and_over_patients_clopper_and_pearsons(hits):
+    right, oracle = np.arange(40) < hits, stats.binomtest(hits, 40).proportion_ci
+    rate = Mean.of(right, np.ones(40), None).rate()
+    assert (rate.low, rate.high) == pytest.approx(tuple(oracle(method="wilson")), abs=1e-4)
     for copies in (1, 5):
         units = np.arange(40).repeat(copies)
         rate = Mean.of(right[units], np.ones(len(units)), units).rate()
-        assert (rate.low, rate.high) == pytest.approx(tuple(oracle), abs=1e-4)
+        assert (rate.low, rate.high) == pytest.approx(tuple(oracle(method="exact")), abs=1e-4)
 
 
 @pytest.mark.parametrize("planted", [True, False])

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import safetensors.numpy
-from huggingface_hub.errors import GatedRepoError
+from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError
 from tiny_backbones import MEAN, STD, write_tiny_backbone
 
 from causal_jax.backbones.hub import load_backbone
@@ -20,23 +20,25 @@ class Hub:
     """Stands in for the hub's client. `local` is its cache, and `remote` the hub's copy."""
 
     local = remote = None
+    fetched = ()
 
-    def hf_hub_download(self, name, file, local_files_only):
-        if self.local is None or not (self.local / file).exists():
-            raise FileNotFoundError(file)
-        return str(self.local / file)
-
-    def snapshot_download(self, name, allow_patterns):
-        if self.remote is None:
+    def hf_hub_download(self, name, file, *, local_files_only=False, revision=None):
+        place = self.local if local_files_only else self.remote
+        if place is None:
             raise ConnectionError
-        return str(self.remote)
+        if not (place / file).exists():
+            lacking = RemoteEntryNotFoundError.__new__(RemoteEntryNotFoundError)
+            raise FileNotFoundError(file) if local_files_only else lacking
+        assert local_files_only or file == "config.json" or revision == place.name
+        self.fetched = [*self.fetched, file]
+        return str(place / file)
 
 
 @pytest.fixture(autouse=True)
 def hub(monkeypatch):
-    fake = Hub()
-    for function in ("hf_hub_download", "snapshot_download"):
-        monkeypatch.setattr(huggingface_hub, function, getattr(fake, function))
+    """It serves files by name, and no listing."""
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", (fake := Hub()).hf_hub_download)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", None)
     return fake
 
 
@@ -184,7 +186,7 @@ def test_a_timm_checkpoint_gives_the_same_backbone(hub, tmp_path):
     assert load_backbone("timm/resnet18").fingerprint() == expected
 
 
-def test_sharded_weights_load_and_a_missing_shard_is_named(folder):
+def test_sharded_weights_load_and_a_missing_shard_is_named(hub, folder):
     expected = load_backbone(folder).fingerprint()
     tensors = safetensors.numpy.load_file(folder / "model.safetensors")
     homes = {name: f"model-{i % 2}-of-2.safetensors" for i, name in enumerate(tensors)}
@@ -193,16 +195,18 @@ def test_sharded_weights_load_and_a_missing_shard_is_named(folder):
         safetensors.numpy.save_file(shard, folder / file)
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": homes}))
     (folder / "model.safetensors").unlink()
-    assert load_backbone(folder).fingerprint() == expected
+    hub.remote = folder
+    assert load_backbone("some/model").fingerprint() == expected
+    assert set(hub.fetched) == {path.name for path in folder.iterdir()}
     (folder / "model-1-of-2.safetensors").unlink()
     with pytest.raises(InputError, match="has no model-1-of-2"):
         load_backbone(folder)
 
 
 def test_a_gated_model_asks_for_a_token(monkeypatch):
-    def refuse(name, allow_patterns):
+    def refuse(name, file, **options):
         raise GatedRepoError.__new__(GatedRepoError)
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
     with pytest.raises(DownloadError, match=r"gated.*HF_TOKEN"):
         load_backbone("some/model")

@@ -80,7 +80,8 @@ def test_answers_alone_show_the_column_that_explains_the_errors_and_random_ones_
     assert sum(bool(found(0.8).shortcuts) for _ in range(20)) <= 2
     assert "as on training images" in found(1).concerns[0]
     data = dataclasses.replace(data, parts=np.full(300, Subset.TRAIN))
-    assert "on the training split" in found(0.8).concerns[0]
+    with pytest.raises(InputError, match="nothing honest is left"):
+        found(0.8)
 
 
 def test_the_command_matches_paths_by_their_endings(command, tiny):

@@ -55,10 +55,11 @@ def test_classes_are_matched_by_name_and_a_stranger_is_refused(model):
         causal_jax.evaluate(model, (dogs, ["fox"] * len(dogs)))
 
 
-def test_the_command_prints_json_warns_of_training_data_and_keeps_a_model_safe(command):
+def test_the_command_prints_json_leaves_out_training_data_and_keeps_a_model_safe(command):
     command("fit data.npz --out run --method lda")
     found = json.loads(command("evaluate run data.npz --json --out seen")[1])
-    assert found["worst_group"]["accuracy"] <= found["balanced_accuracy"] <= 1
-    assert "fitted on these very examples" in Path("seen/report.html").read_text()
+    assert found["worst_group"]["accuracy"] <= found["balanced_accuracy"] + 1e-9
+    assert found["left_out"] == {"identical": 288}
+    assert "chose the model&#39;s settings" in Path("seen/report.html").read_text()
     assert "Confusion matrix" in command("evaluate run data.npz")[1]
     assert "holds a fitted model" in command("evaluate run data.npz --out run --overwrite")[0]

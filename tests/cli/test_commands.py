@@ -39,7 +39,7 @@ def test_fit_predict_and_report(command):
     assert list(found[0]) == ["path", "label", "confidence"]
     assert [row["label"] for row in found[:90:30]] == ["cat", "dog", "owl"]
     assert command("predict run data.npz --out found.csv")[0] == 0
-    assert "--overwrite" in command("predict run data.npz --out data.npz")[0]
+    assert "use data.csv" in command("predict run data.npz --out data.npz --overwrite")[0]
     Path("run/report.html").unlink()
     assert command("report run")[1] == shown
     assert Path("run/report.html").exists()

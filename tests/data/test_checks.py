@@ -64,7 +64,7 @@ def dataset(counts):
 def test_sound_data_raises_no_concern():
     data = dataset([[5, 5], [5, 9]])
     assert checks.concerns(data) == []
-    assert checks.screen(data) is checks.review(data)[0] is data
+    assert checks.review(data).data.groups is None
 
 
 def test_classes_too_small_to_split():

@@ -5,36 +5,17 @@ import pytest
 import synthetic
 
 import causal_jax
-from causal_jax import Dataset, Head, benchmark
+from causal_jax import Dataset, Head
 from causal_jax.data import checks
-from causal_jax.data.record import Subset
-from causal_jax.errors import DataWarning, InputError
-from causal_jax.training import presets
+from causal_jax.errors import InputError
 
 DATA = synthetic.features("ab", each=10)
-
-
-def test_validation_rows_that_repeat_training_rows_stand_next_to_the_accuracy(tmp_path):
-    twice = DATA.only("a").take(np.tile(np.arange(30), 2))
-    data = dataclasses.replace(twice, parts=np.repeat([Subset.TRAIN, Subset.VALIDATION], 30))
-    causal_jax.fit(data, method="lda", out=tmp_path)
-    lines = [line for line in causal_jax.write_report(tmp_path).splitlines() if line[:1] == "-"]
-    assert lines[0].startswith("- Accuracy")
-    assert "too high: the same feature vector is in both training and validation" in lines[1]
 
 
 def test_a_patient_in_two_domains_is_a_leak_and_two_scans_in_one_are_not():
     [leak] = checks.review(dataclasses.replace(DATA, groups=np.arange(60) % 59)).leaks
     assert "same patient or group is in two domains, a and b (1 example" in leak
     assert checks.review(dataclasses.replace(DATA, groups=np.arange(60) // 2)).leaks == []
-
-
-def test_a_sweep_notes_a_target_that_copies_its_source(tmp_path):
-    data = DATA.with_inputs(np.tile(DATA.inputs[:30], (2, 1)))
-    plan = benchmark.Plan(["lda"], benchmark.splits_for("ab", "leave-one-out"), 1)
-    with pytest.warns(DataWarning, match="30 duplicates"):
-        benchmark.sweep(data, plan, presets.choose(data, trials=1), tmp_path)
-    assert "30 duplicates" in causal_jax.write_report(tmp_path)
 
 
 @pytest.mark.parametrize(("value", "cause"), [(1.0, "constant"), (1e300, "too large for float32")])

@@ -11,7 +11,7 @@ from PIL import Image
 
 import causal_jax
 from causal_jax.data.decoding import UnreadableImage, decode
-from causal_jax.errors import DataWarning
+from causal_jax.errors import DataWarning, InputError
 
 RGB = np.random.default_rng(0).integers(0, 256, (12, 10, 3), np.uint8)
 GREY = RGB[..., 0]
@@ -82,15 +82,51 @@ def test_one_range_stretches_the_whole_dataset_and_is_saved_with_the_model(tmp_p
     with pytest.warns(DataWarning, match="stretched"):
         causal_jax.fit(tmp_path / "scans", out=tmp_path / "run", **options)
     model = causal_jax.load(tmp_path / "run")
-    assert model.levels == pytest.approx((0, 1000), abs=5)
+    assert model.depth.levels == pytest.approx((0, 1000), abs=5)
     dim = np.asarray(Image.open(file := tmp_path / "scans/a/0.png"))
-    stretched = np.round(np.dstack([dim] * 3)[None] * 255.0 / model.levels[1]).astype(np.uint8)
+    stretched = np.round(np.dstack([dim] * 3)[None] * 255.0 / model.depth.levels[1]).astype(
+        np.uint8
+    )
     alone, expected = (model.predict(each).probabilities for each in (file, stretched))
     np.testing.assert_allclose(alone, expected, atol=1e-3)
 
-    eight_bits = causal_jax.Classifier(**vars(model) | {"levels": None})
-    with pytest.warns(DataWarning, match="nearly black"):
-        eight_bits.predict(tmp_path / "scans")
+
+def write_scans(folder, dtype, top):
+    rng = np.random.default_rng(0)
+    for index in range(20):
+        (place := folder / "ab"[index % 2]).mkdir(parents=True, exist_ok=True)
+        values = top * (rng.random((8, 8)) + index % 2) / 2
+        Image.fromarray(values.astype(dtype)).save(place / f"{index}.tif")
+    return folder
+
+
+SCALES = {"8": ("u1", 255), "12": ("u2", 4095), "16": ("u2", 65535), "float": ("f4", 1)}
+
+
+@pytest.mark.filterwarnings("ignore:.*stretched")
+@pytest.mark.parametrize("trained", SCALES)
+def test_scans_of_another_depth_are_read_alike_or_refused_and_never_misread(tmp_path, trained):
+    folders = {name: write_scans(tmp_path / name, *scale) for name, scale in SCALES.items()}
+    options = {"method": "erm", "backbone": "none", "size": 8, "steps": 2, "batch_size": 8}
+    causal_jax.fit(folders[trained], out=tmp_path / "run", **options)
+    model, refused = causal_jax.load(tmp_path / "run"), set()
+    expected = model.predict(folders[trained]).probabilities
+    for name, folder in folders.items():
+        try:
+            np.testing.assert_allclose(model.predict(folder).probabilities, expected, atol=0.02)
+        except InputError as error:
+            assert "would be misread" in str(error)
+            refused.add(name)
+            with pytest.raises(InputError, match="would be misread"):
+                causal_jax.evaluate(model, folder)
+    assert refused == (SCALES.keys() - {"12"} if trained == "12" else {"12"})
+
+
+def test_a_target_of_another_depth_than_the_sources_is_refused(tmp_path):
+    write_scans(tmp_path / "north", *SCALES["8"])
+    write_scans(tmp_path / "south", *SCALES["12"])
+    with pytest.raises(InputError, match=r"south.*would be misread"):
+        causal_jax.fit(tmp_path, targets="south", method="erm", backbone="none", size=8)
 
 
 def test_heic_is_read():

@@ -14,7 +14,7 @@ from causal_jax.benchmark import Results, sweeps
 from causal_jax.training.cohort import Cohort
 
 
-@pytest.fixture(params=["v1", "v2"])
+@pytest.fixture(params=["v1", "v2", "v3"])
 def stored(request, tmp_path):
     return shutil.copytree(Path(__file__).parent / request.param, tmp_path / "stored")
 
@@ -36,11 +36,21 @@ def test_scores_and_the_account_give_a_report(stored):
 
 
 @pytest.mark.filterwarnings("ignore:.*unlike the training data")
-def test_a_model_keeps_its_parts_and_what_is_familiar():
-    model = causal_jax.load((stored := Path(__file__).parent / "v2") / "fit")
+@pytest.mark.parametrize("version", ["v2", "v3"])
+def test_a_model_keeps_its_parts_and_what_is_familiar(version):
+    model = causal_jax.load((stored := Path(__file__).parent / version) / "fit")
     assert model.parts.masks(model.tokens(writer.PICTURES.inputs)).shape == (30, 24, 4, 4)
     found = model.predict(writer.PICTURES.inputs, trust=True).unfamiliar
     assert (found == expected(stored, "unfamiliar")).mean() > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:.*the model had seen")
+def test_a_run_knows_its_training_data_and_its_own_files(tmp_path):
+    run = shutil.copytree(Path(__file__).parent / "v3/fit", tmp_path / "run")
+    found = causal_jax.evaluate(run, writer.PICTURES)
+    assert found.left_out == {"identical": 12, "validation": 3}
+    causal_jax.fit(writer.FEATURES, method="lda", out=run, overwrite=True)
+    assert not list(run.glob("*.earlier-*"))
 
 
 def test_a_checkpoint_resumes_to_the_same_weights(stored, monkeypatch):

@@ -1,6 +1,6 @@
 """Writes one of each stored format. Run it once for each new version, and never over an old one.
 
-PYTHONPATH=tests python tests/formats/writer.py tests/formats/v3
+PYTHONPATH=tests python tests/formats/writer.py tests/formats/v4
 """
 
 import contextlib

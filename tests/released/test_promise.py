@@ -17,9 +17,7 @@ import pytest
 import synthetic
 
 import causal_jax
-from causal_jax._internal import run_folder
 from causal_jax.algorithms import registry
-from causal_jax.errors import InputError
 from causal_jax.training.cohort import Cohort
 
 HERE = Path(__file__).parent
@@ -71,13 +69,6 @@ def test_the_released_examples_run(page, tmp_path, monkeypatch):
     exec(compile(page.read_text(encoding="utf-8"), str(page), "exec"), vars(module))
 
 
-def test_every_released_file_is_recognised():
-    files = [*HERE.glob("fit/*"), *HERE.glob("sweep/**/*"), *HERE.glob("../formats/v1/fit/*")]
-    files = [file for file in files if file.is_file() and file.parent.name != "runs"]
-    assert len(files) == 14
-    assert [file.name for file in files if not run_folder.is_ours(file)] == []
-
-
 def test_a_fit_that_was_stopped_in_training_resumes(tmp_path, monkeypatch):
     out = shutil.copytree(HERE / "stopped-in-training", tmp_path / "run")
     advance, starts = Cohort.advance, []
@@ -87,12 +78,13 @@ def test_a_fit_that_was_stopped_in_training_resumes(tmp_path, monkeypatch):
     assert not (out / "checkpoints").exists()
 
 
-def test_a_fit_that_was_stopped_in_its_report_gets_one_and_keeps_its_model(tmp_path):
-    out = shutil.copytree(HERE / "fit", tmp_path / "run")
-    (out / "report.html").unlink()
-    options = {"out": out, "targets": "b", "trials": 1, "then": causal_jax.write_report}
-    with pytest.raises(InputError, match="--overwrite"):
-        causal_jax.fit(DATA, method="erm", **options)
-    causal_jax.fit(DATA, method="lda", **options)
-    assert (out / "report.html").exists()
-    assert (out / "model.safetensors").read_bytes() == (HERE / "fit/model.safetensors").read_bytes()
+@pytest.mark.filterwarnings("ignore:.*may hold your own changes")
+@pytest.mark.parametrize("kind", ["fit", "sweep"])
+def test_the_report_of_a_released_folder_is_drawn_again_and_the_old_text_is_kept(tmp_path, kind):
+    out = shutil.copytree(HERE / kind, tmp_path / "run")
+    causal_jax.write_report(out)
+    assert (out / "report.earlier-1.html").read_bytes() == (
+        HERE / kind / "report.html"
+    ).read_bytes()
+    causal_jax.write_report(out)
+    assert not list(out.rglob("*.earlier-2.*")) + list(out.rglob("*.earlier-1.png"))

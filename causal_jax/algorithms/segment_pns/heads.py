@@ -78,6 +78,7 @@ class Heads:
             segments=self.segments,
             draws=self.draws,
             balanced=self.balanced,
+            groups=data.groups,
         )
 
     def with_controls(self, order: Chosen, k: int) -> Fitted:

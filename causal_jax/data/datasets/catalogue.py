@@ -1,5 +1,6 @@
 """Loading a benchmark by its name."""
 
+import dataclasses
 from pathlib import Path
 
 from causal_jax._internal import storage
@@ -39,6 +40,16 @@ def load(
     >>> data.domain_names, data.inputs.shape
     (('10', '80', '90'), (10782, 8, 8, 3))
     """
+    return dataclasses.replace(_load(name, source, splits, columns, encoding), official=True)
+
+
+def _load(
+    name: str,
+    source: str | Path | None,
+    splits: str | Path | None,
+    columns: Columns,
+    encoding: str | None,
+) -> Dataset:
     if name not in NAMES:
         raise unknown("dataset", name, NAMES)
     if name in _PHOTOGRAPHS:

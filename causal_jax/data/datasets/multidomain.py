@@ -116,7 +116,7 @@ def read_export(folder: str | Path, name: str) -> Dataset:
             advance(len(rows))
     parts = np.where(is_test, Subset.TEST, Subset.ANY).astype(np.int8)
     data = dataclasses.replace(data, inputs=pixels, name=name, parts=parts, groups=groups)
-    return data.take(np.lexsort((groups, data.domains)))
+    return dataclasses.replace(data, group_names=None).take(np.lexsort((groups, data.domains)))
 
 
 def _export_domain(data: Dataset, name: str, folder: Path, advance: Callable[[int], None]) -> None:

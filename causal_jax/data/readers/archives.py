@@ -30,9 +30,8 @@ _UTF8_NAME = 0x800
 
 
 def unpack(archive: Path) -> Path:
-    """The folder that holds the archive's contents. It is reused until the archive changes."""
-    status = archive.stat()
-    key = storage.fingerprint([str(archive.resolve()), status.st_size, status.st_mtime_ns])
+    """The folder that holds the archive's contents. It is reused while its bytes are the same."""
+    key = storage.checksum(archive)[:16]
     stem = re.sub(r"(\.tar)?\.\w+$", "", archive.name, flags=re.IGNORECASE).strip(".")
     folder = storage.cache_folder() / "archives" / key / (stem or "data")
     if folder.is_dir():

@@ -21,14 +21,12 @@ ALIASES = {
     "diagnosis dx finding species breed",
     "domain": "domain domains domainname domainid site hospital center centre environment env",
     "split": "split subset partition",
-    "group": "group patientid patient",
+    "group": "patientid patient subjectid participantid personid lesionid caseid slideid group",
 }
 """The names that each column may have, without case or spacing. The earliest one wins."""
 
 UNLABELLED = object()
 """The label of an example whose class a dataset keeps secret, as in some test splits."""
-FEWEST_GROUPS = 5
-"""With fewer groups to a class, a column named `group` holds subgroups, and not patients."""
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(,00?|(\.[0-9]+)?([eE][+-][0-9]{1,2})?)")
 _BLANK = re.compile(r"nan|null|#?n/a|#(div/0|ref|value|num|null|name)[!?]", re.I)
@@ -165,9 +163,6 @@ def annotations(
     for role in ("label", "domain", "split", "group")[bool(one_hot) :]:
         if (at := choose(table, role, options, used)) is not None:
             values[role], chosen[role] = table.text(at), at
-            if role == "group" and _holds_subgroups(table, at, values, options):
-                del values[role]
-                continue
             used.append(at)
             how.append(f"the {role} from {table.header[at]!r}")
         elif options.pattern(role):
@@ -265,18 +260,6 @@ def _from_one_hot(table: Table, positions: Sequence[int]) -> list[str]:
             raise InputError(f"{place} has several classes; an example must have exactly one")
         labels.append(table.header[positions[row.index("1")]] if "1" in row else "")
     return labels
-
-
-def _holds_subgroups(table: Table, at: int, values: dict[str, list[str]], options: Options) -> bool:
-    groups, classes = len(set(values["group"])), len(set(values["label"]))
-    few = groups < FEWEST_GROUPS * classes and len(table.places) >= 10 * groups
-    if not few or key(table.header[at]) != "group" or "group" in options.columns:
-        return False
-    warn(
-        f"{table.header[at]!r} in {table.source} has only {groups} values, so it is taken for "
-        "subgroups to use with --by, and not for patients; if it is, pass --column group=group"
-    )
-    return True
 
 
 def cell(value: object) -> str:

@@ -48,6 +48,7 @@ def numbered(
     subsets = np.array([each.subset for each in about], np.int8)
     # An example that names no group is a group of its own.
     groups = [each.group or f"\0{paths[row] if paths else row}" for row, each in enumerate(about)]
+    grouped = any(each.group for each in about)
     others = dict.fromkeys(column for each in about for column in each.columns)
     return Dataset(
         inputs,
@@ -58,7 +59,8 @@ def numbered(
         name=names.dataset_name(domain_names, name),
         paths=None if paths is None else np.array([printable(path) for path in paths]),
         parts=subsets if subsets.any() else None,
-        groups=names.number(groups)[1] if any(each.group for each in about) else None,
+        groups=names.number(groups)[1] if grouped else None,
+        group_names=np.array([each.group or "" for each in about]) if grouped else None,
         columns={c: np.array([each.columns.get(c, "")[:80] for each in about]) for c in others},
     )
 

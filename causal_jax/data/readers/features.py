@@ -86,6 +86,10 @@ def _load(path: Path, chosen: Mapping[str, str], *, labelled: bool) -> dict[str,
             f"{path} has no array named {missing[0]!r}, only {some(found, 40) or 'nothing'}; write "
             "it with np.savez(path, features=..., labels=..., domains=...), or pass --column"
         )
+    if labelled and "groups" not in arrays and "group" not in chosen:
+        usable = [name for name in arrays if name not in chosen.values()]
+        if patients := columns.candidates(usable).get("group"):
+            arrays["groups"] = arrays[usable[patients[0]]]
     renamed = {_ARRAYS[role]: arrays.get(name) for role, name in chosen.items()}
     arrays = {n: a for n, a in (arrays | renamed).items() if a is not None}
     if chosen:
@@ -106,8 +110,12 @@ def _from_columns(arrays: dict[str, np.ndarray], name: str) -> Dataset:
     data = Dataset.from_arrays(arrays["features"], labels, domains, paths=_paths(arrays))
     if parts is not None and not np.isin(parts, list(Subset)).all():
         raise InputError("parts must be 0 (any), 1 (train), 2 (validation) or 3 (test)")
+    group_names = None
     if groups is not None and groups.dtype.kind not in "iu":
+        group_names = np.array(list(map(columns.cell, groups.tolist())))
+        # An example that names no group is a group of its own.
         groups = np.unique(groups, return_inverse=True)[1]
+        groups = np.where(group_names == "", len(groups) + np.arange(len(groups)), groups)
     label_names = [data.classes[label] for label in data.labels]
     domain_names = [data.domain_names[domain] for domain in data.domains]
     if "format_version" in arrays and {"name", "classes", "domain_names"} <= arrays.keys():
@@ -124,7 +132,9 @@ def _from_columns(arrays: dict[str, np.ndarray], name: str) -> Dataset:
     others = {
         n: a.astype(str) for n, a in arrays.items() if n not in usual and a.shape == (len(data),)
     }
-    data = dataclasses.replace(numbered, parts=parts, groups=groups, columns=others)
+    data = dataclasses.replace(
+        numbered, parts=parts, groups=groups, group_names=group_names, columns=others
+    )
     if (splits := _column(arrays, "split")) is None or parts is not None:
         return data
     cells = list(map(columns.cell, splits.tolist()))

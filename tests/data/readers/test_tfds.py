@@ -122,7 +122,7 @@ def test_the_mnist_benchmarks_take_tfds():
 
     data = datasets.load("multidomain-mnist", "tfds:mnist")
     direct = multidomain.build(DIGITS[..., 0], np.arange(18) % 10, np.arange(18) >= 12, data.name)
-    np.testing.assert_equal(vars(data), vars(direct))
+    np.testing.assert_equal(vars(data), vars(direct) | {"official": True})
     assert len(datasets.load("rotated-mnist", "tfds:mnist")) == 18
     with pytest.raises(InputError, match="square grey images"):
         datasets.load("rotated-mnist", "tfds:sites")

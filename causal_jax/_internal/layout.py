@@ -1,0 +1,14 @@
+"""The names of the files in a run folder."""
+
+MODEL, SEEN = "model.safetensors", "seen.npz"
+SUMMARY, SCORES, GALLERY = "summary.json", "scores.npz", "gallery.npz"
+SWEEP, ROWS, PAGE = "sweep.json", "results.jsonl", "report.html"
+CHECKPOINTS = "checkpoints"
+
+AUDIT = (SUMMARY, SCORES, GALLERY)
+TABLES = ("tables.md", "tables.tex", "tables.csv")
+_FIGURES = (
+    *("scores", "ranking", "accuracy-against-k", "swaps"),
+    *("averages-source", "averages-leave-one-source-out", "averages-oracle"),
+)
+REPORT = (PAGE, *(f"figures/{name}.png" for name in _FIGURES))

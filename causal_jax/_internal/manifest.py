@@ -1,0 +1,52 @@
+"""The list of the files that we wrote into a folder, each with its checksum.
+
+It is the only thing that makes a file ours. One that was changed since belongs to the user.
+"""
+
+import contextlib
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from causal_jax._internal import storage
+
+HOME = ".causal-jax"
+"""The hidden folder that holds the manifest, and files that are still being written."""
+FORMAT_VERSION = 1
+
+
+class Entry(NamedTuple):
+    """One content of a file, and the fingerprint of the `request` that it answers."""
+
+    sha256: str
+    request: str | None = None
+
+
+class Manifest(NamedTuple):
+    """`files` are named from the `folder`. One has two entries while it is being replaced."""
+
+    folder: Path
+    files: dict[str, list[Entry]]
+
+    @classmethod
+    def of(cls, folder: Path) -> Self:
+        """A folder with no manifest, or with a damaged one, holds nothing of ours."""
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+            listed = storage.read_json(place(folder), newest=FORMAT_VERSION)["files"]
+            return cls(folder, {name: [Entry(**e) for e in listed[name]] for name in listed})
+        return cls(folder, {})
+
+    def entry(self, name: str) -> Entry | None:
+        """The one that the file matches today, if it is ours."""
+        path = self.folder / name
+        if name not in self.files or not path.is_file() or path.is_symlink():
+            return None
+        found = storage.checksum(path)
+        return next((entry for entry in self.files[name] if entry.sha256 == found), None)
+
+    def save(self) -> None:
+        listed = {name: [e._asdict() for e in entries] for name, entries in self.files.items()}
+        storage.write_json(place(self.folder), {"format_version": FORMAT_VERSION, "files": listed})
+
+
+def place(folder: Path) -> Path:
+    return folder / HOME / "manifest.json"

@@ -1,0 +1,102 @@
+"""Telling a copy of an image from another image that only looks like it.
+
+A copy may have been recompressed, resized, mirrored or turned by quarters. None of that moves the
+tones of a small thumbnail far. Scans of one organ can be as close, but they come in a crowd, and
+the fine grain of each is its own: in many places one is lighter than its surroundings where another
+is darker. Compression blurs grain, and seldom reverses it. So two images with the same tones are
+copies if their grain agrees, which it must do closely unless they stand apart from all others.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import Image
+
+TONES, TINTS, GRAIN = 16, 4, 64
+"""The sides of the three grids that sum an image up."""
+LOOK = np.dtype(
+    [
+        ("tones", np.uint8, (TONES, TONES)),
+        ("tints", np.uint8, (TINTS, TINTS, 2)),
+        ("grain", np.uint8, (2, GRAIN * GRAIN // 8)),
+    ]
+)
+"""Its brightness, its colour, and a bit for each place that is lighter, or darker, than around."""
+
+VISIBLE = 1.0
+"""In levels out of 255, as are the next three: the least grain that counts."""
+WORST_TONE, WORST_TINT, USUAL_TONE = 14, 10, 4.0
+"""How far a copy's tones and tints may be off at any one place, and its tones on the whole."""
+LOST_DETAIL = 0.3
+"""The steps between neighbouring tones may be off by this share of their size."""
+REVERSED = 0.02
+"""The share of the places with grain in both images at which it may point opposite ways."""
+REVERSED_APART, STRAY = 0.12, 20
+"""The same for a pair that stands apart, and the places that it may have on top of that."""
+_FREQUENCIES = 4
+
+
+def look_of(image: Image.Image) -> np.ndarray:
+    """A record of `LOOK`."""
+    grey = image.convert("L").convert("F")
+    fine = np.asarray(grey.resize((GRAIN, GRAIN), Image.Resampling.BILINEAR))
+    edged = np.pad(fine, 1, "edge")
+    grain = fine - (edged[:-2, 1:-1] + edged[2:, 1:-1] + edged[1:-1, :-2] + edged[1:-1, 2:]) / 4
+    tones = Image.fromarray(fine).resize((TONES, TONES), Image.Resampling.BILINEAR)
+    tints = image.resize((TINTS, TINTS), Image.Resampling.BOX).convert("YCbCr")
+    signs = np.packbits([grain.ravel() > VISIBLE, grain.ravel() < -VISIBLE], axis=1)
+    return np.array((np.asarray(tones).round(), np.asarray(tints)[..., 1:], signs), LOOK)
+
+
+def keys(looks: np.ndarray) -> np.ndarray:
+    """`[n, 16]` points that turning leaves in place, and that lie within `USUAL_TONE` for copies.
+
+    They are the sizes of the tones' slowest cosine waves.
+    """
+    waves = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(TONES) + 0.5) / TONES)
+    waves = (waves / np.linalg.norm(waves, axis=1, keepdims=True)).astype(np.float32)
+    sizes = np.abs(waves @ looks["tones"] @ waves.T) / TONES
+    upper = np.triu(np.ones((_FREQUENCIES, _FREQUENCIES), bool))
+    ordered = np.where(upper, np.maximum(sizes, sizes.mT), np.minimum(sizes, sizes.mT))
+    return ordered.reshape(len(looks), _FREQUENCIES**2)
+
+
+def are_copies(first: np.ndarray, second: np.ndarray, apart: np.ndarray) -> np.ndarray:
+    """`[pairs]`, from two arrays of looks, and whether each pair stands `apart` from the rest."""
+    found, tones = np.zeros(len(first), bool), first["tones"].astype(np.int16)
+    for turn, turned in enumerate(_turns(second["tones"])):
+        rows = np.flatnonzero(np.abs(tones - turned).max(axis=(1, 2)) <= WORST_TONE)
+        found[rows] |= _agree(first[rows], second[rows], apart[rows], turn)
+    return found
+
+
+def _agree(first: np.ndarray, second: np.ndarray, apart: np.ndarray, turn: int) -> np.ndarray:
+    def both(grids: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return grids, list(_turns(others))[turn]
+
+    a, b = both(first["tones"].astype(np.float32), second["tones"].astype(np.float32))
+    tint, other_tint = both(first["tints"].astype(np.int16), second["tints"])
+    grain, other_grain = both(_grain(first), _grain(second))
+    product = (grain * other_grain).reshape(len(first), GRAIN**2)
+    opposed, shared = (product < 0).sum(axis=1), (product != 0).sum(axis=1)
+    return (
+        (np.square(a - b).mean(axis=(1, 2)) <= USUAL_TONE**2)
+        & (_detail(a - b) < LOST_DETAIL * np.minimum(_detail(a), _detail(b)))
+        & (np.abs(tint - other_tint).max(axis=(1, 2, 3)) <= WORST_TINT)
+        & (opposed < np.where(apart, REVERSED_APART * shared + STRAY, REVERSED * shared))
+    )
+
+
+def _turns(grids: np.ndarray) -> Iterator[np.ndarray]:
+    """The eight ways to lay down each of `[n, side, side, ...]`."""
+    for face in (grids, grids.swapaxes(1, 2)):
+        yield from (face, face[:, ::-1], face[:, :, ::-1], face[:, ::-1, ::-1])
+
+
+def _grain(looks: np.ndarray) -> np.ndarray:
+    lighter, darker = np.unpackbits(looks["grain"], axis=2).view(np.int8).swapaxes(0, 1)
+    return (lighter - darker).reshape(-1, GRAIN, GRAIN)
+
+
+def _detail(tones: np.ndarray) -> np.ndarray:
+    return np.sqrt(sum(np.square(np.diff(tones, axis=axis)).mean(axis=(1, 2)) for axis in (1, 2)))

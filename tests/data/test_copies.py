@@ -1,0 +1,96 @@
+"""Copies are found, and images or vectors that are only alike are left apart."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from causal_jax import Dataset
+from causal_jax.data import checks, copies, likeness, readers
+
+
+def pictures(count, seed=0, side=64):
+    coarse = np.random.default_rng(seed).integers(0, 256, (count, 6, 6, 3), np.uint8)
+    return [Image.fromarray(a).resize((side, side), Image.Resampling.BICUBIC) for a in coarse]
+
+
+def saved(image, kind="JPEG", quality=60):
+    image.save(file := io.BytesIO(), kind, quality=quality)
+    return Image.open(file).convert("RGB")
+
+
+def first_copies(inputs):
+    data = Dataset.from_arrays(np.array(inputs), np.zeros(len(inputs), int))
+    return copies.first_copies(copies.Sketches.of(data))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        saved,
+        lambda image: saved(image, "WEBP"),
+        lambda image: saved(ImageOps.scale(image, 0.75), quality=90).resize(image.size),
+        *(lambda image, turn=turn: saved(image.transpose(turn)) for turn in Image.Transpose),
+    ],
+)
+def test_an_altered_image_is_a_copy_of_its_original_and_of_no_other(change):
+    originals = pictures(40)
+    identical, first = first_copies([*originals, *map(change, originals)]).T
+    assert identical.tolist() == list(range(80))
+    assert first.tolist() == [*range(40), *range(40)]
+
+
+@pytest.mark.parametrize("side", [32, 64, 224])
+def test_scans_of_one_organ_stay_apart_and_a_copy_among_them_is_found(side):
+    y, x = np.mgrid[:side, :side] / side - 0.5
+    organ = 40 + 150 * np.exp(-(((x / 0.3) ** 2 + (y / 0.4) ** 2) ** 2))
+    scans = np.random.default_rng(0).normal(organ, 10, (60, side, side)).clip(0, 255).astype("u1")
+    copy = saved(Image.fromarray(scans[7]), quality=95).convert("L")
+    assert first_copies([*scans, copy])[:, 1].tolist() == [*range(60), 7]
+
+
+def test_another_colour_another_object_or_another_shade_of_blank_is_no_copy():
+    [ground] = pictures(1)
+    marked, tinted = ground.copy(), np.asarray(ground.convert("YCbCr")).copy()
+    marked.paste("white", (28, 28, 36, 36))
+    tinted[..., 1:] = 128
+    blanks = [Image.new("RGB", ground.size, (shade,) * 3) for shade in (100, 101)]
+    others = [marked, Image.frombytes("YCbCr", ground.size, tinted).convert("RGB"), *blanks]
+    assert first_copies([ground, *others])[:, 1].tolist() == list(range(5))
+
+
+def test_the_tree_finds_what_comparing_all_pairs_does():
+    originals = pictures(60)
+    images = [*originals, *(saved(originals[i % 9], quality=30 + i) for i in range(40))]
+    looks, (a, b) = np.array(list(map(likeness.look_of, images))), np.triu_indices(100, 1)
+    same = likeness.are_copies(looks[a], looks[b], np.ones(len(a), bool))
+    expected = copies.first_linked(100, np.stack([a[same], b[same]]))
+    assert first_copies(images)[:, 1].tolist() == expected.tolist()
+    assert expected[60:].tolist() == [i % 9 for i in range(40)]
+
+
+def test_a_file_and_an_array_of_the_same_pixels_are_identical(tmp_path):
+    for row, image in enumerate(images := pictures(2)):
+        (tmp_path / "ab"[row]).mkdir()
+        image.save(tmp_path / "ab"[row] / "x.png")
+    files = copies.Sketches.of(checks.screen(readers.read(tmp_path)))
+    arrays = copies.Sketches.of(Dataset.from_arrays(np.array(images), [0, 1]))
+    assert copies.first_copies(files.joined(arrays))[:, 0].tolist() == [0, 1, 0, 1]
+
+
+def test_a_vector_that_was_rounded_is_a_copy_whatever_the_columns_units():
+    z = np.random.default_rng(0).normal(size=(200, 64)) * np.geomspace(0.01, 1000, 64)
+    assert first_copies([*z, *z.astype(np.float16)])[:, 1].tolist() == [*range(200)] * 2
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 8])
+def test_vectors_that_are_crowded_are_not_copies(dimensions):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(3000, dimensions)) @ rng.normal(size=(dimensions, 32))
+    assert (first_copies(z)[:, 1] != np.arange(3000)).sum() <= 2
+
+
+def test_no_two_sketches_in_pacs_are_copies(real):
+    data = readers.read(real("data/PACS/sketch")).at_most(1000)
+    assert checks.review(checks.screen(data)).data.groups is None
