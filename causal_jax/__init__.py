@@ -8,16 +8,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from causal_jax import ace, pns
+    from causal_jax import ace, pns, suspects
     from causal_jax.algorithms.registry import register
-    from causal_jax.audit.scoring import score
     from causal_jax.bases.parts import Parts
-    from causal_jax.classifier.auditing import audit
-    from causal_jax.classifier.evaluating import evaluate
-    from causal_jax.classifier.exporting import export
-    from causal_jax.classifier.fitting import fit
     from causal_jax.classifier.model import Classifier, load
-    from causal_jax.data.inspection import inspect
+    from causal_jax.commands.audit import audit
+    from causal_jax.commands.evaluate import evaluate
+    from causal_jax.commands.export import export
+    from causal_jax.commands.fit import fit
+    from causal_jax.commands.inspect import inspect
+    from causal_jax.commands.score import score
     from causal_jax.data.record import Dataset
     from causal_jax.head import Head
     from causal_jax.report import write_report
@@ -39,6 +39,7 @@ __all__ = [
     "pns",
     "register",
     "score",
+    "suspects",
     "write_report",
 ]
 
@@ -48,13 +49,13 @@ _HOMES = {
     "Head": "head",
     "PNSSelector": "selector",
     "Parts": "bases.parts",
-    "evaluate": "classifier.evaluating",
-    "export": "classifier.exporting",
-    "fit": "classifier.fitting",
-    "inspect": "data.inspection",
+    "evaluate": "commands.evaluate",
+    "export": "commands.export",
+    "fit": "commands.fit",
+    "inspect": "commands.inspect",
     "load": "classifier.model",
     "register": "algorithms.registry",
-    "score": "audit.scoring",
+    "score": "commands.score",
     "write_report": "report",
 }
 

@@ -15,8 +15,8 @@ from causal_jax._internal import run_folder, storage
 from causal_jax._internal.layout import TABLES
 from causal_jax.algorithms import registry
 from causal_jax.algorithms.segment_pns.heads import OnSegments
-from causal_jax.classifier import stages
 from causal_jax.cli import options, runtime
+from causal_jax.commands import stages
 from causal_jax.data import datasets
 from causal_jax.data.datasets import multidomain
 from causal_jax.data.splits import split_sources

@@ -18,18 +18,19 @@ import numpy as np
 from causal_jax._internal import progress, run_folder, storage
 from causal_jax._internal.layout import ROWS, TABLES
 from causal_jax.algorithms.linear import BalancedLinear
-from causal_jax.audit import reliance
-from causal_jax.audit.accuracy import probabilities
-from causal_jax.audit.evaluation import evaluation
-from causal_jax.audit.findings import unstable_parts
-from causal_jax.classifier import stages
-from causal_jax.classifier.removal import fit_without
 from causal_jax.cli import options, runtime
+from causal_jax.commands import stages
 from causal_jax.data import datasets
 from causal_jax.data.datasets.waterbirds import PLACES, two_sources
 from causal_jax.data.record import Dataset, Subset
+from causal_jax.evidence import reliance
+from causal_jax.evidence.accuracy import evaluation
+from causal_jax.evidence.examples import Examples
 from causal_jax.report import formats
 from causal_jax.report.tables import Table, summarised
+from causal_jax.suspects.parts import SomeParts
+from causal_jax.suspects.region import unstable_parts
+from causal_jax.suspects.removal import fit_without
 from causal_jax.training import presets
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.setup import Setup
@@ -53,14 +54,14 @@ def ours(train: Dataset, setup: Setup, seed: int, verdicts: list[str]) -> Named:
     ]
     yield "The default", stages.remove(findings, fitted, method, place)
 
-    cut, evidence = findings.evidence.cut, findings.evidence
-    assert cut is not None
-    background = np.flatnonzero(cut.parts.background)
+    maps, evidence = findings.evidence.context.parts, findings.evidence
+    assert maps is not None
+    background = np.flatnonzero(maps.parts.background)
     relied = np.argsort([-estimate.value for estimate in reliance.OnParts(evidence, seed).each()])
     choices = {
         "--ignore background": background,
-        "Control: the object's parts": np.flatnonzero(~cut.parts.background),
-        "Control: as many parts, at random": np.random.default_rng(seed).permutation(cut.count)[
+        "Control: the object's parts": np.flatnonzero(~maps.parts.background),
+        "Control: as many parts, at random": np.random.default_rng(seed).permutation(maps.count)[
             : len(background)
         ],
         "Ablation: as many parts, by PNS alone": relied[: len(background)],
@@ -70,11 +71,13 @@ def ours(train: Dataset, setup: Setup, seed: int, verdicts: list[str]) -> Named:
         "Ablation: the half with least": relied[np.isin(relied, background)][
             len(background) // 2 :
         ],
-        "Ablation: the unstable parts, with no PNS": np.flatnonzero(unstable_parts(evidence)),
+        "Ablation: the unstable parts, with no PNS": np.flatnonzero(
+            unstable_parts(evidence.context)
+        ),
     }
     for label, parts in choices.items():
         if len(parts):
-            yield label, fit_without([cut.suspect(parts.tolist())], BalancedLinear(), place, cut)
+            yield label, fit_without([SomeParts(maps, parts)], BalancedLinear(), place, maps)
 
 
 def with_true_groups(train: Dataset, held: Dataset | None, setup: Setup, seed: int) -> Named:
@@ -131,7 +134,9 @@ def main(
                     *ours(sources, setup, seed, verdicts),
                     *with_true_groups(sources, None if usual else held, setup, seed),
                 ):
-                    found = evaluation(probabilities(fitted, test), test, "place", "test split")
+                    found = evaluation(
+                        Examples.answered_by(fitted.alone, test), "place", "test split"
+                    )
                     about = {"dataset": raw.name, "setting": setting, "method": name, "seed": seed}
                     scores = {"worst_group": found.worst_group.accuracy, "accuracy": found.accuracy}
                     rows.append({"format_version": 1} | about | scores)

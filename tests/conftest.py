@@ -36,7 +36,7 @@ def private_cache(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def the_same_on_every_processor(monkeypatch):
-    monkeypatch.setattr("causal_jax.backbones.fastest.NARROWEST", float("inf"))
+    monkeypatch.setattr("causal_jax.backbones.precision_timing.NARROWEST", float("inf"))
 
 
 @pytest.fixture(scope="session")

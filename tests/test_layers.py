@@ -10,12 +10,15 @@ import causal_jax
 
 PACKAGE = Path(causal_jax.__file__).parent
 LAYERS = [
-    {"__main__", "pipeline"},
+    {"__main__"},
     {"cli"},
     {"report"},
     {"benchmark"},
+    {"commands"},
     {"classifier"},
-    {"audit"},
+    {"foreign"},
+    {"evidence"},
+    {"suspects", "audit"},
     {"algorithms"},
     {"training"},
     {"bases"},

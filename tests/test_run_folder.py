@@ -10,7 +10,7 @@ import synthetic
 import causal_jax
 from causal_jax._internal import storage
 from causal_jax.benchmark import Plan, Results, splits_for, sweep
-from causal_jax.classifier import stages
+from causal_jax.commands import stages
 from causal_jax.errors import DataWarning, InputError
 from causal_jax.training import loop, presets
 
@@ -19,9 +19,9 @@ FIT = "fit data.npz --out run --method lda --trials 1"
 SCORE = "score data.npz --out run --segments 4"
 SWEEP = "sweep data.npz --out run --methods lda --seeds 1 --trials 1"
 OWN_METHOD = """
-from causal_jax.algorithms import Algorithm
+from causal_jax.algorithms import GradientMethod
 
-class Mine(Algorithm):
+class Mine(GradientMethod):
     def loss(self, model, batch, key):
         return {{"all": scale() * super().loss(model, batch, key)["cross-entropy"]}}
 

@@ -1,11 +1,12 @@
 """The names of the files in a run folder."""
 
 MODEL, SEEN = "model.safetensors", "seen.npz"
-SUMMARY, SCORES, GALLERY = "summary.json", "scores.npz", "gallery.npz"
+SUMMARY, EXAMPLES = "summary.json", "examples.parquet"
+SCORES, GALLERY = "scores.npz", "gallery.npz"
 SWEEP, ROWS, PAGE = "sweep.json", "results.jsonl", "report.html"
 CHECKPOINTS = "checkpoints"
 
-AUDIT = (SUMMARY, SCORES, GALLERY)
+AUDIT = (SUMMARY, EXAMPLES, SCORES, GALLERY)
 TABLES = ("tables.md", "tables.tex", "tables.csv")
 _FIGURES = (
     *("scores", "ranking", "accuracy-against-k", "swaps"),

@@ -8,11 +8,7 @@ from causal_jax.training.settings import log_uniform, setting, times, uniform
 from causal_jax.training.setup import Task
 from causal_jax.training.state import Batch, Model, State, Terms
 
-Algorithm = GradientMethod
-"""The name that release 0.1.0 gave it."""
-
 __all__ = [
-    "Algorithm",
     "Batch",
     "GradientMethod",
     "Model",

@@ -1,4 +1,4 @@
-"""What a model relies on, and what that costs. It decides; `report` only draws."""
+"""Looking inside a network: activation maps, and the course of its causal effects in training."""
 
 import importlib
 import inspect
@@ -8,7 +8,7 @@ from typing import Any
 
 
 def _command() -> Any:
-    return importlib.import_module("causal_jax.classifier.auditing").audit
+    return importlib.import_module("causal_jax.commands.audit").audit
 
 
 class _Callable(types.ModuleType):

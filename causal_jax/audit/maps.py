@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from causal_jax.backbones.backbone import Backbone
-from causal_jax.bases.parts import Focused
+from causal_jax.bases.masked_backbone import MaskedBackbone
 from causal_jax.errors import InputError
 from causal_jax.head import Classify
 from causal_jax.models.network import Network
@@ -13,7 +13,7 @@ from causal_jax.models.network import Network
 BATCH = 8
 
 
-def has_maps(network: Network, backbone: Backbone | Focused | None = None) -> bool:
+def has_maps(network: Network, backbone: Backbone | MaskedBackbone | None = None) -> bool:
     """Whether the network's features are means over places in the image."""
     plan = network.architecture
     return plan.context == "none" and (backbone is not None or plan.body in ("convnet", "backbone"))
@@ -24,7 +24,7 @@ def activation_maps(
     images: np.ndarray,
     labels: np.ndarray,
     *,
-    backbone: Backbone | Focused | None = None,
+    backbone: Backbone | MaskedBackbone | None = None,
 ) -> np.ndarray:
     """How much each place speaks for each image's label, `[n, rows, columns]`.
 
@@ -50,7 +50,10 @@ def activation_maps(
 
 @jax.jit
 def _maps(
-    network: Network, backbone: Backbone | Focused | None, images: jax.Array, labels: jax.Array
+    network: Network,
+    backbone: Backbone | MaskedBackbone | None,
+    images: jax.Array,
+    labels: jax.Array,
 ) -> jax.Array:
     if backbone is not None:
         return from_tokens(network, *backbone.features_and_map(images), labels)

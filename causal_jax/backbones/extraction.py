@@ -10,7 +10,7 @@ import numpy as np
 from causal_jax._internal import devices, progress
 from causal_jax.backbones.backbone import Backbone
 from causal_jax.backbones.cache import Shards
-from causal_jax.backbones.fastest import dtype_for
+from causal_jax.backbones.precision_timing import dtype_for
 from causal_jax.backbones.tokens import Tokens, pack
 from causal_jax.data.images import Images
 from causal_jax.data.record import check_inputs

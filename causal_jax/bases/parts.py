@@ -6,7 +6,6 @@ part's tokens over the number of patches. The shares add up to the mean patch to
 segments for `pns.estimate`.
 """
 
-import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
@@ -16,13 +15,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from causal_jax._internal import devices, storage
+from causal_jax._internal import devices
 from causal_jax.backbones import tokens as packing
-from causal_jax.backbones.backbone import Backbone, BackboneConfig
 from causal_jax.backbones.tokens import Tokens
 from causal_jax.data.streaming import map_batches
 from causal_jax.errors import InputError
-from causal_jax.models.weights import weights_digest
 from causal_jax.segments import Segments, resolve
 
 COUNT = 24
@@ -132,7 +129,7 @@ class Parts(NamedTuple):
 @functools.partial(jax.jit, static_argnums=2)
 def _k_means(key: jax.Array, points: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
     """Spherical k-means from a k-means++ start. Gives the centres, and each point's nearest."""
-    points = _unit(points)
+    points = unit_length(points)
 
     def choose(distance: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         centre = points[jax.random.categorical(key, 2 * jnp.log(distance.clip(1e-9)))]
@@ -140,7 +137,7 @@ def _k_means(key: jax.Array, points: jax.Array, count: int) -> tuple[jax.Array, 
 
     def improve(_: int, centres: jax.Array) -> jax.Array:
         members = jax.nn.one_hot((points @ centres.T).argmax(axis=1), count)
-        return _unit(members.T @ points + 1e-6 * centres)
+        return unit_length(members.T @ points + 1e-6 * centres)
 
     with jax.default_matmul_precision("highest"):
         _, start = jax.lax.scan(choose, jnp.full(len(points), 2.0), jax.random.split(key, count))
@@ -148,7 +145,7 @@ def _k_means(key: jax.Array, points: jax.Array, count: int) -> tuple[jax.Array, 
         return centres, (points @ centres.T).argmax(axis=1)
 
 
-def _unit(x: jax.Array) -> jax.Array:
+def unit_length(x: jax.Array) -> jax.Array:
     return x * jax.lax.rsqrt(jnp.square(x).sum(axis=-1, keepdims=True) + 1e-24)
 
 
@@ -171,63 +168,3 @@ def unpacked(tokens: Tokens) -> np.ndarray:
 
 def _itself(_: None, tokens: jax.Array) -> jax.Array:
     return tokens
-
-
-class Pool(NamedTuple):
-    """The parts, and a mask `[parts]` of those that are `kept`."""
-
-    parts: Parts
-    kept: Any
-
-    def weights(self, tokens: jax.Array) -> jax.Array:
-        """`[n, rows, columns, 1]`: 1 for a patch of a kept part."""
-        likeness = self.parts.likeness(tokens)
-        kept = self.kept[None, None, None]
-        best = (
-            jnp.where(side, likeness, -jnp.inf).max(axis=3, keepdims=True) for side in (~kept, kept)
-        )
-        return jnp.less(*best).astype(jnp.float32)
-
-    def mean(self, tokens: jax.Array) -> jax.Array:
-        """The kept patches' mean token, at unit length. It is zero if an image has none."""
-        return _unit((self.weights(tokens) * tokens).sum(axis=(1, 2)))
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True, eq=False)
-class Focused:
-    """A backbone that pools only some parts, and is used like any other.
-
-    Its features are the base's whole-image token and the kept parts' mean token, each of unit
-    length. A ResNet has no whole-image token.
-    """
-
-    base: Backbone
-    pool: Pool
-
-    @property
-    def config(self) -> BackboneConfig:
-        return self.base.config
-
-    @property
-    def width(self) -> int:
-        return self.base.width
-
-    def __call__(self, images: jax.Array) -> jax.Array:
-        return self.features_and_map(images)[0]
-
-    def features_and_map(self, images: jax.Array) -> tuple[jax.Array, jax.Array]:
-        features, tokens = self.base.features_and_map(images)
-        tokens = packing.rounded(tokens)
-        whole = _unit(features[:, : self.width - tokens.shape[3]])
-        joined = jnp.concatenate([whole, self.pool.mean(tokens)], axis=1)
-        return joined, tokens * self.pool.weights(tokens)
-
-    def from_stored(self, features: np.ndarray, tokens: Tokens) -> np.ndarray:
-        """The same features, from the base's own and its stored tokens."""
-        whole = features[:, : self.width - tokens.grid[2]]
-        whole = whole / np.sqrt(np.square(whole).sum(axis=1, keepdims=True) + 1e-24)
-        return np.concatenate([whole, over(Pool.mean, self.pool, tokens)], axis=1)
-
-    def fingerprint(self) -> str:
-        return storage.fingerprint([self.base.fingerprint(), weights_digest(self.pool)])

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from causal_jax.algorithms.segment_pns.heads import OnSegments
-from causal_jax.audit.accuracy import hits
 from causal_jax.benchmark.plan import Plan
-from causal_jax.classifier import stages
+from causal_jax.commands import stages
 from causal_jax.data import gate
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import Sources, Split, evaluation_set, hold_out
+from causal_jax.training.answers import hits
 from causal_jax.training.fitted import Fitted, Outcome
 from causal_jax.training.method import Method
 from causal_jax.training.trials import best_trial, fit_trials
@@ -102,7 +102,7 @@ def _by_left_out_source(run: Run, tests: dict[str, Dataset]) -> Iterator[Choice]
         left_out = whole.train.take(unseen).only([name]).at_most(place.setup.validate_on)
         for trial in totals if len(left_out) else ():
             if isinstance(fitted := outcomes[trial], Fitted):
-                totals[trial] += hits([_alone(fitted)], left_out)[0]["model"].mean()
+                totals[trial] += hits([fitted.alone], left_out)[0]["model"].mean()
     return _evaluated(run, max(totals, key=totals.__getitem__), tests)
 
 
@@ -112,9 +112,7 @@ def _by_oracle(run: Run, tests: dict[str, Dataset]) -> Iterator[Choice]:
         peeked, trials = hold_out(data, run.workspace.seed), list(run.fitted)
         best = trials[0]
         if len(trials) > 1 and peeked.any():
-            seen = hits(
-                [_alone(run.final(trial)) for trial in trials], data.take(peeked), last=True
-            )
+            seen = hits([run.final(trial).alone for trial in trials], data.take(peeked), last=True)
             best = trials[int(np.argmax([right["model"].mean() for right in seen]))]
         rest = data.take(~peeked)
         yield name, best, rest, hits([run.final(best)], rest, last=True)[0]
@@ -123,10 +121,6 @@ def _by_oracle(run: Run, tests: dict[str, Dataset]) -> Iterator[Choice]:
 def _evaluated(run: Run, trial: int, tests: dict[str, Dataset]) -> Iterator[Choice]:
     for name, data in tests.items():
         yield name, trial, data, hits([run.final(trial)], data)[0]
-
-
-def _alone(fitted: Fitted) -> Fitted:
-    return dataclasses.replace(fitted, controls={})
 
 
 _RULES = {"source": _by_source, "leave-one-source-out": _by_left_out_source, "oracle": _by_oracle}

@@ -16,17 +16,15 @@ from causal_jax._internal.layout import AUDIT, CHECKPOINTS, REPORT, ROWS, SUMMAR
 from causal_jax._internal.provenance import provenance
 from causal_jax._internal.wording import warn
 from causal_jax.algorithms import registry
-from causal_jax.audit.accuracy import measure
-from causal_jax.audit.fitted import audit_fitted
-from causal_jax.audit.proof import with_findings
-from causal_jax.audit.summary import Summary
 from causal_jax.benchmark import jobs
 from causal_jax.benchmark.plan import Plan
 from causal_jax.benchmark.results import ROW_VERSION, Results
-from causal_jax.classifier import stages
+from causal_jax.commands import stages
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.data.splits import Split, left_out
 from causal_jax.errors import CausalJaxError, DivergedError, InputError, StorageError
+from causal_jax.evidence.account import Tests, account
+from causal_jax.evidence.summary import Summary
 from causal_jax.training import checkpoints, forecast
 from causal_jax.training.setup import Setup
 from causal_jax.training.trials import best_trial, fit_trials
@@ -81,7 +79,7 @@ def sweep(
         if devices.is_lead():
             results.write_about()
         if groups := list(_to_do(plan, setup, results, shard)):
-            tokens = any(stages.needs_parts(registry.find(name), setup) for name in plan.methods)
+            tokens = any(stages.needs_parts(registry.find(m), data, setup) for m in plan.methods)
             runner = _Runner(stages.features(data, setup, tokens=tokens), plan, setup, results)
             fits = [(split, registry.find(name)) for split, _, names in groups for name in names]
             widths = [len(split.sources) for split, method in fits for _ in range(method.loops)]
@@ -118,7 +116,10 @@ def _about(data: Dataset, plan: Plan, setup: Setup, concerns: list[str]) -> dict
     return {
         "fixed": {"dataset": data.name, "data": data.sketch()} | setup.describe_all() | rules,
         "contents": data.fingerprint(),
-        "columns": storage.fingerprint([_columns_used(data, plan, setup), setup.describer_key]),
+        "columns": [
+            data.table_fingerprint() if plan.by or setup.ignore else None,
+            setup.describer_key,
+        ],
         **_leaks(data, plan.splits, plan),
         "examples": len(data),
         "concerns": concerns,
@@ -127,11 +128,6 @@ def _about(data: Dataset, plan: Plan, setup: Setup, concerns: list[str]) -> dict
         "splits": plan.splits,
         "seeds": plan.seeds,
     }
-
-
-def _columns_used(data: Dataset, plan: Plan, setup: Setup) -> list[list[str]]:
-    ignored = [name for name in data.columns if f"column:{name}" in setup.ignore]
-    return [data.column(name).tolist() for name in (plan.by or "domain", *ignored)]
 
 
 def _leaks(data: Dataset, splits: Sequence[Split], plan: Plan) -> dict[str, Any]:
@@ -234,12 +230,11 @@ class _Runner:
         final = run.final(best)
         summary = Summary.begin(self.data, name, self.setup, 0).replace(
             settings=run.trials[best].as_dict(),
-            unseen={target: measure(final, data) for target, data in targets.items()},
             unseen_by="targets",
             concerns=self.results.about["concerns"],
         )
         findings = stages.audit(run.fitted[best], run.trials[best], run.workspace)
-        audit = with_findings(audit_fitted(final, run.workspace, summary, targets), findings)
+        result = account(summary, final, findings, run.workspace, Tests(list(targets.values())))
         if devices.is_lead():
             with run_folder.writing(self.results.folder / name, (*AUDIT, *REPORT)) as draft:
-                audit.write(draft)
+                result.write(draft)

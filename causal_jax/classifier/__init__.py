@@ -1,1 +1,1 @@
-"""From data to a saved classifier, and from that to predictions."""
+"""Our saved model: its file, its answers, its calibration, and its form in ONNX."""

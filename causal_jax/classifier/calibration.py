@@ -1,11 +1,11 @@
 """The temperature that makes a model's probabilities as sure as it is right."""
 
 import numpy as np
+from scipy.special import log_softmax
 
-from causal_jax.audit.accuracy import probabilities
 from causal_jax.data.record import Dataset
+from causal_jax.evidence.examples import Examples
 from causal_jax.training.fitted import Fitted
-from causal_jax.training.logistic import log_softmax
 
 TEMPERATURES = np.geomspace(0.05, 20, 241)
 
@@ -16,11 +16,11 @@ def temperature(fitted: Fitted, data: Dataset) -> float:
     One example's worth of doubt is added, so that a flawless sample does not ask for certainty.
     """
     n, classes, labels = len(data), len(data.classes), data.labels
-    logs = np.log(probabilities(fitted, data).astype(float) + 1e-45)
+    logs = np.log(Examples.answered_by(fitted.alone, data).probabilities.astype(float) + 1e-45)
     truth = (n * np.eye(classes)[labels] + 1 / classes) / (n + 1)
 
     def loss(index: int) -> float:
-        return float(-(truth * log_softmax(logs / TEMPERATURES[index])).sum())
+        return float(-(truth * log_softmax(logs / TEMPERATURES[index], axis=1)).sum())
 
     coarse = min(range(5, len(TEMPERATURES) - 5, 10), key=loss)
     return float(TEMPERATURES[min(range(coarse - 5, coarse + 6), key=loss)])

@@ -9,16 +9,17 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
+from scipy.special import softmax
 
 from causal_jax._internal import devices, progress, run_folder, storage
 from causal_jax._internal.layout import AUDIT, MODEL, SEEN, SUMMARY
 from causal_jax._internal.wording import warn
-from causal_jax.audit.result import read_summary
 from causal_jax.backbones.backbone import Backbone
 from causal_jax.backbones.extraction import extract_features, extract_tokens
-from causal_jax.backbones.fastest import dtype_for
+from causal_jax.backbones.precision_timing import dtype_for
 from causal_jax.bases import parts as cutting
-from causal_jax.bases.parts import Focused, Parts
+from causal_jax.bases.masked_backbone import MaskedBackbone
+from causal_jax.bases.parts import Parts
 from causal_jax.classifier import model_file
 from causal_jax.classifier.familiar import Familiar, Remembered, features_of
 from causal_jax.data import model_inputs
@@ -29,33 +30,26 @@ from causal_jax.data.readers.options import Columns, Options
 from causal_jax.data.record import Dataset
 from causal_jax.data.seen import Seen
 from causal_jax.errors import InputError
+from causal_jax.evidence.result import read_summary
 from causal_jax.models.network import Network
 from causal_jax.models.weights import weights_digest
 from causal_jax.training.evaluation import logits
-from causal_jax.training.logistic import log_softmax
 
 CHUNK = 1024
 """Examples that `stream` holds at a time."""
 
 
 class Predictions(NamedTuple):
-    """For each example: its name, its likeliest class, that one's probability, and them all."""
+    """For each example: its name, its likeliest class, that one's probability, and them all.
+
+    With `trust`, also whether it is `unfamiliar`: unlike the training data.
+    """
 
     paths: list[str]
     labels: np.ndarray
     confidence: np.ndarray
     probabilities: np.ndarray
-
-
-class Trusted(Predictions):
-    """`Predictions`, and beside its four fields whether each example is `unfamiliar`."""
-
-    unfamiliar: np.ndarray
-
-    @classmethod
-    def of(cls, found: Predictions, unfamiliar: np.ndarray) -> Self:
-        (trusted := cls(*found)).unfamiliar = unfamiliar
-        return trusted
+    unfamiliar: np.ndarray | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -76,7 +70,7 @@ class Classifier:
 
     network: Network = dataclasses.field(repr=False)
     classes: tuple[str, ...]
-    backbone: Backbone | Focused | None = dataclasses.field(repr=False)
+    backbone: Backbone | MaskedBackbone | None = dataclasses.field(repr=False)
     summary: dict[str, Any] = dataclasses.field(repr=False)
     parts: Parts | None = dataclasses.field(default=None, repr=False)
     depth: Depth = dataclasses.field(default=Depth(), repr=False)
@@ -92,12 +86,10 @@ class Classifier:
         MTL and ARM adapt to the inputs as a whole, so give them one domain at a time. With
         `trust`, the result also has `unfamiliar`. `reading` is `fit`'s `columns` and `encoding`.
         """
-        chunks: Any = list(
-            self.stream(inputs, skip_unreadable=skip_unreadable, trust=trust, **reading)
-        )
+        chunks = self.stream(inputs, skip_unreadable=skip_unreadable, trust=trust, **reading)
         paths, *arrays = zip(*chunks, strict=True)
-        found = Predictions([p for part in paths for p in part], *map(np.concatenate, arrays))
-        return Trusted.of(found, np.concatenate([c.unfamiliar for c in chunks])) if trust else found
+        joined = (np.concatenate(parts) for parts in arrays if parts[0] is not None)
+        return Predictions([path for part in paths for path in part], *joined)
 
     def stream(
         self,
@@ -129,8 +121,8 @@ class Classifier:
                 found = Predictions(names, labels, chances.max(axis=1), chances)
                 if trust and self.familiar:
                     distances = self.familiar.distances(features_of(self.network, read))
-                    found = Trusted.of(found, distances > self.familiar.limit)
-                    strangers += found.unfamiliar.sum()
+                    found = found._replace(unfamiliar=(strange := distances > self.familiar.limit))
+                    strangers += strange.sum()
                 yield found
         if 2 * strangers > len(paths):
             warn(
@@ -177,11 +169,11 @@ class Classifier:
     @property
     def _base(self) -> Backbone:
         assert self.backbone is not None
-        return self.backbone.base if isinstance(self.backbone, Focused) else self.backbone
+        return self.backbone.base if isinstance(self.backbone, MaskedBackbone) else self.backbone
 
     @property
     def _precision(self) -> str:
-        """Release 0.1.0 recorded no request, and its `auto` was float32 on every CPU."""
+        """Format 1 records no request, and its `auto` was float32 on every CPU."""
         precision = self.summary["precision"]
         if not self.summary.get("request"):
             return devices.compute_dtype(precision)
@@ -194,14 +186,14 @@ class Classifier:
     def _features(self, inputs: Inputs, *, cache: bool) -> Inputs:
         if self.backbone is None or len(inputs.shape) != 4:
             return inputs
-        if cache and isinstance(self.backbone, Focused):
+        if cache and isinstance(self.backbone, MaskedBackbone):
             stored = extract_tokens(self.backbone.base, inputs, precision=self._precision)
             return self.backbone.from_stored(*stored)
         backbone: Any = self.backbone
         return extract_features(backbone, inputs, precision=self._precision, cache=cache)
 
     def _chances(self, inputs: Inputs) -> np.ndarray:
-        return np.exp(log_softmax(logits(self.network, inputs) / self.temperature))
+        return softmax(logits(self.network, inputs) / self.temperature, axis=1)
 
     def save(self, folder: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Writes one file into `folder`. It holds all that `load` needs, and no example."""

@@ -12,7 +12,8 @@ from flax import nnx
 
 from causal_jax._internal import devices, storage
 from causal_jax.backbones.backbone import Backbone, BackboneConfig
-from causal_jax.bases.parts import Focused, Parts, Pool
+from causal_jax.bases.masked_backbone import KeptParts, MaskedBackbone
+from causal_jax.bases.parts import Parts
 from causal_jax.classifier import privacy
 from causal_jax.classifier.familiar import Familiar, Remembered
 from causal_jax.data.depth import EIGHT_BITS, Depth
@@ -28,7 +29,7 @@ def write(
     *,
     network: Network,
     classes: tuple[str, ...],
-    backbone: Backbone | Focused | None,
+    backbone: Backbone | MaskedBackbone | None,
     summary: dict[str, Any],
     parts: Parts | None,
     depth: Depth,
@@ -42,7 +43,7 @@ def write(
         "parts": parts,
         "familiar": familiar.summed_up() if isinstance(familiar, Remembered) else familiar,
     }
-    if isinstance(backbone, Focused):
+    if isinstance(backbone, MaskedBackbone):
         arrays |= {
             "backbone": backbone.base,
             "parts": backbone.pool.parts,
@@ -106,7 +107,9 @@ def read(file: Path) -> dict[str, Any]:
     if "parts.centres" in weights:
         fields["parts"] = Parts(*(weights[f"parts.{name}"] for name in Parts._fields))
     if "pooled" in weights:
-        fields["backbone"] = Focused(fields["backbone"], Pool(fields["parts"], weights["pooled"]))
+        fields["backbone"] = MaskedBackbone(
+            fields["backbone"], KeptParts(fields["parts"], weights["pooled"])
+        )
     return fields
 
 

@@ -34,7 +34,7 @@ def demo(
     if (steps is not None) if shortcut else backbone:
         raise InputError("--steps is for the plain demo, and --backbone for --shortcut; drop it")
     with started(backend):
-        from causal_jax.classifier import demo
+        from causal_jax.commands import demo
 
         folder = storage.as_path(out or ("runs/shortcut" if shortcut else "runs/demo"))
         if shortcut:
@@ -192,7 +192,7 @@ def show_report(folder: Path) -> None:
 
 
 def _report_demo(folder: Path) -> None:
-    from causal_jax.audit.result import read_summary
+    from causal_jax.evidence.result import read_summary
     from causal_jax.report import formats, overviews
 
     print(formats.terminal(overviews.segments_table(read_summary(folder)[0])))

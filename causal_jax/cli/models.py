@@ -69,16 +69,11 @@ def predict(
 ) -> None:
     """Classify images or features with a saved model."""
     with started(backend):
-        from causal_jax.report.predictions import write_predictions
+        from causal_jax.commands.options import Reading
+        from causal_jax.commands.predict import predict
 
-        model = causal_jax.load(run)
-        asked = [model.fingerprint(), [str(p.absolute()) for p in paths], column]
-        chunks = model.stream(
-            paths, trust=trust, skip_unreadable=skip_unreadable, columns=column, encoding=encoding
-        )
-        written = write_predictions(
-            chunks, out, request=storage.fingerprint(asked), overwrite=overwrite
-        )
+        reading = Reading(None, column, encoding, skip_unreadable)
+        written = predict(run, paths, out, reading, trust, overwrite)
         print(f"Wrote {written:,} predictions to {storage.shown(out)}")
 
 

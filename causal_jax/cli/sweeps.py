@@ -100,8 +100,7 @@ def command(usual: Experiment) -> Callable[..., None]:
         with runtime.started(backend, distributed) as lead:
             from causal_jax import benchmark, write_report
             from causal_jax.algorithms.registry import METHODS, find
-            from causal_jax.audit import ignoring
-            from causal_jax.classifier import request
+            from causal_jax.commands.options import Looking
             from causal_jax.data import datasets
             from causal_jax.data.images import Images
             from causal_jax.data.record import Subset
@@ -126,8 +125,7 @@ def command(usual: Experiment) -> Callable[..., None]:
                 epochs=paper.get("epochs"),
                 settings=paper.get("settings", {}) | options.settings(settings),
             )
-            setup = dataclasses.replace(setup, ignore=ignoring.checked(ignore or (), loaded, setup))
-            setup = request.with_words(setup, loaded, False, None)
+            setup = Looking(ignore or ()).applied_to(setup, loaded)
             alone = len(loaded.domain_names) == 1 and loaded.listed(Subset.TEST).any()
             protocol = protocol or ("test-split" if alone else usual.protocol)
             cuts = benchmark.splits_for(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,15 @@ from causal_jax._internal import devices
 from causal_jax.data import augment
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
+
+
+class Loaded(NamedTuple):
+    """Arrays `[..., examples, ...]`, with any `changes` from `augment.draw` and any `offsets`."""
+
+    inputs: Any
+    labels: Any
+    changes: Any = None
+    offsets: Any = None
 
 
 @dataclasses.dataclass(eq=False)
@@ -45,22 +55,20 @@ class Batches:
             rows = np.stack([self._pair(batch, step + i) for i, batch in enumerate(rows)])
         return rows.reshape(steps, -1)
 
-    def load(self, step: int, steps: int) -> tuple[np.ndarray, ...]:
-        """This host's share of the inputs, the labels, any `augment.draw`, and any offsets.
-
-        Each is `[steps, examples, ...]`, padded for the host's devices.
-        """
+    def load(self, step: int, steps: int) -> Loaded:
+        """This host's share of the batches, `[steps, examples, ...]`, padded for its devices."""
         whole = self.rows(step, steps)
         slots = devices.pad(np.arange(whole.shape[1]), devices.round_up(whole.shape[1]))
         slots = slots[devices.local_rows(len(slots))]
         rows = whole[:, slots]
         inputs = self.data.inputs[rows.ravel()]
-        loaded = [inputs.reshape(*rows.shape, *inputs.shape[1:]), self.data.labels[rows]]
-        if self.augmented:
-            loaded.append(
-                np.stack([self._changes(b, step + i)[slots] for i, b in enumerate(whole)])
-            )
-        return (*loaded, *(() if self._offsets is None else (self._offsets[rows],)))
+        changes = [self._changes(b, step + i)[slots] for i, b in enumerate(whole) if self.augmented]
+        return Loaded(
+            inputs.reshape(*rows.shape, *inputs.shape[1:]),
+            self.data.labels[rows],
+            np.stack(changes) if changes else None,
+            None if self._offsets is None else self._offsets[rows],
+        )
 
     def _shuffle(self, domain: int, epoch: int) -> np.ndarray:
         rng = np.random.default_rng([self.seed, 0, domain, epoch])

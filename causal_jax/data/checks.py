@@ -1,19 +1,59 @@
 """Finding what is wrong with a dataset before the long work starts."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from causal_jax._internal.wording import some
+from causal_jax._internal.wording import recording, some, warn
 from causal_jax.data import gate, leaks
+from causal_jax.data.depth import Depth
+from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
-from causal_jax.data.screening import screen
+from causal_jax.data.screening import depth_of, listing_of, object_to, stretched, survey
+from causal_jax.errors import InputError
 
-__all__ = ["concerns", "screen"]
-
+DARK = 0.02
+"""A mean brightness, from 0 to 1, that no ordinary set of images stays under."""
 SMALLEST_CLASS = 5
 """With fewer examples of a class in a domain, a fifth of them can't be held out."""
+
+
+def screen(
+    data: Dataset,
+    *,
+    skip_unreadable: bool = False,
+    sources: tuple[str, ...] = (),
+    depth: Depth | None = None,
+) -> Dataset:
+    """Checks that every image file decodes, and lists all that don't at once.
+
+    With `skip_unreadable` they are left out, with a warning. Features and arrays pass unchanged.
+    Deep images are read at a model's `depth`, or else at one that suits the training examples of
+    the `sources`.
+    """
+    if not isinstance(data.inputs, Images):
+        return data
+    with recording() as said:
+        levels = depth.levels if depth else data.inputs.levels
+        images, bad = survey(dataclasses.replace(data.inputs, levels=levels))
+        kept = data.with_inputs(images)
+        if bad:
+            listing = {data.name_of(row): reason for row, reason in bad.items()}
+            kept = kept.take(np.delete(np.arange(len(data)), list(bad)))
+            if skip_unreadable and (emptied := np.setdiff1d(data.domains, kept.domains).tolist()):
+                names = some(data.domain_names[domain] for domain in emptied)
+                raise InputError(
+                    f"no image can be read in {names}; replace these:{listing_of(listing)}"
+                )
+            object_to(listing, len(data), skip_unreadable)
+        kept = kept if depth else stretched(kept, sources)
+        assert isinstance(kept.inputs, Images) and kept.inputs.facts is not None
+        (depth or depth_of(kept, sources)).refuse_others(kept.inputs)
+        if kept.inputs.facts["statistics"][:, 0].max() < DARK:
+            warn("every image is nearly black; if they use little of their range, stretch them")
+    return dataclasses.replace(kept, notes=(*data.notes, *said))
 
 
 def concerns(data: Dataset) -> list[str]:

@@ -110,17 +110,18 @@ def _close_pairs(looks: np.ndarray) -> np.ndarray:
     of_images = looks.dtype == likeness.LOOK
     points = likeness.keys(looks) if of_images else looks
     reach = likeness.USUAL_TONE if of_images else _rounding(points)
-    far, near = KDTree(points).query(
-        points, NEIGHBOURS + 1, eps=0.5, distance_upper_bound=reach * (APART if of_images else 1)
-    )
-    rows, turns = np.nonzero((far <= reach) & (near != np.arange(len(looks))[:, None]))
+    tree = KDTree(points)
+    far, near = tree.query(points, NEIGHBOURS + 1, eps=1, distance_upper_bound=reach, workers=-1)
+    rows, turns = np.nonzero(np.isfinite(far) & (near != np.arange(len(looks))[:, None]))
     pairs = np.stack([rows, near[rows, turns]])
     if not of_images:
         return pairs
-    apart = APART * far[rows, turns] < far[rows, -1]
-    chunks = np.array_split(np.arange(len(rows)), len(rows) // _CHUNK + 1)
-    found = [likeness.are_copies(looks[rows[c]], looks[pairs[1, c]], apart[c]) for c in chunks]
-    return pairs[:, np.concatenate(found)]
+    chunks = np.array_split(pairs, len(rows) // _CHUNK + 1, axis=1)
+    copies, if_apart = np.hstack([likeness.compare(looks[a], looks[b]) for a, b in chunks])
+    doubtful = np.flatnonzero(if_apart & ~copies)
+    last = tree.query(points[rows[doubtful]], [NEIGHBOURS + 1], eps=0.5, workers=-1)[0][:, 0]
+    copies[doubtful] = APART * far[rows, turns][doubtful] < last
+    return pairs[:, copies]
 
 
 def _rounding(points: np.ndarray) -> float:

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
-from causal_jax.data import deep
-from causal_jax.data.deep import Deep, Levels
+from causal_jax.data import high_depth
+from causal_jax.data.high_depth import HighDepth, Levels
 from causal_jax.errors import InputError
 
 DECODING_VERSION = 2
@@ -55,12 +55,12 @@ class UnreadableImage(InputError):
 class Opened(NamedTuple):
     """An upright image as its file holds it, and whether the file's last bytes were missing."""
 
-    image: Image.Image | Deep
+    image: Image.Image | HighDepth
     cut_short: bool = False
 
     def rgb(self, levels: Levels | None = None) -> Image.Image:
         """In 8-bit RGB, with anything transparent laid over white."""
-        image = self.image.eight_bits(levels) if isinstance(self.image, Deep) else self.image
+        image = self.image.eight_bits(levels) if isinstance(self.image, HighDepth) else self.image
         if image.has_transparency_data:
             white = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(white, image.convert("RGBA"))
@@ -89,15 +89,15 @@ def opened(file: Encoded, raw: bytes | None = None) -> Opened:
 
 def _open(raw: bytes) -> Opened:
     if raw[128:132] == b"DICM":
-        return Opened(deep.from_dicom(raw, MAX_PIXELS))
-    if raw[:2] in (b"II", b"MM") and (scan := deep.from_tiff(raw, MAX_PIXELS)):
+        return Opened(high_depth.from_dicom(raw, MAX_PIXELS))
+    if raw[:2] in (b"II", b"MM") and (scan := high_depth.from_tiff(raw, MAX_PIXELS)):
         return Opened(scan)
     image: Image.Image
     image, cut_short = Image.open(io.BytesIO(raw), formats=_formats(b"ftyp" in raw[:12])), False
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
     if image.format == "PNG" and raw[24] == 16 and not image.mode.startswith("I"):
-        return Opened(deep.from_colour_png(raw))
+        return Opened(high_depth.from_colour_png(raw))
     try:
         image.load()
     except OSError:
@@ -106,7 +106,7 @@ def _open(raw: bytes) -> Opened:
         image, cut_short = mended, True
     with contextlib.suppress(Exception):  # Damaged metadata is no reason to lose the pixels.
         ImageOps.exif_transpose(image, in_place=True)
-    return Opened(Deep.of(np.asarray(image)) if image.mode[0] in "IF" else image, cut_short)
+    return Opened(HighDepth.of(np.asarray(image)) if image.mode[0] in "IF" else image, cut_short)
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from causal_jax._internal.wording import count, some, warn
-from causal_jax.data.deep import Levels
+from causal_jax.data.high_depth import Levels
 from causal_jax.data.images import Images
 from causal_jax.errors import InputError
 

@@ -51,7 +51,8 @@ def linked(data: Dataset) -> Dataset:
     copies, own = first_copies(Sketches.of(data)), np.arange(len(data))
     given = np.full(len(data), "") if data.groups is None else data.groups.astype(str)
     given = given if data.group_names is None else data.group_names
-    data = dataclasses.replace(data, copies=copies, group_names=given)
+    numbers = own if data.numbers is None else data.numbers
+    data = dataclasses.replace(data, copies=copies, group_names=given, numbers=numbers)
     groups = own if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
     twins = np.concatenate([copies[:, 0 if data.official else 1], namesakes(group_keys(given))])
     links = np.stack([np.tile(groups, 2), groups[twins]])

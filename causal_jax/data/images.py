@@ -15,9 +15,9 @@ from PIL import Image
 
 from causal_jax._internal import progress
 from causal_jax.data.decoding import Encoded, UnreadableImage, decode, square
-from causal_jax.data.deep import Deep, Levels
+from causal_jax.data.high_depth import HighDepth, Levels
 from causal_jax.data.likeness import LOOK
-from causal_jax.data.shelf import Shelf
+from causal_jax.data.resized_store import ResizedStore
 from causal_jax.data.statistics import STATISTICS
 
 FACTS = np.dtype(
@@ -52,7 +52,7 @@ def to_pillow(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
-def pixel_digest(image: Image.Image, deep: Deep | None = None) -> bytes:
+def pixel_digest(image: Image.Image, deep: HighDepth | None = None) -> bytes:
     """The SHA-256 of an RGB image, or of the `deep` values that it was made from."""
     pixels = deep.values.tobytes() if deep else image.tobytes()
     return hashlib.sha256(repr(image.size).encode() + pixels).digest()
@@ -68,7 +68,7 @@ class Images:
         levels: the black and white of images that have more than eight bits.
         facts: `[n]` of `FACTS`, once the files have been screened.
         kept: the resized pixels of each file that has been read, if they are to stay in memory.
-        shelf: where screening leaves the resized pixels of large files.
+        resized_store: where screening leaves the resized pixels of large files.
     """
 
     files: Sequence[Path | Encoded]
@@ -76,7 +76,7 @@ class Images:
     levels: Levels | None = None
     facts: np.ndarray | None = None
     kept: dict[tuple[Encoded, int], np.ndarray] | None = None
-    shelf: Shelf | None = None
+    resized_store: ResizedStore | None = None
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -93,7 +93,11 @@ class Images:
         return np.stack([kept[key] for key in keys])
 
     def _pixels(self, row: int) -> np.ndarray:
-        pixels = self.shelf.get((self.files[row], self.levels, self.size)) if self.shelf else None
+        pixels = (
+            self.resized_store.get((self.files[row], self.levels, self.size))
+            if self.resized_store
+            else None
+        )
         return np.asarray(square(self.decoded(row), self.size)) if pixels is None else pixels
 
     def decoded_once(self) -> Self:

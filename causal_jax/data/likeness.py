@@ -61,30 +61,34 @@ def keys(looks: np.ndarray) -> np.ndarray:
     return ordered.reshape(len(looks), _FREQUENCIES**2)
 
 
-def are_copies(first: np.ndarray, second: np.ndarray, apart: np.ndarray) -> np.ndarray:
-    """`[pairs]`, from two arrays of looks, and whether each pair stands `apart` from the rest."""
-    found, tones = np.zeros(len(first), bool), first["tones"].astype(np.int16)
+def compare(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """`[2, pairs]`: whether two looks are of copies, and whether they are if they stand apart."""
+    found, tones = np.zeros((2, len(first)), bool), first["tones"].astype(np.int16)
     for turn, turned in enumerate(_turns(second["tones"])):
-        rows = np.flatnonzero(np.abs(tones - turned).max(axis=(1, 2)) <= WORST_TONE)
-        found[rows] |= _agree(first[rows], second[rows], apart[rows], turn)
+        # One line of the thumbnail rules out nearly all pairs.
+        rows = np.flatnonzero(_largest(tones[:, TONES // 3] - turned[:, TONES // 3]) <= WORST_TONE)
+        rows = rows[_largest(tones[rows] - turned[rows]) <= WORST_TONE]
+        found[:, rows] |= _agree(first[rows], second[rows], turn)
     return found
 
 
-def _agree(first: np.ndarray, second: np.ndarray, apart: np.ndarray, turn: int) -> np.ndarray:
-    def both(grids: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return grids, list(_turns(others))[turn]
+def _agree(first: np.ndarray, second: np.ndarray, turn: int) -> np.ndarray:
+    def turned(grids: np.ndarray) -> np.ndarray:
+        return list(_turns(grids))[turn]
 
-    a, b = both(first["tones"].astype(np.float32), second["tones"].astype(np.float32))
-    tint, other_tint = both(first["tints"].astype(np.int16), second["tints"])
-    grain, other_grain = both(_grain(first), _grain(second))
-    product = (grain * other_grain).reshape(len(first), GRAIN**2)
-    opposed, shared = (product < 0).sum(axis=1), (product != 0).sum(axis=1)
-    return (
+    a, b = first["tones"].astype(np.float32), turned(second["tones"]).astype(np.float32)
+    alike = (
         (np.square(a - b).mean(axis=(1, 2)) <= USUAL_TONE**2)
         & (_detail(a - b) < LOST_DETAIL * np.minimum(_detail(a), _detail(b)))
-        & (np.abs(tint - other_tint).max(axis=(1, 2, 3)) <= WORST_TINT)
-        & (opposed < np.where(apart, REVERSED_APART * shared + STRAY, REVERSED * shared))
+        & (_largest(first["tints"].astype(np.int16) - turned(second["tints"])) <= WORST_TINT)
     )
+    product = _grain(first) * turned(_grain(second))
+    opposed, shared = (product < 0).sum(axis=(1, 2)), (product != 0).sum(axis=(1, 2))
+    return alike & (opposed < np.stack([REVERSED * shared, REVERSED_APART * shared + STRAY]))
+
+
+def _largest(gaps: np.ndarray) -> np.ndarray:
+    return np.abs(gaps).max(axis=tuple(range(1, gaps.ndim)))
 
 
 def _turns(grids: np.ndarray) -> Iterator[np.ndarray]:

@@ -29,10 +29,8 @@ class Subset(enum.IntEnum):
 
 _BY_ROW = (
     *("inputs", "labels", "domains", "paths", "parts", "groups"),
-    *("originals", "tokens", "offsets", "group_names", "copies"),
+    *("originals", "tokens", "offsets", "group_names", "copies", "numbers"),
 )
-Part = Subset
-"""The name that release 0.1.0 gave it."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,6 +59,7 @@ class Dataset:
         group_names: `[n]`, what the user's table calls each example's group, or "" if nothing.
         copies: `[n, 2]` integers, equal for identical examples, and equal for all copies of one.
         official: whether this is a published benchmark, whose protocol a sweep must keep.
+        numbers: `[n]`, each example's row in the data as it was read.
     """
 
     inputs: np.ndarray | Images
@@ -81,6 +80,7 @@ class Dataset:
     group_names: np.ndarray | None = None
     copies: np.ndarray | None = None
     official: bool = False
+    numbers: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for field in ("labels", "domains", "paths", "parts", "groups"):
@@ -165,7 +165,9 @@ class Dataset:
         """What a message calls an example."""
         if self.paths is not None:
             return str(self.paths[row])
-        return str(self.inputs.files[row]) if isinstance(self.inputs, Images) else f"row {row}"
+        if isinstance(self.inputs, Images):
+            return str(self.inputs.files[row])
+        return f"row {row if self.numbers is None else self.numbers[row]}"
 
     def domain_index(self, name: str) -> int:
         """The number of a domain."""

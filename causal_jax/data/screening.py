@@ -9,58 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from causal_jax._internal import storage
-from causal_jax._internal.wording import count, recording, some, warn
+from causal_jax._internal.wording import count, some, warn
 from causal_jax.data import decoding, likeness, statistics
 from causal_jax.data.decoding import Encoded, UnreadableImage
-from causal_jax.data.deep import Deep
 from causal_jax.data.depth import Depth, window_for
+from causal_jax.data.high_depth import HighDepth
 from causal_jax.data.images import FACTS_AND_LOOK, Images, pixel_digest
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError, StorageError
 
-DARK = 0.02
-"""A mean brightness, from 0 to 1, that no ordinary set of images stays under."""
-
-
-def screen(
-    data: Dataset,
-    *,
-    skip_unreadable: bool = False,
-    sources: tuple[str, ...] = (),
-    depth: Depth | None = None,
-) -> Dataset:
-    """Checks that every image file decodes, and lists all that don't at once.
-
-    With `skip_unreadable` they are left out, with a warning. Features and arrays pass unchanged.
-    Deep images are read at a model's `depth`, or else at one that suits the training examples of
-    the `sources`.
-    """
-    if not isinstance(data.inputs, Images):
-        return data
-    with recording() as said:
-        levels = depth.levels if depth else data.inputs.levels
-        images, bad = survey(dataclasses.replace(data.inputs, levels=levels))
-        kept = data.with_inputs(images)
-        if bad:
-            listing = {data.name_of(row): reason for row, reason in bad.items()}
-            kept = kept.take(np.delete(np.arange(len(data)), list(bad)))
-            if skip_unreadable and (emptied := np.setdiff1d(data.domains, kept.domains).tolist()):
-                names = some(data.domain_names[domain] for domain in emptied)
-                raise InputError(
-                    f"no image can be read in {names}; replace these:{_lines(listing)}"
-                )
-            object_to(listing, len(data), skip_unreadable)
-        kept = kept if depth else stretched(kept, sources)
-        assert isinstance(kept.inputs, Images) and kept.inputs.facts is not None
-        (depth or depth_of(kept, sources)).refuse_others(kept.inputs)
-        if kept.inputs.facts["statistics"][:, 0].max() < DARK:
-            warn("every image is nearly black; if they use little of their range, stretch them")
-    return dataclasses.replace(kept, notes=(*data.notes, *said))
-
 
 def object_to(unreadable: dict[str, str], total: int, skip: bool) -> None:
     """Refuses unreadable images, or warns that they are left out."""
-    summary, listing = f"{len(unreadable)} of {count(total, 'image')}", _lines(unreadable)
+    summary, listing = f"{len(unreadable)} of {count(total, 'image')}", listing_of(unreadable)
     if len(unreadable) == total:
         raise InputError(f"can't read any image; replace them:{listing}")
     if not skip:
@@ -71,7 +32,7 @@ def object_to(unreadable: dict[str, str], total: int, skip: bool) -> None:
     warn(f"skipped {summary} as unreadable:{listing}")
 
 
-def _lines(unreadable: dict[str, str]) -> str:
+def listing_of(unreadable: dict[str, str]) -> str:
     return "".join(f"\n  {name}: {reason}" for name, reason in unreadable.items())
 
 
@@ -132,12 +93,12 @@ def _facts(file: Encoded, images: Images, known: dict[bytes, np.void], kind: np.
         opened = decoding.opened(file, raw)
     except UnreadableImage as error:
         return error.reason
-    levels, shelf, small = images.levels, images.shelf, None
-    image, deep = opened.rgb(levels), opened.image if isinstance(opened.image, Deep) else None
+    levels, resized_store, small = images.levels, images.resized_store, None
+    image, deep = opened.rgb(levels), opened.image if isinstance(opened.image, HighDepth) else None
     ranges = (deep.used(), deep.levels) if deep and not deep.is_final else ((0, 0), (0, 0))
-    if shelf and shelf.is_worth(raw):
-        small = decoding.square(image, shelf.size)
-        shelf.put((file, levels, shelf.size), np.asarray(small))
+    if resized_store and resized_store.is_worth(raw):
+        small = decoding.square(image, resized_store.size)
+        resized_store.put((file, levels, resized_store.size), np.asarray(small))
     digests = list(digest), list(pixel_digest(image, deep))
     row = *digests, *ranges, opened.cut_short, statistics.measure(image, small)
     return np.array((*row, likeness.look_of(image)) if kind == FACTS_AND_LOOK else row, kind)

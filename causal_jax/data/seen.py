@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from causal_jax._internal import storage
-from causal_jax._internal.wording import warn
+from causal_jax._internal.wording import recording, warn
 from causal_jax.data import gate
 from causal_jax.data.copies import Sketches, first_copies, first_linked
 from causal_jax.data.gate import LeftOut, Reason
@@ -96,7 +96,8 @@ def admit(data: Dataset, wanted: np.ndarray, why: np.ndarray) -> Admitted:
         )
     gate.passed(data, why, data.name)
     if left_out := gate.tally(why):
-        warn(gate.told(left_out))
+        with recording():  # The report draws this from the counts, so it is no note.
+            warn(gate.told(left_out))
     return Admitted(np.flatnonzero(wanted)[why == 0], left_out, concerns)
 
 

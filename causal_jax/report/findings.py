@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from causal_jax._internal.wording import count, listed, some
-from causal_jax.audit.result import Audit
-from causal_jax.audit.summary import Accuracy, Summary, mean_accuracy
 from causal_jax.backbones.phrases import DOWNLOAD
 from causal_jax.data import gate
+from causal_jax.evidence.result import Result
+from causal_jax.evidence.summary import Accuracy, Summary, mean_accuracy
 from causal_jax.report.verdicts import swapped
-
-TELLING_MARK = 0.8
+from causal_jax.suspects.registry import kind_of
 
 
 class Finding(NamedTuple):
@@ -22,9 +21,9 @@ class Finding(NamedTuple):
     warning: bool = False
 
 
-def findings(audit: Audit) -> list[Finding]:
+def findings(result: Result) -> list[Finding]:
     """The findings, the most useful first. Leaks stand next to the accuracy that they inflate."""
-    summary, leaks = audit.summary, audit.summary.leaks or []
+    summary, leaks = result.summary, result.summary.leaks or []
     return [
         *_test(summary),
         *_accuracy(summary),
@@ -121,19 +120,14 @@ def _scope(summary: Summary) -> Iterator[Finding]:
         if summary.sources:
             yield Finding("This run did not look for shortcuts. To look, run fit on the data.")
         return
-    if summary.swaps and "background" not in [shortcut.name for shortcut in summary.shortcuts]:
+    if summary.swaps and summary.swaps.of not in [shortcut.name for shortcut in summary.shortcuts]:
         yield Finding(swapped(summary.swaps))
     if cleared := [suspect.name for suspect in summary.cleared or ()]:
         names = some(cleared, 12)
         yield Finding(f"Tested, with no sign of a shortcut of its own: {names}.")
-    for mark in (suspect for suspect in summary.cleared or () if suspect.name == "mark"):
-        if mark.alone.low >= TELLING_MARK and summary.judged != "answers":
-            yield Finding(
-                f"A mark at a fixed place in the frame gives the class {mark.alone.value:.0%} of "
-                "the time. This model shows no clear cost from it, but another that is trained on "
-                f"these images may. It is in part {listed(mark.parts)}.",
-                True,
-            )
+    for suspect in summary.cleared or () if summary.judged != "answers" else ():
+        if caution := kind_of(suspect.name).caution(suspect.alone.low, suspect.parts):
+            yield Finding(caution, True)
     if summary.parts and not any(part.background for part in summary.parts):
         yield Finding(
             "These images have no central object, so no part of them is presumed to be background. "

@@ -3,8 +3,8 @@
 from typing import Any
 
 from causal_jax import pns
-from causal_jax.audit.summary import Evaluation, Summary, mean_accuracy
 from causal_jax.data import gate
+from causal_jax.evidence.summary import Evaluation, Summary, mean_accuracy
 from causal_jax.report.tables import Table
 
 

@@ -9,8 +9,8 @@ import jinja2
 import numpy as np
 
 from causal_jax import pns
-from causal_jax.audit.result import Audit
-from causal_jax.audit.summary import mean_accuracy
+from causal_jax.evidence.result import Result
+from causal_jax.evidence.summary import mean_accuracy
 from causal_jax.report import pictures, verdicts
 from causal_jax.report.findings import findings
 from causal_jax.report.tables import Table
@@ -32,22 +32,22 @@ _TEMPLATES.filters["shade"] = lambda share: (
 )
 
 
-def model_page(audit: Audit, figures: Mapping[str, bytes], folder: str) -> str:
+def model_page(result: Result, figures: Mapping[str, bytes], folder: str) -> str:
     """The report of a fit, an evaluation, an audit or a scoring, which goes into `folder`."""
-    summary = audit.summary
+    summary = result.summary
     return _TEMPLATES.get_template("model.html").render(
         summary=summary,
         headline=verdicts.headline(summary),
         verdicts=[(i, s, verdicts.verdict(s, summary, folder)) for i, s in summary.leading],
-        findings=findings(audit),
-        pictures=functools.partial(pictures.named, audit),
+        findings=findings(result),
+        pictures=functools.partial(pictures.named, result),
         parts=sorted(
             enumerate(summary.parts or ()),
             key=lambda p: (-(p[1].reliance.value if p[1].reliance else 0), -p[1].link),
         ),
         figures=figures,
-        segments=_segments(audit),
-        cues=_cues(audit),
+        segments=_segments(result),
+        cues=_cues(result),
         mean_accuracy=mean_accuracy,
     )
 
@@ -57,18 +57,18 @@ def sweep_page(title: str, tables: Sequence[Table], figures: Mapping[str, bytes]
     return _TEMPLATES.get_template("sweep.html").render(title=title, tables=tables, figures=figures)
 
 
-def rule_of(audit: Audit) -> dict[str, Any]:
+def rule_of(result: Result) -> dict[str, Any]:
     """The options of `pns.cross_domain` that ranked the audit's segments."""
-    kept = audit.summary.segments
+    kept = result.summary.segments
     return {"ranking": kept.ranking, "agreement_weight": kept.agreement_weight} if kept else {}
 
 
-def _segments(audit: Audit) -> list[dict[str, Any]]:
+def _segments(result: Result) -> list[dict[str, Any]]:
     """What the page says of each segment, best first."""
-    if audit.scores is None:
+    if result.scores is None:
         return []
-    found = pns.intervals(audit.scores, **rule_of(audit))
-    chosen = audit.summary.segments
+    found = pns.intervals(result.scores, **rule_of(result))
+    chosen = result.summary.segments
     return [
         {
             "name": found.segments[index],
@@ -77,17 +77,17 @@ def _segments(audit: Audit) -> list[dict[str, Any]]:
             "high": found.high[index],
             "kept": index in chosen.kept if chosen else None,
             "alone": chosen.alone[index] if chosen else None,
-            "examples": pictures.of_segment(audit, index),
+            "examples": pictures.of_segment(result, index),
         }
         for index in np.argsort(-found.score, kind="stable")
     ]
 
 
-def _cues(audit: Audit) -> list[dict[str, Any]]:
+def _cues(result: Result) -> list[dict[str, Any]]:
     """What the page says of each source's own cue."""
-    if (chosen := audit.summary.segments) is None:
+    if (chosen := result.summary.segments) is None:
         return []
     return [
-        {"source": source, "alone": alone, "examples": pictures.of_segment(audit, row)}
+        {"source": source, "alone": alone, "examples": pictures.of_segment(result, row)}
         for row, (source, alone) in enumerate(chosen.cues.items(), len(chosen.alone))
     ]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from causal_jax._internal.wording import class_name
-from causal_jax.audit.result import Audit
 from causal_jax.data.images import to_pillow
+from causal_jax.evidence.result import Result
 from causal_jax.report.overlays import outlined, overlay
 
 
@@ -21,9 +21,9 @@ class Picture(NamedTuple):
     below: str | None = None
 
 
-def named(audit: Audit, name: str, *, answers: bool = False) -> list[Picture]:
+def named(result: Result, name: str, *, answers: bool = False) -> list[Picture]:
     """The pictures filed under `name`, with their part outlined, and with the model's `answers`."""
-    gallery, classes = audit.gallery, list(map(class_name, audit.summary.classes))
+    gallery, classes = result.gallery, list(map(class_name, result.summary.classes))
     masks, donors = (gallery.get(f"{name}.{kind}") for kind in ("masks", "intact"))
     return [
         Picture(
@@ -36,9 +36,9 @@ def named(audit: Audit, name: str, *, answers: bool = False) -> list[Picture]:
     ]
 
 
-def of_segment(audit: Audit, segment: int) -> list[Picture]:
+def of_segment(result: Result, segment: int) -> list[Picture]:
     """The images that drive a segment or a source's cue, each over its activation map."""
-    gallery, summary = audit.gallery, audit.summary
+    gallery, summary = result.gallery, result.summary
     return [
         Picture(
             _jpeg(image),

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from causal_jax import pns
-from causal_jax.audit.summary import Curve
+from causal_jax.evidence.summary import Curve
 from causal_jax.report.canvas import BLUE, GREEN, GREY, ORANGE, drawing, picture
 
 MOST_DOMAINS = 10

@@ -5,20 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from causal_jax._internal.wording import listed
-from causal_jax.audit.findings import SUSPECT_REGIONS
-from causal_jax.audit.summary import Estimate, Shortcut, Summary, Swaps
-
-_SUBJECTS = {
-    "background": "the background",
-    "object": "the object",
-    "mark": "a mark at a fixed place in the frame",
-    "brightness": "how bright the image is",
-    "sharpness": "how sharp or blurred the image is",
-    "colour": "the image's overall colour",
-    "size": "the image's original size",
-    "aspect": "the image's original shape",
-    "domain-cue": "a cue whose link to the class differs between domains",
-}
+from causal_jax.evidence.summary import Estimate, Shortcut, Summary, Swaps
+from causal_jax.suspects.registry import kind_of
 
 
 class Verdict(NamedTuple):
@@ -32,15 +20,7 @@ class Verdict(NamedTuple):
 
 def subject(shortcut: Shortcut) -> str:
     """The shortcut as a noun phrase."""
-    kind, _, rest = shortcut.name.partition(":")
-    if kind == "part":
-        phrase = f"part{'s' * (',' in rest)} {listed(rest.split(','))} of the images"
-    elif kind == "words":
-        phrase = f"what “{rest}” describes"
-    elif rest:
-        phrase = f"the {rest}" if rest == "domain" else f"the {kind} “{rest}”"
-    else:
-        phrase = _SUBJECTS.get(kind, kind)
+    phrase = kind_of(shortcut.name).subject(shortcut.name)
     return (
         f"{phrase} (model-labelled: “{shortcut.description}”)" if shortcut.description else phrase
     )
@@ -148,7 +128,7 @@ def _sway(shortcut: Shortcut, summary: Summary) -> Iterator[str]:
             f"towards the true class, and on {_with_interval(shortcut.conflicting)} of the "
             f"{shortcut.conflicts:,} where it pushes away."
         )
-    if shortcut.name == "background" and summary.swaps:
+    if summary.swaps and summary.swaps.of == shortcut.name:
         yield swapped(summary.swaps)
     yield from _twins(shortcut, summary)
 
@@ -175,6 +155,6 @@ def _why_kept(shortcut: Shortcut, summary: Summary) -> str:
         )
     if without and not without.gains:
         return "Removing it brought no clear gain."
-    if shortcut.kind == "parts" and shortcut.name not in SUSPECT_REGIONS:
+    if shortcut.parts and kind_of(shortcut.name).tells_the_class:
         return "It lies on the object, so it could be the cause itself."
     return "Its link to the class differs between domains, but this run removes nothing unasked."

@@ -10,9 +10,9 @@ from causal_jax._internal import run_folder, storage
 from causal_jax._internal.layout import PAGE, REPORT, SUMMARY, SWEEP, TABLES
 from causal_jax._internal.unlisted_runs import reads_like_ours
 from causal_jax._internal.wording import printable_lines
-from causal_jax.audit.result import Audit
 from causal_jax.benchmark.results import Results
 from causal_jax.errors import InputError
+from causal_jax.evidence.result import Result
 from causal_jax.report import canvas, formats, page, segment_figures, sweep_figures, verdicts
 from causal_jax.report.findings import findings
 from causal_jax.report.tables import tables_of
@@ -31,39 +31,39 @@ def write_all(folder: str | os.PathLike) -> str:
 
 
 def _of_model(folder: Path) -> str:
-    audit = Audit.load(folder)
+    result = Result.load(folder)
     run_folder.refuse_strangers(folder, REPORT)
-    figures = {name: canvas.png(figure) for name, figure in _model_figures(audit)}
-    _write(folder, page.model_page(audit, figures, storage.shown(folder)), figures)
-    return printable_lines("".join(f"{line}\n" for line in _lines(audit, storage.shown(folder))))
+    figures = {name: canvas.png(figure) for name, figure in _model_figures(result)}
+    _write(folder, page.model_page(result, figures, storage.shown(folder)), figures)
+    return printable_lines("".join(f"{line}\n" for line in _lines(result, storage.shown(folder))))
 
 
-def _lines(audit: Audit, folder: str) -> Iterator[str]:
+def _lines(result: Result, folder: str) -> Iterator[str]:
     """The verdicts and findings, for a terminal."""
-    if headline := verdicts.headline(audit.summary):
+    if headline := verdicts.headline(result.summary):
         yield from (headline, "")
-    for _, shortcut in audit.summary.leading:
-        title, evidence, advice, command = verdicts.verdict(shortcut, audit.summary, folder)
+    for _, shortcut in result.summary.leading:
+        title, evidence, advice, command = verdicts.verdict(shortcut, result.summary, folder)
         yield f"{title}. {evidence} {advice}"
         yield from ("", f"    {command}", "") if command else ("",)
-    yield from (f"- {finding.text}" for finding in findings(audit))
+    yield from (f"- {finding.text}" for finding in findings(result))
 
 
-def _model_figures(audit: Audit) -> Iterator[tuple[str, Figure]]:
-    chosen = audit.summary.segments
+def _model_figures(result: Result) -> Iterator[tuple[str, Figure]]:
+    chosen = result.summary.segments
     kept = chosen.kept if chosen else []
-    if audit.scores:
-        yield "scores", segment_figures.scores_by_domain(audit.scores)
-        yield "ranking", segment_figures.ranking(audit.scores, kept, **page.rule_of(audit))
+    if result.scores:
+        yield "scores", segment_figures.scores_by_domain(result.scores)
+        yield "ranking", segment_figures.ranking(result.scores, kept, **page.rule_of(result))
     if chosen:
         yield (
             "accuracy-against-k",
             segment_figures.accuracy_against_k(chosen.curve, len(kept)),
         )
-    if "swaps" in audit.gallery:
+    if "swaps" in result.gallery:
         yield (
             "swaps",
-            segment_figures.swaps(audit.gallery["originals"], audit.gallery["swaps"], kept),
+            segment_figures.swaps(result.gallery["originals"], result.gallery["swaps"], kept),
         )
 
 

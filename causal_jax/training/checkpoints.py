@@ -63,7 +63,7 @@ def discard(folder: Path) -> None:
 def _is_ours(entry: Path) -> bool:
     """Whether an entry of a run's folder is a step of ours, whole or not, or a fold's result."""
     if not entry.is_dir():
-        return re.fullmatch(r"\.?fold-\d+\.json(\..*\.partial)?", entry.name) is not None
+        return re.fullmatch(r"\.?fold-\d+\.(json|npz)(\..*\.partial)?", entry.name) is not None
     ours = re.compile(r"arrays(\.orbax.*)?|\.?progress\.json(\..*\.partial)?")
     return entry.name.isdigit() and all(ours.fullmatch(part.name) for part in entry.iterdir())
 

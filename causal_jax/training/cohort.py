@@ -11,7 +11,7 @@ import numpy as np
 
 from causal_jax._internal import devices
 from causal_jax.data import augment
-from causal_jax.data.batches import Batches
+from causal_jax.data.batches import Batches, Loaded
 from causal_jax.data.splits import Sources
 from causal_jax.models.network import Network
 from causal_jax.training.evaluation import over_runs, stack
@@ -44,7 +44,6 @@ class Layout:
     structure: Any
     sources: int
     batch: int
-    augmented: bool
     pace: Pace
 
 
@@ -72,9 +71,7 @@ class Cohort:
                 Batches(train, setup.batch_size, search.seed, setup.augment, paired)
             )
         leaves, structure = jax.tree.flatten(stack(states))
-        self.layout = Layout(
-            structure, sources, setup.batch_size * sources, setup.augment, setup.pace
-        )
+        self.layout = Layout(structure, sources, setup.batch_size * sources, setup.pace)
         self.set([np.repeat(leaf[:, None], self.shape[1], axis=1) for leaf in leaves])
         settings = stack([stack(search.methods) for search in searches])
         self.methods = devices.replicate(jax.tree.map(np.float32, settings))
@@ -88,18 +85,18 @@ class Cohort:
         """A host copy of the states, and of SWAD's mean of the weights since the last check."""
         return self.layout.structure.unflatten(map(np.array, devices.to_host(self.leaves)))
 
-    def load(self, step: int, steps: int) -> tuple[jax.Array, ...]:
+    def load(self, step: int, steps: int) -> Loaded:
         """What `Batches.load` gives, as `[seeds, steps, batch, ...]`, split among the devices."""
-        loaded = [batches.load(step, steps) for batches in self.batches]
-        return tuple(
-            devices.shard_local(part[0][None] if len(part) == 1 else np.stack(part), axis=2)
-            for part in zip(*loaded, strict=True)
-        )
 
-    def advance(self, step: int, *loaded: jax.Array) -> Terms:
+        def shard(*seeds: np.ndarray) -> jax.Array:
+            return devices.shard_local(np.stack(seeds) if seeds[1:] else seeds[0][None], axis=2)
+
+        return jax.tree.map(shard, *(batches.load(step, steps) for batches in self.batches))
+
+    def advance(self, step: int, loaded: Loaded) -> Terms:
         """Takes a step for each loaded batch, and returns the terms `[seeds, settings, steps]`."""
         clock = np.array([step, self.setup.steps, self.setup.evaluate_every], np.int32)
-        arguments = self.methods, self.seeds, devices.replicate(clock), *loaded
+        arguments = self.methods, self.seeds, devices.replicate(clock), loaded
         self.leaves, terms = compiled_steps()(self.layout, self.leaves, *arguments)
         return terms
 
@@ -116,31 +113,29 @@ def take_steps(
     methods: GradientMethod,
     seeds: jax.Array,
     clock: jax.Array,
-    *loaded: jax.Array,
+    loaded: Loaded,
 ) -> tuple[list[jax.Array], Terms]:
     """Advances every run. A batch's padding is cut off here, so no loss ever sees it."""
     start, steps, period = clock
 
-    def run(leaves: Any, method: GradientMethod, seed: jax.Array, *data: jax.Array) -> Any:
-        def one_step(leaves: Any, given: tuple[jax.Array, ...]) -> tuple[Any, Terms]:
-            step, (x, y, *more) = given[0], (part[: layout.batch] for part in given[1:])
-            x = augment.apply(x, more.pop(0)) if layout.augmented else x
+    def run(leaves: Any, method: GradientMethod, seed: jax.Array, data: Loaded) -> Any:
+        def one_step(leaves: Any, given: tuple[jax.Array, Loaded]) -> tuple[Any, Terms]:
+            step, own = given[0], jax.tree.map(lambda part: part[: layout.batch], given[1])
+            x = own.inputs if own.changes is None else augment.apply(own.inputs, own.changes)
             state, mean = layout.structure.unflatten(leaves)
-            batch = Batch(x, y, step, steps, layout.sources, more[0] if more else None, layout.pace)
+            batch = Batch(x, own.labels, step, steps, layout.sources, own.offsets, layout.pace)
             key = jax.random.fold_in(jax.random.key(seed + 1), step)
             state, terms = method.step(state, batch, key)
             pairs = zip(jax.tree.leaves(mean), jax.tree.leaves(state.model.network), strict=False)
             means = [old + (new - old) / (step % period + 1) for old, new in pairs]
             return jax.tree.leaves(state) + means, terms
 
-        given = (start + jnp.arange(len(data[0])), *data)
-        if len(data[0]) > 1:
+        given = start + jnp.arange(len(data.labels)), data
+        if len(data.labels) > 1:
             return jax.lax.scan(one_step, leaves, given)
-        leaves, terms = one_step(leaves, tuple(part[0] for part in given))
+        leaves, terms = one_step(leaves, jax.tree.map(lambda part: part[0], given))
         return leaves, jax.tree.map(lambda term: term[None], terms)
 
     seed_count, setting_count = leaves[0].shape[:2]
-    settings = over_runs(run, setting_count, (0, 0, None, *[None] * len(loaded)))
-    return over_runs(settings, seed_count, (0,) * (3 + len(loaded)))(
-        leaves, methods, seeds, *loaded
-    )
+    settings = over_runs(run, setting_count, (0, 0, None, None))
+    return over_runs(settings, seed_count, (0, 0, 0, 0))(leaves, methods, seeds, loaded)

@@ -6,13 +6,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from scipy.special import log_softmax
 
 from causal_jax._internal import devices
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 from causal_jax.data.streaming import map_batches
 from causal_jax.models.network import Encoder, Network
-from causal_jax.training.logistic import log_softmax
 
 Inputs = np.ndarray | Images
 HEAVIEST = 200

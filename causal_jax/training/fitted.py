@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from causal_jax.bases.parts import Focused
+from causal_jax.bases.masked_backbone import MaskedBackbone
 from causal_jax.data.record import Dataset
 from causal_jax.errors import DivergedError
 from causal_jax.models.network import Network
@@ -32,13 +32,18 @@ class Fitted:
     validation: np.ndarray
     history: History = dataclasses.field(default_factory=list)
     controls: dict[str, list["Fitted"]] = dataclasses.field(default_factory=dict)
-    backbone: Focused | None = None
+    backbone: MaskedBackbone | None = None
 
     def inputs_of(self, data: Dataset) -> Any:
         """What the network reads of prepared data."""
         if self.backbone is None:
             return data.inputs
         return self.backbone.from_stored(np.asarray(data.inputs), data.tokens)
+
+    @property
+    def alone(self) -> "Fitted":
+        """This classifier, without its controls."""
+        return dataclasses.replace(self, controls={})
 
     @property
     def family(self) -> dict[str, list["Fitted"]]:

@@ -37,11 +37,6 @@ def balancing_weights(data: Dataset) -> np.ndarray:
     return (weights := each[data.domains, data.labels]) / weights.sum()
 
 
-def log_softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
-    shifted = logits - logits.max(axis=axis, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
-
-
 def fit(
     x: np.ndarray,
     labels: np.ndarray,

@@ -107,7 +107,7 @@ class _Loop:
         queued, saved_at, resumable = [], time.monotonic(), self.step > 0
         watched_at = None
         for start, batches in zip(starts, loaded, strict=True):
-            queued.append(self.cohort.advance(start, *batches))
+            queued.append(self.cohort.advance(start, batches))
             step = start + stride
             finished = step == setup.steps
             due = finished or step % setup.evaluate_every == 0

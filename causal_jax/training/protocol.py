@@ -19,8 +19,9 @@ class GradientMethod(Method):
     """Empirical risk minimisation with Adam, and the base of every method that is one loop.
 
     A method overrides `loss`, and `build` if it needs more than the network. One that changes the
-    update itself overrides `gradients` or `step`. Float settings are traced, and `build` must not
-    read them: runs that differ only in those share one initial state and one compilation.
+    update itself overrides `optimiser`, `rate_at`, `gradients` or `step`. Float settings are
+    traced, and `build` must not read them: runs that differ only in those share one initial state
+    and one compilation.
 
     Attributes:
         learning_rate: Adam's.
@@ -61,8 +62,8 @@ class GradientMethod(Method):
     def init(self, key: jax.Array, task: Task) -> State:
         """The state before the first step."""
         model = self.build(task, nnx.Rngs(key))
-        adam = optax.scale_by_adam()
-        return State(model, {name: adam.init(p) for name, p in nnx.state(model, nnx.Param).items()})
+        start = self.optimiser(self.learning_rate).init
+        return State(model, {name: start(p) for name, p in nnx.state(model, nnx.Param).items()})
 
     def step(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Terms]:
         """One update."""
@@ -84,8 +85,20 @@ class GradientMethod(Method):
 
     def rate_at(self, batch: Batch) -> jax.Array | float:
         """The learning rate at this step."""
-        fall = 0.5 * (1 + jnp.cos(jnp.pi * batch.step / batch.steps)) if self.cosine else 1.0
+        fall = optax.cosine_decay_schedule(1.0, 1)(batch.step / batch.steps) if self.cosine else 1.0
         return self.learning_rate * fall
+
+    def optimiser(self, rate: Any) -> optax.GradientTransformation:
+        """What turns gradients into updates at this step's `rate`, such as `optax.sgd(rate)`."""
+        adam = optax.scale_by_adam(*self.betas)
+
+        # Not a chain, whose state would have other names than it has in stored checkpoints.
+        def update(gradients: Any, state: Any, params: Any = None) -> Any:
+            decayed = optax.tree.add_scale(gradients, self.weight_decay, params)
+            direction, state = adam.update(decayed, state)
+            return optax.tree.scale(-rate, direction), state
+
+        return optax.GradientTransformation(adam.init, update)
 
     def update(
         self,
@@ -94,16 +107,13 @@ class GradientMethod(Method):
         batch: Batch,
         active: Mapping[str, jax.Array] | None = None,
     ) -> State:
-        """Applies Adam to each part of the model, but for those that `active` switches off."""
+        """Moves each part of the model, but for those that `active` switches off."""
         graph, parameters, memory = take_apart(state.model)
-        adam = optax.scale_by_adam(*self.betas)
-        rate = self.rate_at(batch)
+        update = self.optimiser(self.rate_at(batch)).update
         optimiser, moved = {}, {}
         for name, before in state.optimiser.items():
-            part = parameters[name]
-            decayed = optax.tree.add_scale(gradients[name], self.weight_decay, part)
-            direction, after = adam.update(decayed, before)
-            result = optax.tree.add_scale(part, -rate, _paced(direction, batch)), after
+            change, after = update(gradients[name], before, part := parameters[name])
+            result = optax.tree.add(part, _paced(change, batch)), after
             if active is not None:
                 result = optax.tree.where(active[name], result, (part, before))
             moved[name], optimiser[name] = result
@@ -114,7 +124,9 @@ def _paced(direction: Any, batch: Batch) -> Any:
     """Slows a pretrained body's first updates, and speeds up those of all other layers."""
     if batch.pace == Pace():
         return direction
-    risen = jnp.minimum((batch.step + 1) / jnp.maximum(batch.pace.ramp * batch.steps, 1), 1)
+    risen = optax.linear_schedule(0, 1, 1)(
+        (batch.step + 1) / jnp.maximum(batch.pace.ramp * batch.steps, 1)
+    )
 
     def scaled(path: tuple[Any, ...], change: jax.Array) -> jax.Array:
         return change * (risen if "body" in jax.tree_util.keystr(path) else batch.pace.boost)

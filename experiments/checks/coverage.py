@@ -13,8 +13,8 @@ import jax
 import numpy as np
 
 from causal_jax import Head, pns
-from causal_jax.audit.estimates import Mean
 from causal_jax.cli import runtime
+from causal_jax.evidence.estimates import Mean
 
 PATIENTS = (5, 20, 200)
 Rates = Callable[[np.random.Generator, int], np.ndarray]

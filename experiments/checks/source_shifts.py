@@ -12,12 +12,12 @@ import numpy as np
 from scipy import ndimage
 
 from causal_jax.algorithms import registry
-from causal_jax.audit.accuracy import measure
-from causal_jax.classifier import stages
 from causal_jax.cli import options, runtime
+from causal_jax.commands import stages
 from causal_jax.data import datasets
 from causal_jax.data.datasets.multidomain import SIZE, SOURCES
 from causal_jax.data.record import Dataset
+from causal_jax.evidence.examples import Examples
 from causal_jax.training import presets
 
 DIGITS = 4000
@@ -63,7 +63,9 @@ def main(
         print(f"{'':<12}" + "".join(f"{name:>9}" for name in (*tests, "average")))
         for method in options.names(methods):
             fitted = dataclasses.replace(stages.fit(method, workspace)[0], controls={})
-            found = [measure(fitted, test).accuracy for test in tests.values()]
+            found = [
+                Examples.answered_by(fitted.alone, test).right.mean() for test in tests.values()
+            ]
             print(f"{method:<12}" + "".join(f"{x:>9.1%}" for x in (*found, np.mean(found))))
 
 

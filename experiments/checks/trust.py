@@ -47,8 +47,8 @@ def main(pacs: str, waterbirds: str, backend: options.Backend = "auto") -> None:
             model = causal_jax.fit(birds, ignore=ignore)
             calibration(f"Waterbirds, ignoring {', '.join(ignore) or 'nothing'}", model, birds)
             for name, some in inputs.items():
-                found = model.predict(some, trust=True)
-                print(f"  flagged among {name}: {found.unfamiliar.mean():.1%}")  # type: ignore[attr-defined]
+                flagged = np.asarray(model.predict(some, trust=True).unfamiliar)
+                print(f"  flagged among {name}: {flagged.mean():.1%}")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ METHODS = {"erm": ERM(head="mlp"), "cace-nd": CACEND(), "cace-d": CACED()}
 def stepper(algorithm: GradientMethod, data: Dataset) -> Callable[[], Any]:
     cohort = Cohort([Search([algorithm], Sources(data, data), 0)], SETUP)
     batch = cohort.load(0, 1)
-    return lambda: (cohort.advance(0, *batch), cohort.leaves)
+    return lambda: (cohort.advance(0, batch), cohort.leaves)
 
 
 def main() -> None:

@@ -24,8 +24,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from torch_backbones import TorchBackbone, jpeg_files, least_cosine, read_image
 
 from causal_jax.backbones.extraction import extract_features
-from causal_jax.backbones.fastest import dtype_for
 from causal_jax.backbones.hub import load_backbone
+from causal_jax.backbones.precision_timing import dtype_for
 from causal_jax.data.images import Images
 
 BACKBONES = ["facebook/dinov2-small", "google/siglip-base-patch16-224", "microsoft/resnet-50"]

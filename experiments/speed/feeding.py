@@ -29,7 +29,7 @@ def main() -> None:
     batches, steps = Batches(data, BATCH, seed=0, augmented=True), -(-arguments.per_domain // BATCH)
     for epoch, title in enumerate(("first pass", "second pass", "third pass")):
         start = time.process_time()
-        loaded = (batches.load(epoch * steps + step, 1)[0] for step in range(steps))
+        loaded = (batches.load(epoch * steps + step, 1).inputs for step in range(steps))
         images = sum(pixels.shape[1] for pixels in loaded)
         print(f"{title:<12}{images / (time.process_time() - start):8,.0f} images/s for each core")
 

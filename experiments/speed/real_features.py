@@ -2,7 +2,7 @@
 
 from causal_jax import Dataset
 from causal_jax._internal import progress
-from causal_jax.classifier import stages
+from causal_jax.commands import stages
 from causal_jax.data import datasets
 from causal_jax.errors import CausalJaxError
 from causal_jax.training import presets

@@ -8,7 +8,8 @@ from causal_jax import Dataset
 from causal_jax.algorithms.segment_pns import method
 from causal_jax.algorithms.segment_pns.method import SegmentPNS
 from causal_jax.algorithms.segment_pns.tuned import TunedPNS
-from causal_jax.audit.accuracy import measure
+from causal_jax.evidence.accuracy import by_domain
+from causal_jax.evidence.examples import Examples
 from causal_jax.training.workspace import Workspace
 
 
@@ -40,7 +41,7 @@ def workspace():
 def test_selection_drops_a_shortcut_and_beats_its_controls(workspace, ranking):
     fitted = SegmentPNS(basis="raw", keep=2, ranking=ranking).fit(workspace)
     assert set(fitted.order[:2]) == {2, 5}
-    found = measure(fitted, DATA.only("t"))
+    found = by_domain(Examples.answered_by(fitted, DATA.only("t")))["t"]
     assert found.accuracy > max(found.controls.values()) + 0.1
 
 

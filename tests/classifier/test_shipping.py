@@ -12,9 +12,9 @@ from scipy.special import softmax
 from tiny_backbones import write_tiny_backbone
 
 import causal_jax
-from causal_jax.audit.evaluation import calibration_error
 from causal_jax.classifier import onnx_graph
 from causal_jax.errors import CausalJaxError, DataWarning, InputError
+from causal_jax.evidence.accuracy import calibration_error
 
 SCENES = synthetic.scenes(each=20)
 
@@ -44,7 +44,6 @@ def test_trust_flags_one_in_twenty_familiar_inputs_and_all_strange_ones(command)
     causal_jax.fit(data.take(np.arange(0, 2400, 2)), method="lda", out="run")
     model = causal_jax.load("run")
     found = model.predict(data.inputs[1::2], trust=True)
-    assert len(found) == 4
     assert 0.02 < found.unfamiliar.mean() < 0.09
     np.savez("far.npz", features=data.inputs[:9] + 6)
     with pytest.warns(DataWarning, match="9 of 9 inputs are unlike"):

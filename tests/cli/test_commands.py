@@ -11,7 +11,7 @@ import pytest
 import synthetic
 from tiny_backbones import write_tiny_backbone
 
-from causal_jax.classifier import demo
+from causal_jax.commands import demo
 
 
 def rows(folder):

@@ -64,7 +64,7 @@ def test_the_tree_finds_what_comparing_all_pairs_does():
     originals = pictures(60)
     images = [*originals, *(saved(originals[i % 9], quality=30 + i) for i in range(40))]
     looks, (a, b) = np.array(list(map(likeness.look_of, images))), np.triu_indices(100, 1)
-    same = likeness.are_copies(looks[a], looks[b], np.ones(len(a), bool))
+    same = likeness.compare(looks[a], looks[b])[1]
     expected = copies.first_linked(100, np.stack([a[same], b[same]]))
     assert first_copies(images)[:, 1].tolist() == expected.tolist()
     assert expected[60:].tolist() == [i % 9 for i in range(40)]

@@ -43,7 +43,7 @@ def test_a_training_step(platform, algorithm):
         cohort.methods,
         cohort.seeds,
         np.array([0, 9, 3]),
-        *cohort.load(0, 1),
+        cohort.load(0, 1),
     )
     assert "stablehlo.convolution" in lowered(
         platform, lambda *a: take_steps(cohort.layout, *a), *jax.device_get(arguments)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from causal_jax._internal import storage
 from causal_jax.errors import DownloadError
@@ -38,14 +38,19 @@ def fetch(remote: Remote, folder: Path) -> Path:
     )
 
 
-def fetch_json(url: str) -> Any:
-    """The answer of a web API."""
-    import requests
+def fetch_shards(repository: str, revision: str | None) -> Path:
+    """The folder of a hub dataset's Parquet files. With no network, an earlier copy serves."""
+    from huggingface_hub import snapshot_download
 
     try:
-        response = requests.get(url, timeout=30)
-        response.raise_for_status()
-        return response.json()
-    except requests.RequestException as error:
-        reason = "the answer is not JSON" if isinstance(error, ValueError) else error
-        raise DownloadError(f"can't read {url} ({reason}). {_ADVICE}") from error
+        copy = snapshot_download(
+            repository, repo_type="dataset", revision=revision, allow_patterns="data/*.parquet"
+        )
+    except Exception as error:  # The hub's client raises its HTTP library's own errors too.
+        raise DownloadError(f"can't download {repository} ({error}). {_ADVICE}") from error
+    # The client files each download under the SHA-256 that the hub states, but doesn't check it.
+    for shard in Path(copy).glob("data/*.parquet"):
+        if shard.is_symlink() and storage.checksum(shard) != shard.resolve().name:
+            shard.resolve().unlink()
+            raise DownloadError(f"{shard.name} of {repository} has the wrong checksum. {_ADVICE}")
+    return Path(copy, "data")

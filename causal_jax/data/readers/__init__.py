@@ -1,7 +1,7 @@
 """Readers for data as people keep it. Each gives one `Dataset`, and none decodes an image."""
 
 from causal_jax.data.readers.dispatch import Data, read
-from causal_jax.data.readers.features import read_feature_rows, read_features, write_features
+from causal_jax.data.readers.features import read_feature_rows
 from causal_jax.data.readers.files import find_images
 from causal_jax.data.readers.options import Columns
 
@@ -11,6 +11,4 @@ __all__ = [
     "find_images",
     "read",
     "read_feature_rows",
-    "read_features",
-    "write_features",
 ]

@@ -11,7 +11,7 @@ from causal_jax._internal import storage
 from causal_jax._internal.wording import recording, warn
 from causal_jax.data.readers import archives, files, folders, lists, manifests, tables, tfds
 from causal_jax.data.readers.examples import Example, assemble
-from causal_jax.data.readers.features import read_features
+from causal_jax.data.readers.features import read_npz
 from causal_jax.data.readers.files import Tree
 from causal_jax.data.readers.options import Columns, Options
 from causal_jax.data.record import Dataset
@@ -81,7 +81,7 @@ def read_place(source: str | os.PathLike, options: Options, *, own_splits: bool 
     if name.endswith(archives.SUFFIXES):
         return _read_folder(archives.unpack(path), options, own_splits)
     if name.endswith((".npz", ".npy")):
-        return read_features(path, options)
+        return read_npz(path, options)
     if name.endswith(tables.PARQUET) and _parquet().holds_inputs(path):
         return _parquet().read_parquet([path], path.stem, options)
     if name.endswith(lists.SUFFIXES) and not _is_table(path, options):

@@ -9,7 +9,6 @@ import numpy as np
 
 from causal_jax._internal import storage
 from causal_jax._internal.wording import listed, some, warn
-from causal_jax.data.images import Images
 from causal_jax.data.readers import columns, names
 from causal_jax.data.readers.options import NONE, ROLES, Options
 from causal_jax.data.record import Dataset, Subset, check_inputs
@@ -20,7 +19,7 @@ _OURS = ("format_version", "name", "classes", "domain_names", "parts", "groups")
 _ARRAYS = dict(zip(ROLES, ("paths", "labels", "domains", "split", "groups"), strict=True))
 
 
-def read_features(path: str | Path, options: Options | None = None) -> Dataset:
+def read_npz(path: str | Path, options: Options | None = None) -> Dataset:
     """Reads labelled feature vectors, or image arrays, and keeps the order of their rows."""
     path, options = storage.as_path(path), options or Options()
     arrays = _load(path, options.columns, labelled=True)
@@ -45,26 +44,6 @@ def read_feature_rows(path: str | Path) -> tuple[np.ndarray, np.ndarray | None]:
     if paths is not None and paths.shape != (len(features),):
         raise InputError(f"{path} has {len(features)} rows but {paths.size} paths; give one a row")
     return features, paths
-
-
-def write_features(path: str | Path, dataset: Dataset) -> None:
-    """Writes `dataset` so that `read_features` gives it back, and `numpy.load` opens it."""
-    if isinstance(dataset.inputs, Images):
-        raise InputError("this dataset holds image files; extract their features first")
-    classes, domain_names = np.array(dataset.classes), np.array(dataset.domain_names)
-    arrays = {
-        "format_version": np.array(FORMAT_VERSION),
-        "name": np.array(dataset.name),
-        "features": dataset.inputs,
-        "labels": classes[dataset.labels],
-        "domains": domain_names[dataset.domains],
-        "classes": classes,
-        "domain_names": domain_names,
-    }
-    for field in ("paths", "parts", "groups"):
-        if (column := getattr(dataset, field)) is not None:
-            arrays[field] = column.astype(str) if field == "paths" else column
-    storage.write_arrays(storage.as_path(path), dict(dataset.columns) | arrays)
 
 
 def _load(path: Path, chosen: Mapping[str, str], *, labelled: bool) -> dict[str, np.ndarray]:

@@ -3,14 +3,15 @@
 import gzip
 import hashlib
 import http.server
-import json
 import threading
 
+import huggingface_hub
 import numpy as np
 import pytest
-from data.readers.samples import ROWS, contents, expected, hub_parquet, put
+from data.readers.samples import contents, expected, hub_parquet, put
 
 from causal_jax.data.datasets import load, mnist, photographs
+from causal_jax.data.datasets.download import Remote, fetch
 from causal_jax.errors import DownloadError
 
 PAGE = b"<!DOCTYPE html><title>Quota exceeded</title>"
@@ -39,27 +40,31 @@ def server(monkeypatch):
         server.answers, server.requests = {}, []
         url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setenv("HF_ENDPOINT", url)
         monkeypatch.setattr(mnist, "MIRRORS", (f"{url}/first", f"{url}/second"))
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
 
 
-@pytest.fixture
-def pacs(tmp_path, monkeypatch):
+def test_a_hub_dataset_is_read_from_the_clients_cache_and_a_wrong_file_is_dropped(
+    tmp_path, monkeypatch
+):
     body = hub_parquet(tmp_path / "t.parquet").read_bytes()
-    monkeypatch.setattr(photographs, "PACS_CHECKSUM", f"sha256:{hashlib.sha256(body).hexdigest()}")
-    return f"/{photographs.PACS_FILE}", body
+    blob, asked = put(tmp_path / hashlib.sha256(body).hexdigest(), body), []
+    (tmp_path / "copy/data").mkdir(parents=True)
+    (tmp_path / "copy/data/train-00000-of-00001.parquet").symlink_to(blob)
 
+    def download(name, *, repo_type, revision, allow_patterns):
+        asked.append((name, revision))
+        return tmp_path / "copy"
 
-def test_pacs_is_fetched_once_and_again_if_the_copy_is_damaged(server, pacs, private_cache):
-    path, body = pacs
-    server.answers |= {path: (b"", {"Location": "/store"}), "/store": body}
-    assert contents(load("pacs")) == contents(load("pacs")) == expected()
-    assert server.requests == [path, "/store"]
-    put(next(private_cache.rglob("*.parquet")), body[:-1])
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
     assert contents(load("pacs")) == expected()
+    assert asked == [photographs.PACS]
+    blob.write_bytes(body[::-1])
+    with pytest.raises(DownloadError, match=r"wrong checksum.*--data"):
+        load("office-home")
+    assert not blob.exists()
 
 
 @pytest.mark.parametrize(
@@ -72,33 +77,13 @@ def test_pacs_is_fetched_once_and_again_if_the_copy_is_damaged(server, pacs, pri
         (lambda body: None, "404"),
     ],
 )
-def test_a_bad_download_is_explained_and_not_kept(server, pacs, private_cache, spoil, message):
-    path, body = pacs
-    server.answers[path] = spoil(body)
+def test_a_bad_download_is_explained_and_not_kept(server, private_cache, spoil, message):
+    body = bytes(range(256))
+    server.answers["/first/x"] = spoil(body)
+    remote = Remote("x", [f"{mnist.MIRRORS[0]}/x"], f"md5:{hashlib.md5(body).hexdigest()}")
     with pytest.raises(DownloadError, match=f"{message}.*--data"):
-        load("pacs")
+        fetch(remote, private_cache)
     assert not [path for path in private_cache.rglob("*") if path.is_file()]
-
-
-def test_office_home_is_checked_against_the_hubs_checksums(server, tmp_path):
-    api, siblings = "/api/datasets/flwrlabs/office-home?blobs=true", [{"rfilename": "README.md"}]
-    for answer, message in [(PAGE, "not JSON"), (b"{}", "lists no Parquet files")]:
-        server.answers[api] = answer
-        with pytest.raises(DownloadError, match=message):
-            load("office-home")
-    for shard in range(3):
-        name = f"data/train-0000{shard}-of-00003.parquet"
-        body = hub_parquet(tmp_path / name, ROWS[shard::3]).read_bytes()
-        siblings.append({"rfilename": name, "lfs": {"sha256": hashlib.sha256(body).hexdigest()}})
-        server.answers[last := f"/datasets/flwrlabs/office-home/resolve/abc123/{name}"] = body
-    server.answers[api] = json.dumps({"sha": "abc123", "siblings": siblings}).encode()
-
-    server.answers[last] = body[::-1]
-    with pytest.raises(DownloadError, match="wrong checksum"):
-        load("office-home")
-    server.answers, server.requests = {last: body}, []
-    assert contents(load("office-home")) == contents(load("office-home")) == expected()
-    assert server.requests == [last]
 
 
 def test_mnist_falls_back_on_its_second_mirror(server, monkeypatch):

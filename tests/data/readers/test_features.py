@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from data.readers.samples import put, read_quietly
 
-from causal_jax.data.readers import read, read_feature_rows, write_features
+from causal_jax.data.readers import read, read_feature_rows
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
 
@@ -40,11 +40,13 @@ def test_arrays_of_images(tmp_path):
     assert data.inputs.shape == (3, 4, 4, 1)
 
 
-def test_what_is_written_is_read_back(tmp_path):
+def test_a_features_file_of_format_1_opens_whole(tmp_path):
     data = Dataset.from_arrays(np.eye(3), ["a", "b", "A"], paths=["x", "y", "z"], name="Mine")
     data = dataclasses.replace(data, parts=np.int8([1, 2, 3]), groups=np.array([5, 5, 1]))
     data = data.take(np.array([2, 1]))
-    write_features(tmp_path / "f.npz", data)
+    stored = {name: vars(data)[name] for name in ("name", "classes", "paths", "parts", "groups")}
+    stored |= {"labels": ["A", "b"], "domains": ["all"] * 2, "domain_names": ["all"]}
+    np.savez(tmp_path / "f.npz", format_version=1, features=data.inputs, **stored)
     np.testing.assert_equal(vars(read_quietly(tmp_path / "f.npz")) | {"reading": ()}, vars(data))
     np.testing.assert_equal(read_feature_rows(tmp_path / "f.npz"), (data.inputs, data.paths))
 

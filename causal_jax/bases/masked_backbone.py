@@ -1,0 +1,75 @@
+"""A backbone that leaves some parts out when it averages its patches."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from causal_jax._internal import storage
+from causal_jax.backbones import tokens as packing
+from causal_jax.backbones.backbone import Backbone, BackboneConfig
+from causal_jax.backbones.tokens import Tokens
+from causal_jax.bases.parts import Parts, over, unit_length
+from causal_jax.models.weights import weights_digest
+
+
+class KeptParts(NamedTuple):
+    """The parts, and a mask `[parts]` of those that are `kept`."""
+
+    parts: Parts
+    kept: Any
+
+    def weights(self, tokens: jax.Array) -> jax.Array:
+        """`[n, rows, columns, 1]`: 1 for a patch of a kept part."""
+        likeness = self.parts.likeness(tokens)
+        kept = self.kept[None, None, None]
+        best = (
+            jnp.where(side, likeness, -jnp.inf).max(axis=3, keepdims=True) for side in (~kept, kept)
+        )
+        return jnp.less(*best).astype(jnp.float32)
+
+    def mean(self, tokens: jax.Array) -> jax.Array:
+        """The kept patches' mean token, at unit length. It is zero if an image has none."""
+        return unit_length((self.weights(tokens) * tokens).sum(axis=(1, 2)))
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class MaskedBackbone:
+    """A backbone that pools only some parts, and is used like any other.
+
+    Its features are the base's whole-image token and the kept parts' mean token, each of unit
+    length. A ResNet has no whole-image token.
+    """
+
+    base: Backbone
+    pool: KeptParts
+
+    @property
+    def config(self) -> BackboneConfig:
+        return self.base.config
+
+    @property
+    def width(self) -> int:
+        return self.base.width
+
+    def __call__(self, images: jax.Array) -> jax.Array:
+        return self.features_and_map(images)[0]
+
+    def features_and_map(self, images: jax.Array) -> tuple[jax.Array, jax.Array]:
+        features, tokens = self.base.features_and_map(images)
+        tokens = packing.rounded(tokens)
+        whole = unit_length(features[:, : self.width - tokens.shape[3]])
+        joined = jnp.concatenate([whole, self.pool.mean(tokens)], axis=1)
+        return joined, tokens * self.pool.weights(tokens)
+
+    def from_stored(self, features: np.ndarray, tokens: Tokens) -> np.ndarray:
+        """The same features, from the base's own and its stored tokens."""
+        whole = features[:, : self.width - tokens.grid[2]]
+        whole = whole / np.sqrt(np.square(whole).sum(axis=1, keepdims=True) + 1e-24)
+        return np.concatenate([whole, over(KeptParts.mean, self.pool, tokens)], axis=1)
+
+    def fingerprint(self) -> str:
+        return storage.fingerprint([self.base.fingerprint(), weights_digest(self.pool)])

@@ -1,0 +1,93 @@
+"""`export`: a saved model as one ONNX file, checked against our own predictions."""
+
+import json
+import os
+
+import jax
+import numpy as np
+from PIL import Image
+
+from causal_jax._internal import run_folder, storage
+from causal_jax._internal.wording import warn
+from causal_jax.bases.masked_backbone import MaskedBackbone
+from causal_jax.classifier.model import Classifier, load
+from causal_jax.errors import CausalJaxError, InputError
+from causal_jax.foreign.onnx_file import onnx_session
+
+EXACT, WITH_PARTS = 1e-3, 5e-2
+"""The largest gap in a probability. Rounding can move a patch into another part."""
+LARGEST = 2**31 - 2**20
+
+
+def export(
+    run: Classifier | str | os.PathLike, *, out: str | os.PathLike, overwrite: bool = False
+) -> float:
+    """Writes `out`, and returns the largest gap between its probabilities and ours.
+
+    The input is `images`, uint8 `[n, side, side, 3]`, or `features`, float32 `[n, features]`. The
+    output is `probabilities`. The metadata holds `classes`, as JSON, and `image_size`.
+    """
+    model, file = run if isinstance(run, Classifier) else load(run), storage.as_path(out)
+    if model.network.architecture.context != "none":
+        raise InputError(
+            f"{model.summary['method']} can't be exported, as its answer for one example depends "
+            "on all the others of its domain; fit with another method"
+        )
+    if file.is_dir():
+        raise InputError(f"{file} is a folder; name a file, such as {file / 'model.onnx'}")
+    if file.suffix.lower() != ".onnx":
+        raise InputError(f"export writes ONNX, so {file.name} would mislead; use {file.stem}.onnx")
+    run_folder.refuse_strangers(file.parent, [file.name])
+    run_folder.refuse_finished(file.parent, [file.name], overwrite)
+    if model.depth.levels:
+        low, high = model.depth.levels
+        warn(f"the model reads 8 bits; stretch images so that {low:g} is 0 and {high:g} is 255")
+    model, samples = model.in_float32(), _samples(model)
+    source, content = "images" if samples.ndim == 4 else "features", _serialised(model, samples)
+    session, ours = onnx_session(content), model.predict(samples).probabilities
+    theirs = [session.run(None, {source: part})[0] for part in np.split(samples, [1])]
+    gap = float(abs(np.concatenate(theirs) - ours).max())
+    if not gap <= (WITH_PARTS if isinstance(model.backbone, MaskedBackbone) else EXACT):
+        raise CausalJaxError(
+            f"ONNX Runtime's probabilities differ from ours by {gap:.2g}, so nothing was written; "
+            "this is a fault of ours, so please report it, and predict in JAX meanwhile"
+        )
+    run_folder.write(file.parent, {file.name: content})
+    return gap
+
+
+def _serialised(model: Classifier, samples: np.ndarray) -> bytes:
+    try:
+        from causal_jax.classifier.onnx_graph import helper, to_onnx
+    except ImportError:
+        raise InputError("export needs `pip install '.[onnx]'` in the checkout") from None
+
+    def probabilities(x: jax.Array) -> jax.Array:
+        if x.ndim == 4 and model.input_shape[2] == 1:
+            x = jax.numpy.round(x @ np.array([[0.299], [0.587], [0.114]], np.float32))
+        features = model.backbone(x) if model.backbone else x
+        return jax.nn.softmax(model.network(features) / model.temperature)
+
+    if sum(leaf.nbytes for leaf in jax.tree.leaves((model.network, model.backbone))) > LARGEST:
+        raise InputError(
+            "the model is over 2 GB, which one ONNX file can't hold; use a smaller one"
+        )
+    found = to_onnx(
+        probabilities, samples[0], "images" if samples.ndim == 4 else "features", "probabilities"
+    )
+    about = {"classes": json.dumps(list(model.classes), ensure_ascii=False)}
+    about |= {"image_size": str(samples.shape[1])} if samples.ndim == 4 else {}
+    about |= {"levels": json.dumps(model.depth.levels)} if model.depth.levels else {}
+    helper.set_model_props(found, about)
+    return found.SerializeToString()
+
+
+def _samples(model: Classifier) -> np.ndarray:
+    """Inputs on which the probabilities vary: smooth pictures, or features like the model's own."""
+    rng, shape = np.random.default_rng(0), model.input_shape
+    if len(shape) == 3:
+        coarse = (Image.fromarray(rng.integers(0, 256, (n, n, 3), np.uint8)) for n in range(2, 8))
+        return np.array([image.resize(shape[1::-1], Image.Resampling.BICUBIC) for image in coarse])
+    scaler = model.network.encoder.scaler
+    mean, scale = np.asarray(scaler.mean[...]), np.asarray(scaler.scale[...])
+    return (mean + scale * rng.normal(size=(16, *shape)) / np.arange(1, 17)[:, None]).astype("f4")

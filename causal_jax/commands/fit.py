@@ -1,0 +1,143 @@
+"""`fit`: from labelled data to a saved classifier and its audit, in one call."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from causal_jax._internal import progress
+from causal_jax._internal.wording import some, warn
+from causal_jax.algorithms import registry
+from causal_jax.classifier.calibration import temperature
+from causal_jax.classifier.familiar import Familiar
+from causal_jax.classifier.model import Classifier, load
+from causal_jax.commands import folds, stages
+from causal_jax.commands.fit_plan import FitPlan, Task, plan_fit
+from causal_jax.commands.options import Looking, Reading, Training
+from causal_jax.commands.output import LastStep, Output
+from causal_jax.data.readers import Columns, Data
+from causal_jax.data.screening import depth_of
+from causal_jax.data.seen import Seen
+from causal_jax.data.splits import evaluation_set, tested_sources
+from causal_jax.evidence.account import Tests, account
+from causal_jax.evidence.naming import described
+from causal_jax.evidence.result import Result
+from causal_jax.training import forecast
+from causal_jax.training.checkpoints import Store
+
+
+def fit(
+    data: Data,
+    *,
+    out: str | os.PathLike | None = None,
+    method: str | None = None,
+    targets: Sequence[str] = (),
+    backbone: str | None = None,
+    fine_tune: bool = False,
+    size: int | None = None,
+    splits: str | os.PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    trials: int | None = None,
+    steps: int | None = None,
+    batch_size: int | None = None,
+    precision: str = "auto",
+    seed: int = 0,
+    skip_unreadable: bool = False,
+    overwrite: bool = False,
+    ignore: str | Sequence[str] = (),
+    describe: bool = False,
+    describer: str | None = None,
+    by: str | None = None,
+    sample: int | None = None,
+    columns: Columns = None,
+    encoding: str | None = None,
+    then: LastStep | None = None,
+) -> Classifier:
+    """Fits a classifier on the sources, looks for its shortcuts, and measures it on unseen data.
+
+    Args:
+        data: a folder, archive, manifest or features file, or `(inputs, labels, domains)`.
+        out: a folder for the model and its audit. An interrupted fit resumes from it.
+        method: a name such as `erm` or `cace-nd`. The default is segment PNS: `pns-parts` on a
+            frozen backbone, `pns-balanced` on given features, and `pns` where an encoder trains.
+        targets: domains to test on and never train on. With none, each domain is left out in turn
+            to estimate accuracy on a new one, and then the model is trained on all.
+        backbone: a hub name, a folder, or `none` to train a small encoder from scratch. The default
+            is DINOv2-small, or `none` for arrays of images up to 32 pixels a side.
+        fine_tune: whether to train the backbone too.
+        size: the side that images are resized to: 224 for a backbone, and otherwise 32.
+        splits: a folder of official split lists.
+        settings: fixed values for the method's settings, such as `{"keep": 3}`.
+        trials: how many settings to try. Source validation chooses among them.
+        steps, batch_size: the updates, and the examples from each source in one.
+        precision: `float32`, `bfloat16`, or `auto` for bfloat16 where it is faster.
+        seed: decides the validation split, the initial weights and every random draw.
+        skip_unreadable: whether to leave out images that can't be decoded, with a warning.
+        overwrite: whether to replace a model that is already in `out`.
+        ignore: what the model must not rely on: `background`, `part:7`, `column:place`, `blur`,
+            `words:snow` and so on. The report names the choices.
+        describe: whether to name parts and shortcuts, and look for more, with a SigLIP.
+        describer: that SigLIP's hub name or folder, if not the default.
+        sample: how many examples to use, for a first verdict. A later fit reuses their features.
+        by: a column of the data's table, to group the test split by.
+        columns, encoding: how to read the data, as in `readers.read`.
+        then: a last step that is given `out`, such as `write_report`.
+    """
+    output = Output(out, overwrite, then, with_model=True)
+    looking = Looking(ignore, describe, describer, by)
+    plan = plan_fit(
+        data,
+        Task(method, targets, sample, seed),
+        Reading(splits, columns, encoding, skip_unreadable),
+        Training(backbone, fine_tune, size, settings, trials, steps, batch_size, precision),
+        looking,
+    )
+    saved = output.lacks_only_its_report(plan.summary.request)
+    loops = (1 + len(plan.folds)) * registry.find(plan.summary.method).loops
+    with output.running() as store, forecast.planned(plan.setup, loops, len(plan.split.sources)):
+        if saved and output.folder:
+            return load(output.folder)
+        model, result = _carry_out(plan, looking, store)
+        output.save(plan.summary.request, result.write, model.write_with_record)
+    return model
+
+
+def _carry_out(plan: FitPlan, looking: Looking, store: Store | None) -> tuple[Classifier, Result]:
+    """Features → split → fit → audit → remove, and then the account of it."""
+    (sources, targets), setup, asked = plan.split, plan.setup, plan.summary
+    tokens = stages.needs_parts(registry.find(asked.method), plan.data, setup)
+    data = stages.features(plan.data, setup, tokens=tokens)
+    workspace = stages.split(data, sources, setup, asked.seed, store)
+    each_out = folds.leave_each_out(data, plan.folds, workspace, asked)
+
+    progress.note(f"Fitting {asked.method} on {some(sources, 10)}")
+    fitted, method = stages.fit(asked.method, workspace)
+    for concern in (concerns := stages.below_frozen(fitted, workspace)):
+        warn(concern)
+    findings = stages.audit(fitted, method, workspace)
+    fitted = stages.remove(findings, fitted, method, workspace)
+    if looking.describe and setup.describer:
+        findings = described(findings, setup.describer, asked.seed)
+
+    summary = asked.replace(
+        settings=method.as_dict(),
+        concerns=[*asked.concerns, *concerns, *each_out.gaps],
+        temperature=temperature(fitted, workspace.held_out) * each_out.overconfidence,
+    )
+    unseen = [evaluation_set(data, name, sources) for name in targets]
+    tests = Tests(unseen, each_out.examples, tested_sources(data, sources), looking.by)
+    result, parts = (
+        account(summary, fitted, findings, workspace, tests),
+        findings.evidence.context.parts,
+    )
+    model = Classifier(
+        network=fitted.network,
+        classes=data.classes,
+        backbone=fitted.backbone or setup.frozen,
+        summary=result.summary.to_json(),
+        parts=parts.parts if parts and setup.frozen else None,
+        depth=depth_of(plan.data, sources),
+        temperature=summary.temperature or 1.0,
+        familiar=Familiar.of(fitted, workspace),
+        seen=Seen.of(workspace.sources, str(asked.request)),
+    )
+    return model, result

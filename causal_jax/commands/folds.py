@@ -1,0 +1,114 @@
+"""Estimating accuracy on a new domain, by leaving each one out in turn."""
+
+import contextlib
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from causal_jax._internal import devices, progress, storage
+from causal_jax._internal.wording import some
+from causal_jax.algorithms import registry
+from causal_jax.classifier.calibration import temperature
+from causal_jax.commands import stages
+from causal_jax.data import gate
+from causal_jax.data.record import Dataset, Subset
+from causal_jax.data.splits import Split, evaluation_set
+from causal_jax.errors import InputError
+from causal_jax.evidence.examples import Examples
+from causal_jax.evidence.summary import Summary
+from causal_jax.training.checkpoints import FORMAT_VERSION
+from causal_jax.training.workspace import Workspace
+
+MOST_FOLDS = 6
+"""With more domains than this, each fold leaves out several."""
+
+
+class LeftOut(NamedTuple):
+    """What came of leaving domains out.
+
+    Attributes:
+        examples: of each domain, answered by the model that did not see it.
+        overconfidence: the temperature that those call for, over the one that the sources do.
+        gaps: why any domain is lacking.
+    """
+
+    examples: list[Examples]
+    overconfidence: float = 1.0
+    gaps: Sequence[str] = ()
+
+
+def splits_of(domains: tuple[str, ...]) -> list[Split]:
+    """The sources and targets of each fold."""
+    count = min(len(domains), MOST_FOLDS) if domains[1:] else 0
+    targets = (domains[fold::MOST_FOLDS] for fold in range(count))
+    return [Split(tuple(d for d in domains if d not in out), out) for out in targets]
+
+
+def leave_each_out(
+    data: Dataset, folds: Sequence[Split], whole: Workspace, asked: Summary
+) -> LeftOut:
+    """A finished fold is kept with the checkpoints, under the request's fingerprint."""
+    store, done, gaps = whole.checkpoints, [], []
+    if len(data.domain_names) == 1:
+        gaps.append("there is only one domain, so accuracy on a new one can't be estimated")
+    for number, (sources, targets) in enumerate(folds):
+        file = store.folder / str(asked.request) / f"fold-{number}.npz" if store else None
+        try:
+            tests = [evaluation_set(data, name, sources) for name in targets]
+            fold = (file and _kept(file, tests)) or _fit(data, sources, tests, whole, asked.method)
+        except InputError as error:
+            is_gate = isinstance(error, gate.NothingToScore)
+            cause = error if is_gate else str(error).partition(";")[0]
+            gaps.append(f"{some(targets)} could not be left out: {cause}")
+            continue
+        done.append(fold)
+        if file and store:
+            _keep(fold, file)
+            store.release()
+    examples = [each for fold in done for each in fold.examples]
+    examples.sort(key=lambda each: data.domain_index(each.data.domain_names[0]))
+    return LeftOut(examples, statistics.median([f.overconfidence for f in done] or [1.0]), gaps)
+
+
+def _fit(
+    data: Dataset, sources: tuple[str, ...], tests: list[Dataset], whole: Workspace, method: str
+) -> LeftOut:
+    registry.check([method], whole.setup, len(sources))
+    progress.note(f"Leaving out {some(test.domain_names[0] for test in tests)}")
+    workspace = stages.split(data, sources, whole.setup, whole.seed, whole.checkpoints)
+    fitted = stages.cleaned(*stages.fit(method, workspace), workspace, shown=whole)
+    # A test split is scored, but must not set the temperature.
+    usable, is_source = ~data.listed(Subset.TEST), np.isin(data.column("domain"), sources)
+    away = data.take(usable & ~is_source & (gate.seen(data, usable & is_source) == 0)).at_most(500)
+    here = temperature(fitted, workspace.held_out)
+    examples = [Examples.answered_by(fitted, test, here) for test in tests]
+    return LeftOut(examples, temperature(fitted, away) / here if len(away) else 1.0)
+
+
+def _keep(fold: LeftOut, file: Path) -> None:
+    if devices.is_lead():
+        arrays: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "overconfidence": fold.overconfidence,
+        }
+        arrays |= {"controls": np.array(list(fold.examples[0].controls), str)}
+        for at, each in enumerate(fold.examples):
+            arrays |= {f"model.{at}": each.probabilities, f"right.{at}": [*each.controls.values()]}
+        storage.write_arrays(file, arrays)
+
+
+def _kept(file: Path, tests: list[Dataset]) -> LeftOut | None:
+    if not devices.from_all_hosts(np.array([file.is_file()])).all():
+        return None
+    with contextlib.suppress(InputError), storage.opened_arrays(file) as held:
+        storage.check_version(held["format_version"].item(), FORMAT_VERSION, file)
+        names = held["controls"].tolist()
+        examples = [
+            Examples(test, held[f"model.{at}"], dict(zip(names, held[f"right.{at}"], strict=True)))
+            for at, test in enumerate(tests)
+        ]
+        return LeftOut(examples, held["overconfidence"].item())
+    return None

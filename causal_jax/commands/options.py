@@ -1,0 +1,98 @@
+"""What a command is asked for, in small records. `fit` documents each field."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from causal_jax.backbones.phrases import DEFAULT_DESCRIBER, Describer
+from causal_jax.data import readers
+from causal_jax.data.readers import Columns, Data
+from causal_jax.data.readers.options import Options
+from causal_jax.data.record import Dataset
+from causal_jax.errors import InputError
+from causal_jax.suspects import registry
+from causal_jax.suspects.protocol import Context
+from causal_jax.training import presets
+from causal_jax.training.setup import Setup
+
+
+class Reading(NamedTuple):
+    """How to read the data."""
+
+    splits: str | os.PathLike | None = None
+    columns: Columns = None
+    encoding: str | None = None
+    skip_unreadable: bool = False
+
+    def read(self, source: Data, by: str | None = None) -> Dataset:
+        """The examples, numbered. A `by` that names no column is refused at once."""
+        data = readers.read(
+            source, splits=self.splits, columns=self.columns, encoding=self.encoding
+        )
+        data.column(by or "domain")
+        return dataclasses.replace(data, numbers=np.arange(len(data)))
+
+
+class Training(NamedTuple):
+    """The encoder and the budget."""
+
+    backbone: str | None = None
+    fine_tune: bool = False
+    size: int | None = None
+    settings: Mapping[str, Any] | None = None
+    trials: int | None = None
+    steps: int | None = None
+    batch_size: int | None = None
+    precision: str = "auto"
+
+    def setup_for(self, data: Dataset) -> Setup:
+        return presets.choose(data, **self._asdict())
+
+
+class Looking(NamedTuple):
+    """What to do about shortcuts, and how to group the results."""
+
+    ignore: str | Sequence[str] = ()
+    describe: bool = False
+    describer: str | None = None
+    by: str | None = None
+
+    def applied_to(self, setup: Setup, data: Dataset) -> Setup:
+        """The setup with what it is to ignore, and with a describer if it needs one."""
+        setup = dataclasses.replace(setup, ignore=registry.parse(self.ignore, Context(data, setup)))
+        if self.describe or any(registry.kind_of(name).needs_describer for name in setup.ignore):
+            return dataclasses.replace(setup, describer=self._describer(setup, data))
+        if self.describer:
+            raise InputError("--describer is for --describe, or for --ignore with words; add one")
+        return setup
+
+    def _describer(self, setup: Setup, data: Dataset) -> Describer:
+        """A SigLIP backbone serves as its own."""
+        if not data.holds_images:
+            raise InputError("--describe needs images, and the data holds features; leave it out")
+        is_siglip = setup.backbone is not None and setup.backbone.config.family == "siglip"
+        name = self.describer or (setup.backbone_name if is_siglip else DEFAULT_DESCRIBER)
+        _ = (found := Describer(name, setup.precision)).checkpoint  # Download before long work.
+        return found
+
+
+def command_words(data: Data, *records: Any, **more: Any) -> list[str] | None:
+    """The words of the command with these options, or None if the data is not in a file."""
+    if not isinstance(data, str | os.PathLike):
+        return None
+    words, options = [os.fspath(data)], {k: v for r in records for k, v in r._asdict().items()}
+    for name, value in (options | more).items():
+        flag = {"columns": "--column", "settings": "--set"}.get(name, f"--{name.replace('_', '-')}")
+        value = Options.checked(value, None).columns if name == "columns" else value
+        if isinstance(value, Mapping):
+            value = [
+                f"{key}={','.join(map(str, v)) if isinstance(v, list | tuple) else v}"
+                for key, v in value.items()
+            ]
+        for each in value if isinstance(value, list | tuple) else [value]:
+            if each and each != "auto":
+                words += [flag] if each is True else [flag, str(each)]
+    return words

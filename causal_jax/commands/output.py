@@ -1,0 +1,87 @@
+"""Where a command that ends in a `Result` writes: what is in its way, and what it may replace."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from causal_jax._internal import devices, run_folder, storage
+from causal_jax._internal.layout import (
+    AUDIT,
+    CHECKPOINTS,
+    MODEL,
+    PAGE,
+    REPORT,
+    SEEN,
+    SUMMARY,
+    SWEEP,
+)
+from causal_jax.training import checkpoints
+
+LastStep = Callable[[Path], object]
+"""The last step of a run, which is given its folder. The commands draw the report in it."""
+
+
+class Output:
+    """Refuses at once, before any long work, a folder that the run could not finish in.
+
+    Args:
+        out: the folder, or None to write nothing.
+        overwrite: whether finished work may be replaced.
+        last_step: the run's last step.
+        with_model: whether the run saves a model too.
+    """
+
+    def __init__(
+        self,
+        out: str | os.PathLike | None,
+        overwrite: bool,
+        last_step: LastStep | None,
+        *,
+        with_model: bool = False,
+    ) -> None:
+        self.folder = folder = None if out is None else storage.as_path(out)
+        self.overwrite, self.last_step = overwrite, last_step
+        self.results = (MODEL, SEEN, *AUDIT) if with_model else AUDIT
+        self.last = PAGE if last_step else SUMMARY
+        if folder is None:
+            return
+        run_folder.refuse_strangers(folder, [*self.results, *(REPORT if last_step else ())])
+        run_folder.refuse_other_kind(folder, SWEEP, "a sweep")
+        if not with_model:
+            run_folder.refuse_other_kind(folder, MODEL, "a fitted model")
+        if (folder / self.last).exists():
+            run_folder.refuse_finished(folder, self.results, overwrite)
+
+    def lacks_only_its_report(self, request: str | None) -> bool:
+        """Whether the folder holds this very run, stopped in its last step.
+
+        A run that was stopped while saving is simply run again; any other is in the way.
+        """
+        if (folder := self.folder) is None or (folder / self.last).exists():
+            return False
+        there = [name for name in self.results if (folder / name).exists()]
+        others = [name for name in there if not run_folder.answers(folder, name, request)]
+        run_folder.refuse_finished(folder, others, self.overwrite)
+        return not others and {self.results[0], SUMMARY} <= set(there)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[checkpoints.Store | None]:
+        """Holds the folder. Once the block has saved its results, the last step runs."""
+        writable = self.folder if devices.is_lead() else None
+        with run_folder.locked(writable):
+            if writable:
+                run_folder.sweep_up(writable)
+            store = checkpoints.Store(self.folder / CHECKPOINTS) if self.folder else None
+            yield store
+            if store and MODEL in self.results:
+                checkpoints.discard(store.folder)
+            if writable and self.last_step:
+                self.last_step(writable)
+
+    def save(self, request: str | None, *writers: Callable[[Path], object]) -> None:
+        """Puts what the `writers` write in place of the last run. One host does so."""
+        if self.folder and devices.is_lead():
+            with run_folder.writing(self.folder, (*self.results, *REPORT), request) as draft:
+                for write in writers:
+                    write(draft)

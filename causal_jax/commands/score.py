@@ -1,0 +1,192 @@
+"""`score`: the PNS scores of features that were made elsewhere."""
+
+import dataclasses
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from causal_jax import pns
+from causal_jax._internal import blas, storage
+from causal_jax._internal.layout import SCORES
+from causal_jax._internal.wording import warn
+from causal_jax.algorithms.segment_pns.balanced import LogisticHeads
+from causal_jax.algorithms.segment_pns.method import SegmentPNS
+from causal_jax.bases.basis import raw
+from causal_jax.commands.options import Reading
+from causal_jax.commands.output import LastStep, Output
+from causal_jax.data import checks, gate
+from causal_jax.data.images import Images
+from causal_jax.data.readers import Columns, Data
+from causal_jax.data.record import Dataset, Subset
+from causal_jax.data.splits import Split, left_out, split_sources
+from causal_jax.errors import InputError
+from causal_jax.evidence import gallery
+from causal_jax.evidence.account import Tests, account
+from causal_jax.evidence.accuracy import by_domain
+from causal_jax.evidence.examples import Examples
+from causal_jax.evidence.finding_records import with_findings
+from causal_jax.evidence.findings import examine
+from causal_jax.evidence.out_of_fold import Evidence
+from causal_jax.evidence.result import Result
+from causal_jax.evidence.summary import Summary
+from causal_jax.foreign.linear_head import outputs_of, read_head
+from causal_jax.head import Head
+from causal_jax.models.weights import weights_digest
+from causal_jax.suspects.instability import FALSE_DISCOVERIES, interaction
+from causal_jax.suspects.protocol import Context
+from causal_jax.training import presets
+from causal_jax.training.workspace import Workspace
+
+
+class _Scorer(SegmentPNS):
+    heads_type = LogisticHeads
+
+
+def score(
+    data: Data,
+    *,
+    out: str | os.PathLike | None = None,
+    head: Head | str | os.PathLike | None = None,
+    segments: int = 8,
+    basis: str = "raw",
+    draws: int = 64,
+    seed: int = 0,
+    overwrite: bool = False,
+    columns: Columns = None,
+    encoding: str | None = None,
+    then: LastStep | None = None,
+) -> pns.Scores:
+    """Scores the segments of features, under a head that it fits or under the user's own.
+
+    Args:
+        data: a features file, or `(features, labels, domains)`.
+        out: a folder for `scores.npz` and the summary that a report is drawn from.
+        head: a `Head`, or an `.npz` or `.safetensors` file with `kernel` `[features, classes]` or
+            PyTorch's `weight`, and `bias`. All rows outside a training split are then scored, so
+            give rows that the head was not fitted on. With no head, one is fitted on four fifths
+            and scored on the rest.
+        segments: how many equal runs of columns to cut the features into.
+        basis: `raw` for the columns as they are, or `aligned`.
+        draws, seed: as in `pns.estimate`.
+        overwrite: whether to replace scores that are already in `out`.
+        columns, encoding: how to read the data, as in `readers.read`.
+        then: a last step that is given `out`, such as `write_report`.
+    """
+    output = Output(out, overwrite, then)
+    features = Reading(columns=columns, encoding=encoding).read(data)
+    if features.holds_images:
+        raise InputError("score reads features, and the data holds images; use fit for images")
+    settings = {"segments": segments, "basis": basis, "draws": draws}
+    method = _Scorer().with_settings(settings)
+    method.check("score", len(features.domain_names), images=False)
+    if basis == "raw":
+        raw(features.inputs.shape[1], segments)
+    elif head is not None:
+        raise InputError("your head reads the raw columns; leave out the basis, or the head")
+    if not (head is None or isinstance(head, Head)):
+        head = read_head(storage.as_path(head))
+    features, _, concerns = checks.review(dataclasses.replace(features, official=False))
+    features, unscored = _through_the_gate(features, own_head=head is not None)
+    setup, features = presets.choose(features), _with_pictures(features, data)
+    request = [
+        features.fingerprint(),
+        features.table_fingerprint(),
+        settings,
+        seed,
+        weights_digest(head),
+    ]
+    asked = Summary.begin(
+        features, "pns" if head is None else "your own head", setup, seed
+    ).replace(
+        request=storage.fingerprint(request),
+        settings=settings,
+        concerns=concerns,
+        left_out=unscored,
+        notes=list(features.notes),
+    )
+    saved = output.lacks_only_its_report(asked.request)
+
+    with output.running():
+        if saved and output.folder:
+            return pns.Scores.load(output.folder / SCORES)
+        if head is None:
+            sources = split_sources(features, features.domain_names, seed)
+            place = Workspace(sources, dataclasses.replace(setup, validate_on=len(features)), seed)
+            with blas.threads_for(math.prod(features.inputs.shape)):
+                findings = examine(Evidence.of(Context(sources.train), seed))
+                result = account(asked, method.fit(place), findings, place, Tests())
+        else:
+            result = _under_own_head(head, features, asked, method)
+        if basis == "raw":
+            result = _with_unstable_segments(result, features, segments)
+        output.save(asked.request, result.write)
+    assert result.scores is not None
+    return result.scores
+
+
+def _through_the_gate(data: Dataset, *, own_head: bool) -> tuple[Dataset, gate.LeftOut]:
+    """The user's own head is taken to have been fitted on the data's training split."""
+    if own_head:
+        why = gate.seen(data, data.listed(Subset.TRAIN))
+        data, found = gate.passed(data, why, data.name), gate.tally(why)
+        data = data.only(np.unique(data.column("domain")).tolist())
+    else:
+        found = left_out(data, [Split(data.domain_names, ())])
+    if found:
+        warn(gate.told(found))
+    return data, found
+
+
+def _with_pictures(features: Dataset, source: Data) -> Dataset:
+    """Finds the images that the `paths` name, from here or from the features file's folder."""
+    if features.paths is None:
+        return features
+    beside = [storage.as_path(source).parent] if isinstance(source, str | os.PathLike) else []
+    for root in (*beside, Path()):
+        files = [root / name for name in features.paths]
+        if all(file.is_file() for file in files):
+            images = checks.screen(features.with_inputs(Images(files))).inputs
+            return dataclasses.replace(features, originals=images)
+    warn(f"the report has no pictures, as a path such as {features.paths[0]} names no file")
+    return features
+
+
+def _under_own_head(head: Head, data: Dataset, summary: Summary, method: SegmentPNS) -> Result:
+    z, width = np.asarray(data.inputs), np.shape(head.kernel)[0]
+    if width != z.shape[1]:
+        raise InputError(
+            f"the head reads {width} features, and the data has {z.shape[1]}; `kernel` must be "
+            "[features, classes], and `weight` [classes, features]"
+        )
+    outputs = (places := outputs_of(data.classes, head(z[:1]).shape[1]))[data.labels]
+    domains, key = np.array(data.domain_names)[data.domains], jax.random.key(summary.seed)
+    options: Any = {"segments": method.segments, "draws": method.draws, "groups": data.groups}
+    scores = pns.estimate(key, head, z, outputs, domains, **options)
+    logits = np.asarray(head(z))[:, places]
+    examples = Examples.of_logits(data, logits)
+    findings = examine(Evidence.of(Context(data), summary.seed, logits))
+    pictures = {}
+    if data.images is not None:
+        centred, masks = z - z.mean(axis=0), raw(z.shape[1], method.segments).segments.masks
+        alone = [np.asarray(head(z - centred * ~mask))[:, places] for mask in masks]
+        pictures = gallery.surest_examples(alone, data)
+    result = with_findings(
+        Result(summary.replace(sources=by_domain(examples)), scores, pictures), findings
+    )
+    return result.with_table({"": [examples], "_judged": [findings.examples]}, {"test": [data]})
+
+
+def _with_unstable_segments(result: Result, data: Dataset, count: int) -> Result:
+    """Says in which of the user's columns each shortcut lies."""
+    if not result.summary.shortcuts:
+        return result
+    z = np.asarray(data.inputs)
+    p = interaction(z, data)
+    unstable = raw(z.shape[1], count).segments.masks @ (p <= FALSE_DISCOVERIES / len(p))
+    where = np.flatnonzero(unstable).tolist()
+    shortcuts = [shortcut.replace(segments=where) for shortcut in result.summary.shortcuts]
+    return dataclasses.replace(result, summary=result.summary.replace(shortcuts=shortcuts))

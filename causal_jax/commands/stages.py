@@ -1,0 +1,173 @@
+"""The stages that `fit` and a sweep share: gate → features → split → fit → audit → remove."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from causal_jax.algorithms import registry
+from causal_jax.algorithms.linear import BalancedLinear
+from causal_jax.backbones.extraction import extract_features, extract_tokens
+from causal_jax.bases.part_maps import PartMaps
+from causal_jax.data import checks
+from causal_jax.data.depth import Depth
+from causal_jax.data.images import Images
+from causal_jax.data.record import Dataset
+from causal_jax.data.resized_store import ResizedStore
+from causal_jax.data.splits import Sources, split_sources
+from causal_jax.evidence.findings import Findings, examine
+from causal_jax.evidence.out_of_fold import Evidence
+from causal_jax.suspects import registry as suspects
+from causal_jax.suspects.protocol import Context
+from causal_jax.suspects.removal import fit_without, least_swayed
+from causal_jax.training.checkpoints import Store
+from causal_jax.training.evaluation import logits, stack, validate
+from causal_jax.training.fitted import Fitted
+from causal_jax.training.method import Method
+from causal_jax.training.setup import Setup
+from causal_jax.training.trials import fit_best
+from causal_jax.training.workspace import Workspace
+
+DECODE_ONCE_UP_TO = 2**30
+"""Small images whose pixels take up to this many bytes are held in memory, and not streamed."""
+FROZEN_MARGIN = 0.01
+
+
+def check(
+    data: Dataset,
+    skip_unreadable: bool,
+    sources: tuple[str, ...] = (),
+    size: int = 224,
+    *,
+    depth: Depth | None = None,
+    official: bool = False,
+) -> checks.Review:
+    """The readable examples with their copies linked, and what could make results mislead.
+
+    Args:
+        size: large images that are read later at this size are not decoded again.
+        depth: that of a model which is already trained.
+        official: whether a published benchmark keeps its protocol, leaks included.
+    """
+    data = dataclasses.replace(data, official=official and data.official)
+    if isinstance(data.inputs, Images):
+        data = data.with_inputs(dataclasses.replace(data.inputs, resized_store=ResizedStore(size)))
+    data = checks.screen(data, skip_unreadable=skip_unreadable, sources=sources, depth=depth)
+    return checks.review(data)
+
+
+def needs_parts(method: Method, data: Dataset, setup: Setup) -> bool:
+    """Whether parts will be fitted. Tokens take much room, and are kept only then."""
+    wanted = method.reads_parts or any(suspects.kind_of(name).needs_parts for name in setup.ignore)
+    return wanted and Context(data, setup).can_have_parts
+
+
+def features(data: Dataset, setup: Setup, *, tokens: bool = False) -> Dataset:
+    """The data as methods see it: features from the frozen backbone, or images of one size."""
+    if not data.holds_images:
+        return data
+    images = data.inputs.resized(setup.size) if isinstance(data.inputs, Images) else data.inputs
+    inputs, stored = images, None
+    if tokens and setup.backbone:
+        vectors, stored = extract_tokens(setup.backbone, images, precision=setup.precision)
+        inputs = vectors if setup.frozen else images
+    elif setup.frozen:
+        inputs = extract_features(setup.frozen, images, precision=setup.precision)
+    small = jax.process_count() == 1 and math.prod(images.shape) <= DECODE_ONCE_UP_TO
+    if isinstance(inputs, Images) and small and not setup.backbone:
+        inputs = inputs[np.arange(len(data))]
+    elif isinstance(inputs, Images):
+        inputs = images = inputs.decoded_once()
+    originals = None if inputs is images else images
+    return dataclasses.replace(data, inputs=inputs, originals=originals, tokens=stored)
+
+
+def split(
+    data: Dataset, sources: Sequence[str], setup: Setup, seed: int, store: Store | None = None
+) -> Workspace:
+    """The named domains alone, with their validation examples set apart."""
+    return Workspace(split_sources(data, sources, seed), setup, seed, store)
+
+
+def fit(name: str, workspace: Workspace) -> tuple[Fitted, Method]:
+    """The trial of a method that does best on source validation, and its settings."""
+    return fit_best(registry.trials(name, workspace.setup, workspace.seed), workspace)
+
+
+def parts_of(workspace: Workspace) -> PartMaps | None:
+    """The parts of the training examples, if their tokens were kept."""
+    train, backbone = workspace.sources.train, workspace.setup.backbone
+    if train.tokens is None or backbone is None:
+        return None
+    return workspace.once("parts", lambda: PartMaps.fit(train, backbone, workspace.seed))
+
+
+def audit(
+    fitted: Fitted, method: Method, workspace: Workspace, shown: Workspace | None = None
+) -> Findings:
+    """Looks for shortcuts in the sources, and marks those to remove.
+
+    Features are judged under a linear head, across folds of the training examples. A network that
+    trained on images is judged by its own answers on the held-out ones. `shown` is the workspace
+    whose parts the user knows by number, if that is not this one.
+    """
+    setup, train, seed = workspace.setup, workspace.sources.train, workspace.seed
+    parts = parts_of(workspace) if needs_parts(method, train, setup) else None
+    context = Context(train, setup, parts, parts_of(shown) if parts and shown else None)
+    if train.holds_images:
+        held_out = dataclasses.replace(context, data=workspace.held_out)
+        evidence = Evidence.of(held_out, seed, logits(fitted.network, held_out.data.inputs))
+        return examine(evidence, asked=suspects.ignored(context))
+
+    def examined() -> Findings:
+        evidence = Evidence.of(context, seed)
+        return examine(evidence, asked=suspects.ignored(context), removes=method.removes)
+
+    return workspace.once(("findings", parts, method.removes), examined)
+
+
+def remove(findings: Findings, fitted: Fitted, method: Method, workspace: Workspace) -> Fitted:
+    """The classifier trained again without what is removed. Its control is the one `before`."""
+    if method.removes and not findings.removed:
+        fitted = least_swayed(fitted, [case.suspect for case in findings.found], method, workspace)
+    controls = fitted.controls | {"before": [fitted.alone]}
+    if not findings.removed:
+        return dataclasses.replace(fitted, controls=controls) if method.removes else fitted
+    removed, parts = [case.suspect for case in findings.removed], findings.evidence.context.parts
+    refitted = workspace.once(
+        (findings, method), lambda: fit_without(removed, method, workspace, parts)
+    )
+    return dataclasses.replace(refitted, controls=controls)
+
+
+def cleaned(
+    fitted: Fitted, method: Method, workspace: Workspace, shown: Workspace | None = None
+) -> Fitted:
+    """Audit and remove, for a classifier that gets no report of its own."""
+    if not (method.removes or workspace.setup.ignore):
+        return fitted
+    return remove(audit(fitted, method, workspace, shown), fitted, method, workspace)
+
+
+def below_frozen(fitted: Fitted, workspace: Workspace) -> list[str]:
+    """A concern, if fine-tuning ended below a linear head on the backbone as it was."""
+    setup = workspace.setup
+    if setup.tuned is None:
+        return []
+
+    def of_the_frozen() -> float:
+        frozen = dataclasses.replace(setup, body="identity")
+        parts = workspace.sources.train.at_most(setup.validate_on), workspace.held_out
+        sources = Sources(*(features(part, frozen) for part in parts))
+        probe = BalancedLinear().fit(Workspace(sources, frozen))
+        return float(validate(stack([probe.network]), sources.validation)[0].mean())
+
+    tuned, frozen = fitted.validation.mean(), workspace.once("frozen", of_the_frozen)
+    concern = (
+        f"fine-tuning ended at {tuned:.1%} on held-out source data, below the frozen backbone's "
+        f"{frozen:.1%}; lower the rate with --set learning_rate=, take more --steps, or leave the "
+        "backbone frozen"
+    )
+    return [concern] if tuned < frozen - FROZEN_MARGIN else []

@@ -1,0 +1,131 @@
+"""Images of more than eight bits, as microscopes, scanners and X-ray machines write them."""
+
+import io
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from PIL import Image
+
+Levels = tuple[float, float]
+"""The values that are shown as black and as white."""
+
+_TURNS: dict[int, Any] = {
+    2: np.fliplr,
+    3: lambda x: np.rot90(x, 2),
+    4: np.flipud,
+    5: lambda x: x.swapaxes(0, 1),
+    6: lambda x: np.rot90(x, -1),
+    7: lambda x: np.rot90(x, 2).swapaxes(0, 1),
+    8: np.rot90,
+}
+"""What makes an image upright, by its orientation tag."""
+
+
+class HighDepth(NamedTuple):
+    """`values` `[height, width]` or with three channels, and the `levels` of the file's type.
+
+    If it `is_final`, as after a DICOM window, no range of the whole dataset replaces them.
+    """
+
+    values: np.ndarray
+    levels: Levels
+    alpha: np.ndarray | None = None
+    is_final: bool = False
+
+    @classmethod
+    def of(cls, values: np.ndarray, bits: int = 16) -> Self:
+        """Floats run from 0 to 1. Integers of 32 bits nearly always hold no more than 16."""
+        if not np.isfinite(values).all():
+            raise ValueError("it holds NaN or infinite values")
+        return cls(values, (0, 1 if values.dtype.kind == "f" else 2 ** min(bits, 16) - 1))
+
+    def inverted(self) -> Self:
+        return self._replace(values=sum(self.levels) - self.values.astype(float))
+
+    def used(self) -> Levels:
+        """The values that occur, but for a few hot pixels."""
+        return float(self.values.min()), float(np.quantile(self.values, 0.999, method="higher"))
+
+    def eight_bits(self, levels: Levels | None) -> Image.Image:
+        """With no `levels`, those of the type serve, widened if the values go beyond them."""
+        black, white = (not self.is_final and levels) or (
+            min(self.levels[0], float(self.values.min())),
+            max(self.levels[1], float(self.values.max())),
+        )
+        scaled = (self.values.astype(np.float32) - black) * (255 / (white - black))
+        image = Image.fromarray(np.round(scaled).clip(0, 255).astype(np.uint8))
+        if self.alpha is not None:
+            image.putalpha(Image.fromarray(np.round(255 * self.alpha).astype(np.uint8)))
+        return image
+
+
+def _from_bands(bands: np.ndarray, bits: int, has_alpha: bool) -> HighDepth:
+    """One band or two are grey, and of more the first three are the colours."""
+    bands = np.atleast_3d(bands)
+    image = HighDepth.of(bands[..., 0] if bands.shape[2] < 3 else bands[..., :3], bits)
+    return image._replace(alpha=bands[..., -1] / image.levels[1]) if has_alpha else image
+
+
+def from_colour_png(raw: bytes) -> HighDepth:
+    """Pillow would keep only the high byte of each value."""
+    import imagecodecs
+
+    bands = imagecodecs.png_decode(raw)
+    return _from_bands(bands, 16, has_alpha=bands.shape[2] in (2, 4))
+
+
+def from_tiff(raw: bytes, most_pixels: int) -> HighDepth | None:
+    """The first page, or None for an ordinary one, which Pillow reads rightly."""
+    import tifffile
+
+    with tifffile.TiffFile(io.BytesIO(raw)) as file:
+        page: Any = file.pages.first
+        if page.imagewidth * page.imagelength > most_pixels:
+            raise Image.DecompressionBombError
+        grey, colour = page.photometric in (0, 1), page.photometric == 2
+        usual = page.bitspersample <= 8 and page.samplesperpixel == (3 if colour else 1)
+        if usual or not (grey or colour):
+            return None
+        bands = page.asarray()
+        bands = np.moveaxis(bands, 0, -1) if page.axes.startswith("S") else bands
+        bands = _TURNS.get(page.tags.valueof("Orientation"), np.asarray)(bands)
+        # Many programs call any fourth band alpha. A true one is opaque somewhere.
+        image = _from_bands(
+            bands, page.bitspersample, tuple(page.extrasamples[-1:]) in ((1,), (2,))
+        )
+        if image.alpha is not None and image.alpha.max() < 1:
+            image = image._replace(alpha=None)
+        if page.bitspersample <= 8:
+            image = image._replace(is_final=True)
+        return image.inverted() if page.photometric == 0 else image
+
+
+def from_dicom(raw: bytes, most_pixels: int) -> HighDepth:
+    """The first frame, rescaled, and through its first window if it has one."""
+    try:
+        import pydicom
+        from pydicom import pixels
+    except ImportError:
+        raise ValueError(
+            "it is DICOM, which needs pip install '.[dicom]' in the checkout"
+        ) from None
+
+    scan = pydicom.dcmread(io.BytesIO(raw))
+    if scan.Rows * scan.Columns > most_pixels:
+        raise Image.DecompressionBombError
+    values, kind = pixels.pixel_array(scan, index=0), scan.PhotometricInterpretation
+    if kind == "PALETTE COLOR":
+        values = pixels.apply_color_lut(values, scan)
+    if values.ndim == 3:
+        return HighDepth.of(values, 8 * values.itemsize)._replace(is_final=True)
+    half = 2 ** (scan.BitsStored - 1)
+    ends = np.array([-half, half - 1] if scan.PixelRepresentation else [0, 2 * half - 1])
+    values, ends = (pixels.apply_modality_lut(each, scan) for each in (values, ends))
+    windowed = "VOILUTSequence" in scan or scan.get("WindowWidth") is not None
+    if windowed:
+        far = np.array([-(2**30), 2**30])
+        values, ends = (pixels.apply_voi_lut(each, scan) for each in (values, far))
+    image = HighDepth(
+        values, (float(ends.min()), float(ends.max())), is_final=windowed or half <= 128
+    )
+    return image.inverted() if kind == "MONOCHROME1" else image

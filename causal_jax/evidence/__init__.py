@@ -1,0 +1,1 @@
+"""The table of examples, and the intervals, tests and findings that come from it."""

@@ -1,0 +1,64 @@
+"""Everything that is measured of a classifier that we fitted, gathered into one result."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from causal_jax.data.record import Dataset
+from causal_jax.evidence import gallery
+from causal_jax.evidence.accuracy import by_domain, evaluation
+from causal_jax.evidence.examples import Examples
+from causal_jax.evidence.finding_records import with_findings
+from causal_jax.evidence.findings import Findings
+from causal_jax.evidence.kept_segments import with_segments
+from causal_jax.evidence.result import Result
+from causal_jax.evidence.summary import Summary
+from causal_jax.training.fitted import Fitted
+from causal_jax.training.workspace import Workspace
+
+
+class Tests(NamedTuple):
+    """What it is tested on, beside the held-out part of its sources.
+
+    Attributes:
+        targets: each domain that it never saw.
+        left_out: each source, already answered by a model that was fitted without it.
+        split: the sources' own test split.
+        by: the column that divides that into groups.
+    """
+
+    targets: Sequence[Dataset] = ()
+    left_out: Sequence[Examples] = ()
+    split: Dataset | None = None
+    by: str | None = None
+
+
+def account(
+    summary: Summary, fitted: Fitted, findings: Findings, workspace: Workspace, tests: Tests
+) -> Result:
+    """`summary`, with all that is measured of a classifier that we fitted, and its table."""
+    calibrated = functools.partial(
+        Examples.answered_by, fitted, temperature=summary.temperature or 1
+    )
+    held_out, targets = calibrated(workspace.held_out), list(map(calibrated, tests.targets))
+    answers = {
+        "": [held_out, *targets],
+        "_left_out": tests.left_out,
+        "_judged": [findings.examples],
+    }
+    summary = summary.replace(
+        sources=by_domain(held_out), unseen=by_domain(*tests.left_out, *targets)
+    )
+    result = with_findings(with_segments(summary, fitted, workspace, tests.targets), findings)
+    splits = {"training": [workspace.sources.train], "held out": [workspace.sources.validation]}
+    if tests.split is not None:
+        test, splits["test"] = calibrated(tests.split), [tests.split]
+        summary = result.summary.replace(test=evaluation(test, tests.by, "test split"))
+        answers[""] = [*answers[""], test]
+        if findings.removed:
+            answers["_before"] = [
+                before := Examples.answered_by(fitted.controls["before"][0], test.data)
+            ]
+            summary = summary.replace(test_before=evaluation(before, tests.by, "test split"))
+        result = result.adding(summary, gallery.mistakes(test))
+    return result.with_table(answers, {**splits, "target": tests.targets})

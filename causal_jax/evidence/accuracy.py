@@ -1,0 +1,85 @@
+"""How often a model is right: in all, in each domain, and group by group."""
+
+import numpy as np
+
+from causal_jax._internal.wording import class_name
+from causal_jax.evidence.examples import Examples
+from causal_jax.evidence.summary import Accuracy, Evaluation, Group, Mistake
+
+MISTAKES = 16
+BINS = 15
+
+
+def by_domain(*several: Examples) -> dict[str, Accuracy]:
+    """In each domain that the examples come from: in all, by class, and of the controls."""
+    return {
+        examples.data.domain_names[domain]: _accuracy(examples, examples.data.domains == domain)
+        for examples in several
+        for domain in np.unique(examples.data.domains)
+    }
+
+
+def _accuracy(examples: Examples, rows: np.ndarray) -> Accuracy:
+    right, labels = examples.right[rows], examples.data.labels[rows]
+    members = (right[labels == label] for label in range(len(examples.data.classes)))
+    by_class = [float(own.mean()) if len(own) else None for own in members]
+    controls = {name: float(share[rows].mean()) for name, share in examples.controls.items()}
+    return Accuracy(len(right), float(right.mean()), by_class, controls)
+
+
+def evaluation(examples: Examples, by: str | None, on: str) -> Evaluation:
+    """A group is a class under one value of the column `by`, or else in one domain."""
+    data, right, answers = examples.data, examples.right, examples.answers
+    groups, confidence = _groups(examples, by), examples.probabilities.max(axis=1)
+    overall, balanced = (examples.mean(right, w).rate() for w in (True, examples.class_weights()))
+    confusion = np.zeros((len(data.classes),) * 2, int)
+    np.add.at(confusion, (data.labels, answers), 1)
+    return Evaluation(
+        accuracy=float(right.mean()),
+        balanced_accuracy=balanced.value,
+        worst_group=min(groups, key=lambda group: group.accuracy),
+        on=on,
+        examples=len(data),
+        intervals={
+            "accuracy": [overall.low, overall.high],
+            "balanced_accuracy": [balanced.low, balanced.high],
+        },
+        by=by or "domain",
+        groups=groups,
+        classes=list(data.classes),
+        confusion=confusion.tolist(),
+        mistakes=[
+            Mistake(
+                data.name_of(row),
+                data.classes[data.labels[row]],
+                data.classes[answers[row]],
+                float(confidence[row]),
+            )
+            for row in surest_mistakes(examples)
+        ],
+        concerns=[],
+        calibration_error=calibration_error(confidence, right),
+    )
+
+
+def _groups(examples: Examples, by: str | None) -> list[Group]:
+    data, groups = examples.data, []
+    conditions = data.column(by or "domain")
+    for label, condition in sorted({*zip(data.labels.tolist(), conditions.tolist(), strict=True)}):
+        rows = (data.labels == label) & (conditions == condition)
+        where = f", {by}={condition}" if by else f" in {condition}" * (len(data.domain_names) > 1)
+        name, rate = class_name(data.classes[label]), examples.mean(examples.right, rows).rate()
+        groups.append(Group(name + where, rate.value, rate.low, rate.high, int(rows.sum())))
+    return groups
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy, over equal bins of confidence."""
+    bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
+
+
+def surest_mistakes(examples: Examples) -> np.ndarray:
+    """The rows of the wrong answers that the model was surest of."""
+    wrong = np.flatnonzero(~examples.right)
+    return wrong[np.argsort(-examples.probabilities[wrong].max(axis=1), kind="stable")[:MISTAKES]]

@@ -1,0 +1,57 @@
+"""Judging a suspect by whether it sways a model's answers, among examples of one class.
+
+That needs nothing of the data but the model's mistakes, so it works on a test set in which the
+shortcut no longer goes with the class.
+"""
+
+import dataclasses
+import functools
+
+import numpy as np
+from scipy.special import log_softmax
+
+from causal_jax.evidence.cases import COST, Case
+from causal_jax.suspects.instability import SMALLEST_CELL
+from causal_jax.training import logistic
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class AnswerCase(Case):
+    """A case in which the suspect `says` what it pushes the model towards."""
+
+    @functools.cached_property
+    def _opinions(self) -> np.ndarray:
+        evidence, data = self.evidence, self.evidence.data
+        classes, answers = len(data.classes), evidence.examples.answers
+        values = self.suspect.values(data)
+        values = values - evidence.weights @ values
+        values = values / (np.sqrt(evidence.weights @ np.square(values).sum(axis=1)) + 1e-12)
+        usual = np.full((classes, classes), 0.5)
+        np.add.at(usual, (data.labels, answers), 1)
+        found = logistic.fit(
+            values,
+            answers,
+            classes,
+            decay=self.suspect.decay,
+            weights=evidence.weights * evidence.trained,
+            offsets=np.log(usual)[data.labels],
+        )
+        return log_softmax(found._replace(bias=0 * found.bias)(values), axis=-1)
+
+    @property
+    def strength(self) -> float:
+        return self.cost.value
+
+    @property
+    def instability(self) -> None:  # type: ignore[override]
+        return None
+
+    @property
+    def stands(self) -> bool:
+        return True
+
+    @property
+    def p(self) -> float:
+        both_sides = min(self.conflicts.sum(), (~self.conflicts).sum()) >= SMALLEST_CELL
+        # The direction was fitted to these same errors, so the test has two sides.
+        return 2 * self.cost.p_above() if both_sides and self.cost.value >= COST else 1.0

@@ -1,0 +1,127 @@
+"""Examples with a model's answers. Every figure comes from these, which are saved as one table."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from causal_jax.data.readers.examples import printable
+from causal_jax.data.record import Dataset
+from causal_jax.evidence.estimates import Mean
+from causal_jax.training.answers import family_logits
+from causal_jax.training.fitted import Fitted
+
+if TYPE_CHECKING:
+    import pyarrow
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Examples:
+    """Examples that a model did not train on.
+
+    Attributes:
+        probabilities: `[n, classes]`, the model's.
+        controls: for each control, `[n]`, the share of its classifiers that are right.
+        more: other columns for the table, each `[n]` or `[n, d]`.
+    """
+
+    data: Dataset
+    probabilities: np.ndarray
+    controls: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    more: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def of_logits(cls, data: Dataset, logits: np.ndarray) -> Self:
+        return cls(data, softmax(logits, axis=1))
+
+    @classmethod
+    def answered_by(cls, fitted: Fitted, data: Dataset, temperature: float = 1.0) -> Self:
+        """Each domain is shown apart, as MTL and ARM adapt to what they are given."""
+        logits = np.empty((len(data), len(data.classes)), np.float32)
+        controls = {name: np.empty(len(data)) for name in fitted.controls}
+        for rows in (data.domains == domain for domain in np.unique(data.domains)):
+            [family] = family_logits([fitted], data.take(rows))
+            logits[rows] = family["model"][0]
+            for name, right in controls.items():
+                right[rows] = (family[name].argmax(axis=2) == data.labels[rows]).mean(axis=0)
+        return cls(data, softmax(logits / temperature, axis=1), controls)
+
+    @functools.cached_property
+    def answers(self) -> np.ndarray:
+        return self.probabilities.argmax(axis=1)
+
+    @property
+    def right(self) -> np.ndarray:
+        return self.answers == self.data.labels
+
+    def mean(self, values: np.ndarray, weights: np.ndarray | bool = True) -> Mean:
+        """A weighted mean over the examples, whose error counts each group once."""
+        return Mean.of(values, weights * np.ones(len(values)), self._units)
+
+    def class_weights(self) -> np.ndarray:
+        """Weights that make the classes equal."""
+        return 1 / np.bincount(self.data.labels)[self.data.labels]
+
+    @functools.cached_property
+    def _units(self) -> np.ndarray | None:
+        groups = self.data.groups
+        return None if groups is None else np.unique(groups, return_inverse=True)[1]
+
+
+def table_of(
+    answers: Mapping[str, Sequence[Examples]], splits: Mapping[str, Sequence[Dataset]]
+) -> "pyarrow.Table":
+    """A row for each example that has an answer, with the columns that the manual lists.
+
+    Args:
+        answers: by the ending of their columns' names, such as "" or "_left_out".
+        splits: the examples that each value of the column `split` is for.
+    """
+    import pyarrow.compute
+
+    blocks = [(ending, each) for ending, some in answers.items() for each in some]
+    rows = np.unique(np.concatenate([_numbers(each.data) for _, each in blocks]))
+    pieces = [(each.data, dict(_columns(each, ending))) for ending, each in blocks]
+    pieces += [(data, {"split": [name] * len(data)}) for name in splits for data in splits[name]]
+    columns = {"row": pyarrow.array(rows)}
+    for name in dict.fromkeys(name for _, own in pieces for name in own):
+        holders = [(data, own[name]) for data, own in pieces if name in own]
+        cells = pyarrow.concat_arrays([_to_arrow(np.asarray(values)) for _, values in holders])
+        numbers = pyarrow.array(np.concatenate([_numbers(data) for data, _ in holders]))
+        columns[name] = cells.take(pyarrow.compute.index_in(columns["row"], numbers))
+    about = {"format_version": FORMAT_VERSION, "classes": blocks[0][1].data.classes}
+    return pyarrow.table(columns, metadata={"causal-jax": json.dumps(about)})
+
+
+def _columns(examples: Examples, ending: str) -> Iterator[tuple[str, Sequence | np.ndarray]]:
+    data, classes = examples.data, np.array(examples.data.classes)
+    yield "name", [printable(data.name_of(row)) for row in range(len(data))]
+    yield "label", classes[data.labels]
+    yield "domain", data.column("domain")
+    yield "group", _numbers(data) if data.groups is None else data.groups.astype(np.int64)
+    yield from ((f"column:{name}", cells) for name, cells in data.columns.items())
+    yield f"answer{ending}", classes[examples.answers]
+    yield f"probabilities{ending}", examples.probabilities.astype(np.float32)
+    yield from ((f"control{ending}:{name}", right) for name, right in examples.controls.items())
+    yield from examples.more.items()
+
+
+def _numbers(data: Dataset) -> np.ndarray:
+    assert data.numbers is not None
+    return data.numbers
+
+
+def _to_arrow(values: np.ndarray) -> "pyarrow.Array":
+    import pyarrow
+
+    if values.ndim == 1:
+        return pyarrow.array(values)
+    return pyarrow.ListArray.from_arrays(
+        np.arange(len(values) + 1) * values.shape[1], values.ravel()
+    )

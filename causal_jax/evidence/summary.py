@@ -1,0 +1,335 @@
+"""The typed contents of `summary.json`. A field that is None is left out of the file."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from causal_jax._internal.provenance import provenance
+from causal_jax.data.record import Dataset
+from causal_jax.training.setup import Setup
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An immutable record that writes and reads its own JSON."""
+
+    def to_json(self) -> dict[str, Any]:
+        return msgspec.json.decode(msgspec.json.encode(self, enc_hook=lambda x: x.tolist()))
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> Self:
+        return msgspec.convert(content, cls)
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def replace(self, **changes: Any) -> Self:
+        return msgspec.structs.replace(self, **changes)
+
+
+class Accuracy(Record, frozen=True):
+    """On one domain: in all, for each class that it has, and of each control."""
+
+    examples: int
+    accuracy: float
+    by_class: list[float | None]
+    controls: dict[str, float] | None = None
+
+    @property
+    def balanced(self) -> float:
+        """The mean over the classes that the domain has."""
+        return float(np.mean([share for share in self.by_class if share is not None]))
+
+    def of(self, control: str | None) -> float:
+        """The model's own accuracy, or that of a control."""
+        return (self.controls or {})[control] if control else self.accuracy
+
+
+class Curve(Record, frozen=True):
+    """Accuracy against K*, `on` the targets or the sources, of the best segments and controls."""
+
+    on: str
+    k: list[int]
+    model: list[float]
+    all: list[float]
+    random: list[float]
+    bottom: list[float]
+
+
+class KeptSegments(Record, frozen=True):
+    """What segment PNS chose.
+
+    Attributes:
+        ranking, agreement_weight: as in `pns.cross_domain`.
+        kept: the segments that the model reads, best first.
+        alone: `[segments, sources]`, the accuracy of a head on one segment.
+        cues: the same for each source's own cue.
+        applied: False if a linear head on all features was kept in their place.
+    """
+
+    ranking: str
+    agreement_weight: float
+    kept: list[int]
+    alone: list[list[float]]
+    cues: dict[str, list[float]]
+    curve: Curve
+    applied: bool = True
+
+
+class Estimate(Record, frozen=True):
+    """A value, and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Without(Record, frozen=True):
+    """How a classifier does once a suspect is removed.
+
+    Attributes:
+        accuracy, conflicting: on all examples, and on the conflicting ones.
+        worst_source: the accuracy there, before and after.
+        loss, gain: in the worst source, and on the conflicting examples.
+        sufficient, gains: whether the second and the third test for removing it are passed.
+    """
+
+    accuracy: Estimate
+    conflicting: Estimate | None
+    worst_source: list[float]
+    loss: Estimate
+    gain: Estimate
+    sufficient: bool
+    gains: bool
+
+
+class Shortcut(Record, frozen=True, kw_only=True):
+    """One suspect. Every figure is out of fold, with the classes weighted equally.
+
+    Attributes:
+        name: what `--ignore` calls it.
+        removed: whether the saved model was trained to ignore it.
+        kind: `parts`, `column`, `statistic`, `words`, `features`, or that of a registered kind.
+        found, asked: whether the evidence shows a shortcut, and whether the user named it.
+        parts: those that it consists of.
+        alone, alone_by_source: the accuracy of the suspect by itself.
+        instability, unstable: the gap in that between two sources, and whether it is clear.
+        accuracy: of the model, before any removal.
+        conflicts: the number of examples where the suspect speaks against the true class.
+        conflicting, cost: the model's accuracy on those, and how far below the rest that is.
+        reliance: its PNS: how often it is both necessary and sufficient for a right answer.
+        description: words that match it, chosen by a model.
+        phrases: those that it consists of, if it is made of words.
+        twin_of: another shortcut that the data can't tell it from.
+        segments: of the user's own features, those whose link to the class differs by domain.
+    """
+
+    name: str
+    removed: bool
+    kind: str
+    found: bool
+    asked: bool
+    parts: list[int]
+    alone: Estimate
+    alone_by_source: dict[str, float]
+    instability: Estimate | None
+    unstable: bool
+    accuracy: Estimate
+    conflicts: int
+    conflicting: Estimate | None
+    cost: Estimate | None
+    without: Without | None
+    reliance: Estimate | None = None
+    description: str | None = None
+    phrases: list[str] | None = None
+    twin_of: str | None = None
+    segments: list[int] | None = None
+
+
+class Part(Record, frozen=True):
+    """One part of the images.
+
+    Attributes:
+        area: the share of the frame that it covers on average.
+        background: whether it is presumed to be background.
+        goes_with, link: the class whose images it covers most of, and how many standard
+            deviations more than the other classes'.
+        unstable: whether that link differs between the sources.
+        reliance: its PNS under a linear head on the mean patch token.
+    """
+
+    area: float
+    background: bool
+    goes_with: str
+    link: float
+    unstable: bool
+    reliance: Estimate | None
+    description: str | None = None
+
+
+class Intervention(Record, frozen=True):
+    """SF, NC and PNS, as in `pns.Rates`, with donors of another class."""
+
+    sf: Estimate
+    nc: Estimate
+    pns: Estimate
+
+
+class Swaps(Record, frozen=True):
+    """What a model made of objects that were pasted onto other backgrounds.
+
+    Attributes:
+        intact, same_class, other_class: its accuracy on the images as they are, on a background
+            from their own class, which is the control for the seams, and on one from another.
+        drop: the second of those less the third.
+        of: the name of the suspect that was swapped, whose scores are under `background`.
+    """
+
+    examples: int
+    intact: Estimate
+    same_class: Estimate
+    other_class: Estimate
+    drop: Estimate
+    object: Intervention
+    background: Intervention
+    of: str = "background"
+
+
+class Group(Record, frozen=True):
+    """The accuracy on one class under one condition, with its 95% interval."""
+
+    name: str
+    accuracy: float
+    low: float
+    high: float
+    examples: int
+
+
+class Mistake(Record, frozen=True):
+    path: str
+    label: str
+    predicted: str
+    confidence: float
+
+
+class Evaluation(Record, frozen=True, kw_only=True):
+    """How a saved model does on labelled examples.
+
+    Attributes:
+        on: `test split`, or `all examples`.
+        intervals: of `accuracy` and `balanced_accuracy`, at 95%.
+        by: the column that, with the class, makes a group.
+        confusion: `[true class][predicted class]`, as counts.
+        mistakes: those that the model was surest of.
+        left_out: the examples that were not scored as the model had seen them, by reason.
+    """
+
+    accuracy: float
+    balanced_accuracy: float
+    worst_group: Group
+    on: str
+    examples: int
+    intervals: dict[str, list[float]]
+    by: str
+    groups: list[Group]
+    classes: list[str]
+    confusion: list[list[int]]
+    mistakes: list[Mistake]
+    concerns: list[str]
+    calibration_error: float | None = None
+    left_out: dict[str, int] | None = None
+
+
+class Summary(Record, frozen=True, kw_only=True):
+    """How a model was made, and how well it does.
+
+    Attributes:
+        data, request: fingerprints of the data, and of that with all that was asked for.
+        unseen: the accuracy on domains that training never saw.
+        unseen_by: how those were chosen: `targets`, or `leaving each out`.
+        sources: the accuracy on the held-out part of each source.
+        leaks: those of the `concerns` that may inflate an accuracy.
+        left_out: how many examples some figure leaves out as its model had seen them, by reason:
+            `training`, `identical`, `copy`, `group` or `validation`.
+        notes: what was skipped or interpreted in reading the data.
+        shortcuts, cleared: the suspects that were found or removed, and the others. Format 1 has
+            neither.
+        judged: whose answers those were judged on: a `linear head`, the `model` itself, or the
+            `answers` of a model that we did not train.
+        swaps: what such a model made of composite images.
+        described: the model that chose any names, if one did.
+        temperature: what the saved model divides its logits by.
+        test, test_before: on the sources' test split, the saved model, and the one that was
+            fitted before any shortcut was removed.
+        command: the words of a command that repeats the run, but for its `--out`.
+    """
+
+    dataset: str
+    method: str
+    backbone: str
+    precision: str
+    seed: int
+    setup: dict[str, Any]
+    provenance: dict[str, Any]
+    data: str | None = None
+    request: str | None = None
+    settings: dict[str, Any]
+    unseen: dict[str, Accuracy]
+    unseen_by: str | None = None
+    concerns: list[str]
+    classes: list[str]
+    sources: dict[str, Accuracy]
+    segments: KeptSegments | None = msgspec.field(default=None, name="selection")
+    leaks: list[str] | None = None
+    left_out: dict[str, int] | None = None
+    notes: list[str] | None = None
+    shortcuts: list[Shortcut] | None = None
+    cleared: list[Shortcut] | None = None
+    judged: str | None = None
+    parts: list[Part] | None = None
+    test: Evaluation | None = None
+    test_before: Evaluation | None = None
+    command: list[str] | None = None
+    swaps: Swaps | None = None
+    described: str | None = None
+    temperature: float | None = None
+
+    def of_model_alone(self, **known: Any) -> Self:
+        """How the model was made, with nothing measured, for a run on other data."""
+        made = ("method", "backbone", "precision", "seed", "setup", "settings", "classes")
+        empty: dict[str, Any] = {"unseen": {}, "sources": {}, "provenance": provenance()}
+        return type(self)(**{name: self[name] for name in made}, **empty, **known)
+
+    @property
+    def leading(self) -> list[tuple[int, Shortcut]]:
+        """The shortcuts with their numbers, less those that are only another's twin."""
+        return [(i, s) for i, s in enumerate(self.shortcuts or ()) if s.removed or not s.twin_of]
+
+    @property
+    def reads_segments(self) -> bool:
+        """Whether the saved model is the head on the kept segments."""
+        removed = any(shortcut.removed for shortcut in self.shortcuts or ())
+        return self.segments is not None and self.segments.applied and not removed
+
+    @classmethod
+    def begin(cls, data: Dataset, method: str, setup: Setup, seed: int, **known: Any) -> Self:
+        """A summary with nothing measured yet."""
+        empty: dict[str, Any] = {"settings": {}, "unseen": {}, "concerns": [], "sources": {}}
+        return cls(
+            dataset=data.name,
+            method=method,
+            backbone=setup.backbone_name,
+            precision=setup.precision,
+            seed=seed,
+            setup=setup.describe(),
+            provenance=provenance(),
+            classes=list(data.classes),
+            described=setup.describer.name if setup.describer else None,
+            **empty | known,
+        )
+
+
+def mean_accuracy(domains: Mapping[str, Accuracy], control: str | None = None) -> float:
+    """Over domains, of the model or of one of its controls."""
+    return float(np.mean([domain.of(control) for domain in domains.values()]))

@@ -1,0 +1,1 @@
+"""Models from elsewhere: a file for each format, which reads it and asks it."""

@@ -1,0 +1,42 @@
+"""Recognising the format of a model, and handing it to the file that reads it."""
+
+import dataclasses
+import os
+from typing import Any
+
+from causal_jax._internal import storage
+from causal_jax.errors import InputError
+from causal_jax.foreign.function import from_file, open_function
+from causal_jax.foreign.model import Foreign, Overrides
+from causal_jax.foreign.onnx_file import open_onnx
+from causal_jax.foreign.pretrained import open_pretrained
+from causal_jax.foreign.pytorch import open_module
+
+
+def open_model(model: Any, overrides: Overrides) -> Foreign:
+    """A function, a PyTorch module, or the name of any kind of model."""
+    if isinstance(model, str | os.PathLike):
+        found = _named(os.fspath(model), overrides)
+    elif callable(model):
+        found = _callable(getattr(model, "__name__", type(model).__name__), model, overrides)
+    else:
+        raise InputError(f"a {type(model).__name__} is not a model; give a function or a file")
+    return dataclasses.replace(found, outputs=overrides.classes or found.outputs)
+
+
+def _named(name: str, overrides: Overrides) -> Foreign:
+    if name.rpartition(":")[0].endswith(".py"):
+        return _callable(name, from_file(name), overrides)
+    path = storage.as_path(name)
+    if path.suffix.lower() == ".onnx":
+        return open_onnx(path, overrides)
+    if path.is_file():
+        raise InputError(
+            f"can't tell what model {name} holds; export it to ONNX, or load it in a function "
+            "of your own and give file.py:function"
+        )
+    return open_pretrained(name, overrides)
+
+
+def _callable(name: str, model: Any, overrides: Overrides) -> Foreign:
+    return (open_module if hasattr(model, "state_dict") else open_function)(name, model, overrides)

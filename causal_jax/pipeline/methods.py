@@ -1,1 +1,0 @@
-from causal_jax.algorithms.registry import METHODS, find, register  # noqa: F401

@@ -1,0 +1,81 @@
+"""The parts that are common at the frame's edge."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Self
+
+import numpy as np
+from PIL import Image
+
+from causal_jax.bases.part_maps import PartMaps
+from causal_jax.data.record import Dataset
+from causal_jax.suspects.protocol import Context, Suspect, Swap
+from causal_jax.suspects.region import Region, lacking, unstable_parts
+
+COVER = 0.02, 0.6
+"""The least and the most of the frame that an object may take up, to be moved."""
+
+
+class Background(Region):
+    """It is examined both whole and as its unstable parts. Either way, all of it is hidden."""
+
+    name = "background"
+
+    def __init__(self, maps: PartMaps, chosen: Iterable[int]) -> None:
+        super().__init__(maps, chosen)
+        self.hides = tuple(np.flatnonzero(maps.background).tolist())
+
+    @classmethod
+    def named(cls, name: str, context: Context) -> Self:
+        assert context.parts is not None
+        if not context.parts.background.any():
+            raise lacking("these images have no central object, and so no background to presume")
+        return cls(context.parts, np.flatnonzero(context.parts.background))
+
+    @classmethod
+    def find(cls, context: Context) -> Iterator[Self]:
+        if (maps := context.parts) is None or not maps.background.any():
+            return
+        unstable = maps.background & (not context.foreign and unstable_parts(context))
+        if 0 < unstable.sum() < maps.background.sum():
+            yield cls(maps, np.flatnonzero(unstable))
+        yield cls.named(cls.name, context)
+
+    @classmethod
+    def subject(cls, name: str) -> str:
+        return "the background"
+
+    def precedence(self, data: Dataset, strength: Callable[[Suspect], float]) -> int:
+        return 5
+
+    def swap(self, data: Dataset) -> Swap | None:
+        if (images := data.images) is None:
+            return None
+        objects = ~self.maps.background[self.maps.of(data)]
+        cover = objects.mean(axis=(1, 2))
+
+        def composite(row: int, donor: int) -> np.ndarray:
+            own, other = images[np.array([row, donor])]
+            return paste(own, objects[row], other, objects[donor])
+
+        return Swap((cover >= COVER[0]) & (cover <= COVER[1]), composite)
+
+
+def paste(
+    image: np.ndarray, mask: np.ndarray, donor: np.ndarray, its_own: np.ndarray
+) -> np.ndarray:
+    """The patches of `image` in `mask`, on `donor` with the patches in `its_own` painted out."""
+    from scipy import ndimage
+
+    hole = _enlarged(ndimage.binary_dilation(its_own), donor) > 0.5
+    ground = donor.astype(np.float32)
+    if not hole.all():
+        nearest = ndimage.distance_transform_edt(hole, return_distances=False, return_indices=True)
+        filled = ndimage.uniform_filter(ground[tuple(nearest)], (len(donor) // 12,) * 2 + (0,))
+        ground = np.where(hole[..., None], filled, ground)
+    alpha = _enlarged(mask, image)[..., None]
+    return np.round(alpha * image + (1 - alpha) * ground).astype(np.uint8)
+
+
+def _enlarged(mask: np.ndarray, image: np.ndarray) -> np.ndarray:
+    coarse = Image.fromarray(mask.astype(np.float32))
+    return np.asarray(coarse.resize(image.shape[1::-1], Image.Resampling.BILINEAR))

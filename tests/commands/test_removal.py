@@ -1,0 +1,159 @@
+"""`fit` on data with a known shortcut: what it reports, and what the saved model then does."""
+
+import dataclasses
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+import synthetic
+from sklearn.linear_model import LogisticRegression
+from tiny_backbones import write_tiny_backbone
+
+import causal_jax
+from causal_jax.backbones import extraction
+from causal_jax.commands import stages
+from causal_jax.errors import DataWarning, InputError
+from causal_jax.models.mlp import MLP
+from causal_jax.suspects.column import Column
+from causal_jax.suspects.removal import least_swayed
+from causal_jax.training import presets
+
+SCENES, FAIR = synthetic.scenes(), synthetic.scenes((0.5,), each=100, seed=1)
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    folder = write_tiny_backbone(tmp_path_factory.mktemp("tiny"), "dinov2")
+    return {"backbone": str(folder), "size": 48, "trials": 1}
+
+
+def worst(model, data, by):
+    return causal_jax.evaluate(model, data, by=by).worst_group.accuracy
+
+
+def test_one_domain_reports_the_background_and_ignoring_it_mends_the_worst_group(
+    tiny, tmp_path, monkeypatch
+):
+    plain = causal_jax.fit(SCENES, **tiny)
+    found = plain.summary["shortcuts"][0]
+    assert (found["name"], found["removed"]) == ("background", False)
+
+    with monkeypatch.context() as patch:
+        patch.delattr(extraction, "map_batches")  # The backbone does not run again.
+        causal_jax.fit(SCENES, ignore="background", out=tmp_path, **tiny)
+    mended = causal_jax.load(tmp_path)
+    assert worst(mended, FAIR, "ground") > worst(plain, FAIR, "ground") + 0.15
+    fresh = mended.predict(FAIR.inputs).probabilities
+    np.testing.assert_allclose(fresh, mended.probabilities(FAIR), atol=0.02)
+    assert mended.parts.masks(mended.tokens(FAIR.inputs[:2])).shape == (2, 24, 6, 6)
+
+
+def test_the_targets_reach_neither_the_parts_nor_the_removal(tiny):
+    data = synthetic.scenes((0.95, 0.7, 0.5), each=60)
+    first, second = (
+        causal_jax.fit(each, targets="c", ignore="background", **tiny)
+        for each in (data, synthetic.with_other_targets(data, "c"))
+    )
+    assert synthetic.same_weights((first.network, first.parts), (second.network, second.parts))
+
+
+def test_the_command_in_the_report_runs_and_removes_what_it_names(command):
+    data = synthetic.cued((0.95, 0.7))
+    synthetic.write_features(Path("cued.npz"), data)
+    flags = "--trials 1 --method erm-balanced"
+    shown = command(f"fit cued.npz --out run {flags}")[1]
+    [line] = re.findall(r"causal-jax (fit .*)", shown)
+    assert command(" ".join(shlex.split(line)))[0] == 0
+    [found] = json.loads(Path("run-ignoring/summary.json").read_text())["shortcuts"]
+    assert (found["name"], found["removed"]) == ("domain-cue", True)
+
+
+@pytest.mark.parametrize("method", [None, "erm", "mixup", "cace-nd"])
+def test_a_column_is_ignored_by_any_method_that_trains_by_cross_entropy(method):
+    data, fair = synthetic.cued((0.95, 0.95, 0.5)), synthetic.cued((0.5,), seed=1)
+    plain, mended = (
+        causal_jax.fit(data, method=method, targets="c", ignore=ignore, trials=1)
+        for ignore in ((), "column:cue")
+    )
+    assert worst(mended, fair, "cue") > worst(plain, fair, "cue") + 0.15
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"ignore": "column:cu"}, "did you mean 'column:cue'"),
+        ({"ignore": "background"}, "needs images"),
+        ({"ignore": "column:cue", "method": "lda"}, "can't ignore"),
+        ({"by": "place"}, "unknown column"),
+    ],
+)
+def test_what_cannot_be_ignored_is_refused_with_the_choices(options, message):
+    with pytest.raises(InputError, match=message):
+        causal_jax.fit(synthetic.cued((0.9, 0.9)), **options)
+
+
+def test_a_budget_that_does_not_apply_is_said_not_to():
+    with pytest.warns(DataWarning, match="steps and learning_rate do not apply"):
+        causal_jax.fit(synthetic.features("a"), steps=9, settings={"learning_rate": 1}, trials=1)
+
+
+@pytest.mark.parametrize(
+    ("positives", "unit"), [((0.01, 0.01), 1), ((0.1, 0.9), 1), ((0.5, 0.5), 1000)], ids=str
+)
+def test_the_default_is_as_good_as_balanced_logistic_regression(positives, unit):
+    rng, site = np.random.default_rng(0), np.arange(4500) % 3
+    y = (rng.random(4500) < np.array([*positives, 0.5])[site]).astype(int)
+    z = rng.normal(size=(4500, 16)) + 3 * np.outer(y, np.eye(16)[1])
+    oracle = LogisticRegression(class_weight="balanced").fit(z[site < 2], y[site < 2])
+    expected = oracle.score(z[site == 2], y[site == 2])
+    z[:, 0] *= unit
+    summary = causal_jax.fit((z, y, site), targets="2", trials=1).summary
+    assert summary["unseen"]["2"]["accuracy"] > expected - 0.03
+    assert summary["shortcuts"] == []
+
+
+@pytest.mark.parametrize("kind", ["resnet", "dinov2"])
+def test_a_stamp_is_ignored_as_a_mark_and_the_saved_model_does_without_it(kind, tmp_path):
+    def stamped(data):
+        """Blotches whose tint gives the class, and a white corner in place of the water."""
+        blotches = np.random.default_rng(len(data)).integers(0, 120, (len(data), 12, 12, 3))
+        blotches[..., 1] += 30 * data.labels[:, None, None]
+        pixels = blotches.repeat(4, 1).repeat(4, 2).astype(np.uint8)
+        pixels[data.columns["ground"] == "water", :8, :8] = 255
+        return data.with_inputs(pixels)
+
+    backbone = str(write_tiny_backbone(tmp_path, kind))
+    options = {"backbone": backbone, "size": 48, "trials": 1, "ignore": "mark"}
+    model = causal_jax.fit(stamped(SCENES), **options)
+    [mark] = [found for found in model.summary["shortcuts"] if found["removed"]]
+    masks = np.asarray(model.parts.masks(model.tokens(stamped(FAIR).inputs)))
+    assert masks[:, mark["parts"], 0, 0].any(axis=1)[FAIR.columns["ground"] == "water"].mean() > 0.9
+    assert worst(model, stamped(FAIR), "ground") > 0.7
+
+
+def test_a_stamp_is_called_a_mark_though_it_lies_in_the_background(tmp_path):
+    pixels = synthetic.scenes((0.5,), each=200, seed=3).inputs
+    stamp = np.kron([[0, 1], [1, 0]], np.ones((4, 4)))[..., None] * [160, 200, 200]
+    pixels[SCENES.columns["ground"] == "water", :8, :8] = stamp
+    backbone = str(write_tiny_backbone(tmp_path, "dinov2"))
+    model = causal_jax.fit(SCENES.with_inputs(pixels), backbone=backbone, size=48, trials=1)
+    found = [each["name"] for each in model.summary["shortcuts"] if each["kind"] == "parts"]
+    assert found[:1] == ["mark"]
+
+
+def test_kept_segments_give_way_to_the_linear_head_where_a_shortcut_sways_them_more():
+    data = synthetic.cued((0.9, 0.9), each=400, seed=1)
+    place = stages.split(data, data.domain_names, presets.choose(data, trials=1), 0)
+    fitted, method = stages.fit("pns-balanced", place)
+    cue = [Column("cue", data)]
+    reads_the_cue = MLP.linear(np.outer(np.eye(12)[1], [-1, 1]).astype("f4"), np.zeros(2, "f4"))
+    [plain] = fitted.controls["linear"]
+    cheat = dataclasses.replace(
+        fitted, network=plain.network.with_layers(head=reads_the_cue), applied=True
+    )
+    assert least_swayed(cheat, cue, method, place).network is plain.network
+    fair = dataclasses.replace(cheat, network=plain.network)
+    assert least_swayed(fair, cue, method, place).applied
