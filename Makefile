@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo pacs test check
+.PHONY: demo pacs test test-all check
 
 demo: .venv/installed
 	$(BIN)/causal-jax demo $(ARGS)
@@ -11,6 +11,9 @@ pacs: .venv/installed
 	$(BIN)/python experiments/pacs_2to2.py $(ARGS)
 
 test: .venv/installed-dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m 'not slow' $(ARGS)
+
+test-all: .venv/installed-dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 check: .venv/installed-dev
@@ -28,5 +31,5 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
 	@touch $@ .venv/installed

@@ -74,3 +74,8 @@ def command(monkeypatch, capsys, tmp_path):
     yield run
     for name, value in before.items():
         jax.config.update(name, value)
+
+
+def slow_but_for(cases, *quick):
+    """Parameters of which only the `quick` ones run in `make test`."""
+    return [case if case in quick else pytest.param(case, marks=pytest.mark.slow) for case in cases]

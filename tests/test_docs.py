@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from causal_jax import suspects
 from causal_jax.algorithms import registry
 
 ROOT = Path(__file__).parents[1]
@@ -24,6 +25,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     module = types.ModuleType("example")
     monkeypatch.setitem(sys.modules, "example", module)
     monkeypatch.setattr(registry, "METHODS", dict(registry.METHODS))
+    monkeypatch.setattr(suspects.registry, "KINDS", list(suspects.registry.KINDS))
     monkeypatch.chdir(tmp_path)
     for code in examples(page):
         exec(compile(code, str(page), "exec"), vars(module))
@@ -36,7 +38,14 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    "name", ["causal_jax", "causal_jax.pns", "causal_jax.ace", "causal_jax.algorithms"]
+    "name",
+    [
+        "causal_jax",
+        "causal_jax.pns",
+        "causal_jax.ace",
+        "causal_jax.algorithms",
+        "causal_jax.suspects",
+    ],
 )
 def test_the_reference_covers_every_export(name):
     reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import synthetic
-from conftest import EXPERIMENTS
+from conftest import EXPERIMENTS, slow_but_for
 from PIL import Image
 from tiny_backbones import write_tiny_backbone
 
@@ -61,7 +61,7 @@ def test_every_script_is_run_here():
     assert {script.name for script in EXPERIMENTS.glob("*.py")} == {*RUNS, "check_accelerator.py"}
 
 
-@pytest.mark.parametrize("script", RUNS)
+@pytest.mark.parametrize("script", slow_but_for(RUNS, "pacs_2to2.py", "leave_one_out.py"))
 def test_a_script_runs(command, script):
     synthetic.write_folder(Path("photos"), synthetic.images("abcd", each=5, side=32, channels=3))
     write_tiny_backbone(Path("tiny"), "resnet")
@@ -81,6 +81,7 @@ def test_a_script_runs(command, script):
             assert "missing" not in file.read_text()
 
 
+@pytest.mark.slow
 def test_the_accelerator_check_passes_and_fails_when_an_answer_is_off(command, monkeypatch):
     def cpu_answers(line, **options):
         """Runs the second process in this one, and spoils one of its answers."""

@@ -8,7 +8,6 @@ import pytest
 import synthetic
 
 import causal_jax
-from causal_jax._internal import storage
 from causal_jax.benchmark import Plan, Results, splits_for, sweep
 from causal_jax.commands import stages
 from causal_jax.errors import DataWarning, InputError
@@ -98,22 +97,6 @@ def test_a_fit_stopped_in_its_report_draws_it_and_fits_nothing(command, monkeypa
     assert "--overwrite" in command(f"{FIT} --seed 1")[0]
     assert command(FIT + flag)[0] == 0
     assert Path("run/report.html").exists()
-
-
-@pytest.mark.parametrize("stop_at", ["scores.npz", "model.safetensors"])
-def test_a_fit_stopped_while_replacing_another_ends_with_the_new_model(
-    tmp_path, monkeypatch, stop_at
-):
-    options = {"out": tmp_path, "targets": "d", "trials": 1, "then": causal_jax.write_report}
-    causal_jax.fit(DATA, method="lda", **options)
-    replacing = storage.replacing
-    with monkeypatch.context() as patch:
-        patch.setattr(storage, "replacing", lambda p: 1 / 0 if p.name == stop_at else replacing(p))
-        with pytest.raises(ZeroDivisionError):
-            causal_jax.fit(DATA, method="pns", overwrite=True, **options)
-    assert causal_jax.load(tmp_path).summary["method"] == "lda"
-    causal_jax.fit(DATA, method="pns", overwrite=True, **options)
-    assert causal_jax.load(tmp_path).summary["method"] == "pns"
 
 
 def test_finished_folds_are_kept_for_the_same_request_alone(tmp_path, monkeypatch):

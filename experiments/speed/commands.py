@@ -1,6 +1,6 @@
 """Whole commands as a user waits for them, against another checkout of this project.
 
-    python experiments/speed/commands.py --data PACS --against ../causal-jax-0.1.0
+    python experiments/speed/commands.py --data PACS --against OTHER_CHECKOUT
 
 Every run is a new process. A checkout starts each row with an empty cache, which its second run
 finds filled. `--scale` adds the runs on 10,000 and 100,000 examples.

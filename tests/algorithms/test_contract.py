@@ -22,7 +22,16 @@ QUICK = {
     "predictor_width": 16,
     "warm_up": 0.5,
 }
-CASES = [(n, kind) for kind in KINDS for n, m in METHODS.items() if m.takes in (kind, "both")]
+ALWAYS_ON_IMAGES = ("erm", "erm-views", "sagnet", "arm", "pns", "pns-tuned")
+"""The others do the same with images as with features."""
+CASES = [
+    pytest.param(
+        name, kind, marks=[pytest.mark.slow] * (kind == "images" and name not in ALWAYS_ON_IMAGES)
+    )
+    for kind in KINDS
+    for name, method in METHODS.items()
+    if method.takes in (kind, "both")
+]
 
 
 def fitted(name, kind, seed=0, **changes):

@@ -6,6 +6,7 @@ import zlib
 import numpy as np
 import pytest
 import synthetic
+from conftest import slow_but_for
 from tiny_backbones import write_tiny_backbone
 
 import causal_jax
@@ -37,7 +38,9 @@ def options(tmp_path, monkeypatch):
     return dict(zip(("backbone", "describer"), folders, strict=True)) | {"size": 48, "trials": 1}
 
 
-@pytest.mark.parametrize("ignore", ["grass, open water", "words:grass"])
+@pytest.mark.parametrize(
+    "ignore", slow_but_for(["grass, open water", "words:grass"], "words:grass")
+)
 def test_phrases_are_ignored_and_prediction_needs_no_second_model(options, ignore, tmp_path):
     causal_jax.fit(SCENES, ignore=ignore, out=tmp_path / "run", **options)
     shutil.rmtree(options.pop("describer"))

@@ -7,6 +7,7 @@ import numpy as np
 import pydicom
 import pytest
 import tifffile
+from conftest import slow_but_for
 from PIL import Image
 
 import causal_jax
@@ -104,7 +105,7 @@ SCALES = {"8": ("u1", 255), "12": ("u2", 4095), "16": ("u2", 65535), "float": ("
 
 
 @pytest.mark.filterwarnings("ignore:.*stretched")
-@pytest.mark.parametrize("trained", SCALES)
+@pytest.mark.parametrize("trained", slow_but_for(SCALES, "8", "12"))
 def test_scans_of_another_depth_are_read_alike_or_refused_and_never_misread(tmp_path, trained):
     folders = {name: write_scans(tmp_path / name, *scale) for name, scale in SCALES.items()}
     options = {"method": "erm", "backbone": "none", "size": 8, "steps": 2, "batch_size": 8}

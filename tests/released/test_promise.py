@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 import synthetic
+from conftest import slow_but_for
 
 import causal_jax
 from causal_jax.algorithms import registry
@@ -68,8 +69,17 @@ def upgraded(page):
     return re.sub(r"\bAlgorithm\b", "GradientMethod", page.read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("page", sorted(HERE.glob("examples/*")), ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page",
+    slow_but_for(
+        ["ace", "benchmarks", "data", "fit", "pns", "readme", "shortcuts"],
+        "benchmarks",
+        "data",
+        "fit",
+    ),
+)
 def test_the_released_examples_run(page, tmp_path, monkeypatch):
+    page = HERE / f"examples/{page}.txt"
     monkeypatch.setitem(sys.modules, "example", module := types.ModuleType("example"))
     monkeypatch.setattr(registry, "METHODS", dict(registry.METHODS))
     monkeypatch.chdir(tmp_path)

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from conftest import slow_but_for
 from system import worker
 
 from causal_jax.backbones import extraction
@@ -34,7 +35,7 @@ def stop_after_one_checkpoint(folder, monkeypatch):
             worker.training(folder / "checkpoints")
 
 
-@pytest.mark.parametrize("hosts", [1, 2], ids=["four devices", "two hosts"])
+@pytest.mark.parametrize("hosts", slow_but_for([1, 2], 2), ids=["four devices", "two hosts"])
 def test_many_devices_agree_with_one_and_open_its_checkpoint(
     hosts, start, place, private_cache, monkeypatch
 ):
@@ -59,6 +60,7 @@ def test_many_devices_agree_with_one_and_open_its_checkpoint(
     assert len((many / "sweep" / "results.jsonl").read_text().splitlines()) == 3
 
 
+@pytest.mark.slow
 def test_two_hosts_can_repeat_their_work_with_one_cache_folder(start, tmp_path, monkeypatch):
     monkeypatch.delenv("XLA_FLAGS", raising=False)  # The tests' quicker compiler hides the fault.
     with ThreadPoolExecutor() as pool:

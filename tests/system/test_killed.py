@@ -3,6 +3,7 @@ import signal
 
 import jax
 import pytest
+from conftest import slow_but_for
 from system import worker
 
 pytestmark = pytest.mark.skipif(
@@ -10,7 +11,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-@pytest.mark.parametrize("kind", worker.RESUMABLE)
+@pytest.mark.parametrize("kind", slow_but_for(worker.RESUMABLE, "training", "sweep", "extraction"))
 def test_a_killed_run_resumes_to_the_same_result(kind, start, place, tmp_path_factory, monkeypatch):
     fresh = shutil.copytree(place, tmp_path_factory.mktemp("fresh"), dirs_exist_ok=True)
     process = start("killed", place, kind)

@@ -1,5 +1,6 @@
 import numpy as np
 import synthetic
+from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
 from causal_jax.training import logistic
@@ -12,7 +13,7 @@ def test_each_weighting_gives_what_scikit_learn_does():
     found = logistic.fit(DATA.inputs, DATA.labels, 3, decay=0.05, weights=weights)
     for logits, w in zip(found(DATA.inputs), weights, strict=True):
         oracle = LogisticRegression(C=1 / 0.05, tol=1e-8).fit(DATA.inputs, DATA.labels, w / w.sum())
-        chances = np.exp(logistic.log_softmax(logits))
+        chances = np.exp(log_softmax(logits, axis=1))
         np.testing.assert_allclose(chances, oracle.predict_proba(DATA.inputs), atol=0.01)
 
 
