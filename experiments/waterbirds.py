@@ -10,7 +10,7 @@ of the training split validates in its place. Time, hardware and scores are in d
 import dataclasses
 import functools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +18,12 @@ import numpy as np
 from causal_jax._internal import progress, run_folder, storage
 from causal_jax._internal.layout import ROWS, TABLES
 from causal_jax.algorithms.linear import BalancedLinear
+from causal_jax.benchmark.told_groups import told_the_groups
 from causal_jax.cli import options, runtime
 from causal_jax.commands import stages
+from causal_jax.commands.removal_loop import audited
 from causal_jax.data import datasets
-from causal_jax.data.datasets.waterbirds import PLACES, two_sources
+from causal_jax.data.datasets.waterbirds import two_sources
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.evidence import reliance
 from causal_jax.evidence.accuracy import evaluation
@@ -42,17 +44,17 @@ Named = Iterator[tuple[str, Fitted]]
 
 def ours(train: Dataset, setup: Setup, seed: int, verdicts: list[str]) -> Named:
     """The baselines, the default, and the same removal with other choices of parts."""
-    place = stages.split(train, train.domain_names, setup, seed)
+    place = stages.split(dataclasses.replace(train, columns={}), train.domain_names, setup, seed)
     for label, name in BASELINES.items():
         if name != "irm" or len(train.domain_names) > 1:
             yield label, stages.fit(name, place)[0]
     fitted, method = stages.fit("pns-parts", place)
-    findings = stages.audit(fitted, method, place)
+    final, findings = audited(fitted, method, place)
     verdicts += [
-        f"{c.suspect.name} {'removed' if c in findings.removed else 'reported'}"
+        f"{c.suspect.name} {'removed' if c in findings.ignored else 'reported'}"
         for c in findings.listed
     ]
-    yield "The default", stages.remove(findings, fitted, method, place)
+    yield "The default", final
 
     maps, evidence = findings.evidence.context.parts, findings.evidence
     assert maps is not None
@@ -78,27 +80,6 @@ def ours(train: Dataset, setup: Setup, seed: int, verdicts: list[str]) -> Named:
     for label, parts in choices.items():
         if len(parts):
             yield label, fit_without([SomeParts(maps, parts)], BalancedLinear(), place, maps)
-
-
-def with_true_groups(train: Dataset, held: Dataset | None, setup: Setup, seed: int) -> Named:
-    """GroupDRO over the four groups, and DFR: a head that weighs them equally on `held` images."""
-
-    def grouped(
-        data: Dataset, name: str, by: Callable[[Dataset, np.ndarray], np.ndarray]
-    ) -> Fitted:
-        groups = by(data, data.columns["place"] == PLACES[1]).astype(np.int32)
-        names = tuple(map(str, range(groups.max() + 1)))
-        data = dataclasses.replace(data, domains=groups, domain_names=names)
-        return stages.fit(name, stages.split(data, names, setup, seed))[0]
-
-    yield (
-        "GroupDRO (uses the true groups)",
-        grouped(train, "groupdro", lambda d, water: 2 * d.labels + water),
-    )
-    yield (
-        "DFR (uses the true groups)",
-        grouped(held or train, "erm-balanced", lambda _, water: water),
-    )
 
 
 def main(
@@ -132,7 +113,7 @@ def main(
                 )
                 for name, fitted in (
                     *ours(sources, setup, seed, verdicts),
-                    *with_true_groups(sources, None if usual else held, setup, seed),
+                    *told_the_groups(sources, "place", setup, seed, None if usual else held),
                 ):
                     found = evaluation(
                         Examples.answered_by(fitted.alone, test), "place", "test split"

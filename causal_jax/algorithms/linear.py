@@ -95,7 +95,8 @@ class BalancedLinear(Method):
         head = MLP.linear(found.kernel[0] / scaling.scale[:, None], found.bias[0])
         network = Network.linear(plan, scaling.mean, 1.0, head)
         [logits] = found(scaling(np.asarray(sources.validation.inputs)))
-        return Fitted(network, Model(network), balanced_accuracy(logits, sources.validation))
+        validation = balanced_accuracy(logits, sources.validation)
+        return Fitted(network, Model(network), validation, is_balanced_head=self.decay == DECAY)
 
     def without_shortcuts(self, images: bool) -> Method:
         return self

@@ -17,6 +17,7 @@ from causal_jax.errors import DownloadError, InputError
 
 CONFIG, PREPROCESSING = "config.json", "preprocessor_config.json"
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
+LAST_LAYERS = ("classifier", "classifier.1", "fc")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +49,12 @@ class Checkpoint(Mapping[str, np.ndarray]):
         """One of its JSON files, or nothing if it has no such file."""
         path = self.folder / file
         return dict(json.loads(path.read_bytes()).items()) if path.is_file() else {}
+
+    @property
+    def last_layer(self) -> str | None:
+        """The name of its linear classifier, if it has one."""
+        with self.reading():
+            return next((name for name in LAST_LAYERS if f"{name}.weight" in self), None)
 
     def fingerprint(self, also: Sequence[str] = ()) -> str:
         """Changes when its configuration, its weights or the files in `also` do."""

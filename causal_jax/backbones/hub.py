@@ -11,6 +11,8 @@ from causal_jax.errors import InputError
 from causal_jax.models.weights import build_with
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
+BROAD = 1000
+"""A classifier of fewer classes than ImageNet's marks a network that was fine-tuned."""
 
 Channels = tuple[float, ...]
 
@@ -31,6 +33,12 @@ def load_backbone(name: str | Path = DEFAULT_BACKBONE, *, size: int = 224) -> Ba
             if not np.isfinite(value).all():
                 raise ValueError(f"{key} has NaN or infinite values")
     return build_with(config.build, named)
+
+
+def is_fine_tuned(name: str | Path) -> bool:
+    """Whether it was last trained on a narrow task, which blurs all else in its patches."""
+    checkpoint = Checkpoint.find(name)
+    return bool(layer := checkpoint.last_layer) and len(checkpoint[f"{layer}.weight"]) < BROAD
 
 
 def _read_config(checkpoint: Checkpoint, size: int) -> BackboneConfig:

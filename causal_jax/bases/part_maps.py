@@ -16,18 +16,22 @@ from causal_jax.data.splits import stratified
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class PartMaps:
-    """Parts that were fitted on some sources, the backbone that they cut, and their `marks`."""
+    """Parts that were fitted on some sources, the backbone that they cut, and their `marks`.
+
+    They are `pooled` if the model reads that backbone, and so can be made blind to some of them.
+    """
 
     parts: Parts
     backbone: Backbone
     marks: np.ndarray
+    pooled: bool = True
     _maps: dict[object, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def fit(cls, train: Dataset, backbone: Backbone, seed: int) -> Self:
+    def fit(cls, train: Dataset, backbone: Backbone, seed: int, *, pooled: bool = True) -> Self:
         sample = unpacked(train.tokens.take(stratified(train, FITTED_ON, seed)))
         parts = Parts.fit(jax.random.key(seed), sample)
-        return cls(parts, backbone, parts.marks(sample))
+        return cls(parts, backbone, parts.marks(sample), pooled)
 
     @property
     def count(self) -> int:

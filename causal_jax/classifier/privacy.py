@@ -4,10 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
+from causal_jax.suspects.registry import kind_of
+
 _SHARED = (
     *("precision", "seed", "setup", "provenance", "data", "request", "settings", "classes"),
     *("unseen", "unseen_by", "sources", "selection", "shortcuts", "cleared", "judged", "parts"),
-    *("temperature", "left_out"),
+    *("temperature", "left_out", "verdict", "open", "gaps", "weakest_found", "traits"),
 )
 _MAY_BE_PATHS = ("method", "backbone", "described")
 _OF_A_TEST = (
@@ -21,6 +23,8 @@ def shareable(summary: dict[str, Any]) -> dict[str, Any]:
     shared = {name: summary[name] for name in _SHARED if name in summary}
     shared |= {name: _without_folders(summary[name]) for name in _MAY_BE_PATHS if name in summary}
     shared |= {name: _figures(summary[name]) for name in ("test", "test_before") if name in summary}
+    for name in {"shortcuts", "open", "cleared"} & shared.keys():  # A suspect may name a file.
+        shared[name] = [found | {"name": _unfiled(found["name"])} for found in shared[name]]
     return shared | {"dataset": "data", "concerns": []}
 
 
@@ -39,3 +43,7 @@ def _without_folders(name: str) -> str:
     """
     on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not Path(name).exists()
     return name if on_hub else Path(name).name
+
+
+def _unfiled(name: str) -> str:
+    return name.partition(":")[0] + ":FILE" if kind_of(name).names_a_file else name

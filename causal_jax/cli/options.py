@@ -29,8 +29,8 @@ Ignore = Annotated[
     list[str] | None,
     Option(
         metavar="WHAT",
-        help="What not to rely on: background, mark, part:7, column:place, blur, words:snow, or "
-        "'forest, water'. May be repeated.",
+        help="What not to rely on: background, mark, part:7, blur, domain, column:place, trait:3, "
+        "examples:FILE.csv, words:snow or 'forest, water'. May be repeated.",
     ),
 ]
 Describe = Annotated[

@@ -8,7 +8,7 @@ import numpy as np
 
 from causal_jax._internal import storage
 from causal_jax._internal.wording import recording, warn
-from causal_jax.bases.part_maps import PartMaps
+from causal_jax.bases.traits import SAMPLE
 from causal_jax.classifier.as_foreign import as_foreign, if_ours
 from causal_jax.classifier.unseen import unseen_by
 from causal_jax.commands import stages
@@ -18,7 +18,7 @@ from causal_jax.data.readers import Columns, Data
 from causal_jax.data.readers.answers import read_answers
 from causal_jax.data.record import Dataset
 from causal_jax.data.seen import Admitted
-from causal_jax.data.splits import stratified
+from causal_jax.data.splits import stratified, to_describe
 from causal_jax.errors import InputError
 from causal_jax.evidence import gallery
 from causal_jax.evidence.accuracy import evaluation
@@ -41,7 +41,7 @@ DRAWS, FEWEST_DRAWS, MOST_ANSWERS = 4000, 60, 6000
 class Answered(NamedTuple):
     """A sample of the `data` that a model has not seen, its `logits`, and what the `gate` said.
 
-    The `model` is None if only a table of its answers is known.
+    The `model` is None if only a table of its answers is known. `whole` is all the data.
     """
 
     data: Dataset
@@ -49,6 +49,7 @@ class Answered(NamedTuple):
     model: Foreign | None
     gate: Admitted
     concerns: list[str]
+    whole: Dataset
 
 
 def audit(
@@ -106,16 +107,17 @@ def audit(
             answered = _by_the_model(raw, model, overrides, reading, draws // 2, seed)
         else:
             answered = _from_a_table(raw, predictions, data, reading, seed)
-    unseen, logits, foreign, gate, concerns = answered
+    unseen, logits, foreign, gate, concerns, _ = answered
     sanity.refuse_chance(unseen, logits, foreign)
-    setup = looking.applied_to(Training(backbone, precision=precision).setup_for(unseen), unseen)
+    training = Training(backbone, precision=precision)
+    setup = looking.applied_to(training.setup_for(unseen), unseen)
 
     contents = [unseen.fingerprint(), unseen.table_fingerprint(), logits.tolist()]
     wishes = [looking, draws, seed, setup.describe_all(), setup.describer_key]
     name = foreign.name if foreign else f"the answers in {predictions}"
     asked = Summary.begin(raw, name, setup, seed).replace(
         request=storage.fingerprint([contents, wishes]),
-        command=command_words(data, reading),
+        command=command_words(data, reading, training, Looking(by=by), seed=seed),
         concerns=[*gate.concerns, *sanity.too_good(unseen, logits), *concerns],
         leaks=gate.concerns,
         left_out=gate.left_out,
@@ -146,7 +148,7 @@ def _by_the_model(
     )
     gate = unseen_by(ours, data, np.ones(len(data), bool))
     sample = data.take(gate.rows[stratified(data.take(gate.rows), most, seed)])
-    return Answered(sample, foreign.logits(sample), foreign, gate, concerns)
+    return Answered(sample, foreign.logits(sample), foreign, gate, concerns, data)
 
 
 def _from_a_table(
@@ -160,18 +162,17 @@ def _from_a_table(
     gate = unseen_by(None, data, answers >= 0)
     rows = gate.rows[stratified(data.take(gate.rows), MOST_ANSWERS, seed)]
     logits = np.log(np.eye(len(data.classes), dtype=np.float32)[answers[rows]] + 1e-6)
-    return Answered(data.take(rows), logits, None, gate, concerns)
+    return Answered(data.take(rows), logits, None, gate, concerns, data)
 
 
 def _examined(answered: Answered, setup: Setup, calls: int, seed: int) -> Findings:
     """By the answers; then by swaps, in up to `calls` more of them; then in words."""
-    data, model, parts = answered.data, answered.model, None
-    if setup.backbone and Context(data, setup).can_have_parts:
-        data = stages.features(data, setup, tokens=True)
-        parts = PartMaps.fit(data, setup.backbone, seed)
-    findings = examine(
-        Evidence.of(Context(data, setup, parts, foreign=True), seed, answered.logits)
-    )
+    data, sample = answered.data, to_describe(answered.whole, SAMPLE, seed)
+    if setup.backbone:
+        tokens = Context(data, setup).can_have_parts
+        data, sample = (stages.features(each, setup, tokens=tokens) for each in (data, sample))
+    context = Context(data, setup, foreign=True).with_parts(sample, seed).with_traits(sample, seed)
+    findings, model = examine(Evidence.of(context, seed, answered.logits)), answered.model
     if model:
         findings = intervened(
             findings, lambda x: model.scores(x, data.classes).argmax(1), calls, seed

@@ -14,6 +14,7 @@ from causal_jax.commands import folds, stages
 from causal_jax.commands.fit_plan import FitPlan, Task, plan_fit
 from causal_jax.commands.options import Looking, Reading, Training
 from causal_jax.commands.output import LastStep, Output
+from causal_jax.commands.removal_loop import audited
 from causal_jax.data.readers import Columns, Data
 from causal_jax.data.screening import depth_of
 from causal_jax.data.seen import Seen
@@ -21,6 +22,7 @@ from causal_jax.data.splits import evaluation_set, tested_sources
 from causal_jax.evidence.account import Tests, account
 from causal_jax.evidence.naming import described
 from causal_jax.evidence.result import Result
+from causal_jax.suspects.protocol import Context
 from causal_jax.training import forecast
 from causal_jax.training.checkpoints import Store
 
@@ -73,8 +75,8 @@ def fit(
         seed: decides the validation split, the initial weights and every random draw.
         skip_unreadable: whether to leave out images that can't be decoded, with a warning.
         overwrite: whether to replace a model that is already in `out`.
-        ignore: what the model must not rely on: `background`, `part:7`, `column:place`, `blur`,
-            `words:snow` and so on. The report names the choices.
+        ignore: what the model must not rely on: `background`, `domain`, `column:place`, `trait:3`,
+            `examples:FILE.csv`, `words:snow` and so on. The report names the choices.
         describe: whether to name parts and shortcuts, and look for more, with a SigLIP.
         describer: that SigLIP's hub name or folder, if not the default.
         sample: how many examples to use, for a first verdict. A later fit reuses their features.
@@ -104,7 +106,8 @@ def fit(
 def _carry_out(plan: FitPlan, looking: Looking, store: Store | None) -> tuple[Classifier, Result]:
     """Features → split → fit → audit → remove, and then the account of it."""
     (sources, targets), setup, asked = plan.split, plan.setup, plan.summary
-    tokens = stages.needs_parts(registry.find(asked.method), plan.data, setup)
+    wanted = setup.frozen or stages.needs_parts(registry.find(asked.method), plan.data, setup)
+    tokens = bool(wanted) and Context(plan.data, setup).can_have_parts
     data = stages.features(plan.data, setup, tokens=tokens)
     workspace = stages.split(data, sources, setup, asked.seed, store)
     each_out = folds.leave_each_out(data, plan.folds, workspace, asked)
@@ -113,8 +116,7 @@ def _carry_out(plan: FitPlan, looking: Looking, store: Store | None) -> tuple[Cl
     fitted, method = stages.fit(asked.method, workspace)
     for concern in (concerns := stages.below_frozen(fitted, workspace)):
         warn(concern)
-    findings = stages.audit(fitted, method, workspace)
-    fitted = stages.remove(findings, fitted, method, workspace)
+    fitted, findings = audited(fitted, method, workspace)
     if looking.describe and setup.describer:
         findings = described(findings, setup.describer, asked.seed)
 
@@ -134,7 +136,7 @@ def _carry_out(plan: FitPlan, looking: Looking, store: Store | None) -> tuple[Cl
         classes=data.classes,
         backbone=fitted.backbone or setup.frozen,
         summary=result.summary.to_json(),
-        parts=parts.parts if parts and setup.frozen else None,
+        parts=parts.parts if parts and parts.pooled and setup.frozen else None,
         depth=depth_of(plan.data, sources),
         temperature=summary.temperature or 1.0,
         familiar=Familiar.of(fitted, workspace),

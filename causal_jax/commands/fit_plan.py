@@ -17,6 +17,7 @@ from causal_jax.data.splits import Split
 from causal_jax.errors import InputError
 from causal_jax.evidence.findings import FEWEST_EXAMPLES
 from causal_jax.evidence.summary import Summary
+from causal_jax.suspects import registry as suspects
 from causal_jax.training.setup import Setup
 
 
@@ -47,7 +48,7 @@ def plan_fit(
     with recording() as said:
         data = _sampled(data, task.sample, task.seed)
         split = _sides(data, task.targets)
-        setup = looking.applied_to(training.setup_for(data), data)
+        setup = looking.applied_to(training.setup_for(data), _trainable(data, split))
         method = task.method or _default_method(setup)
         registry.check([method], setup, len(split.sources))
         _warn_of_unused(method, setup, training)
@@ -57,6 +58,7 @@ def plan_fit(
     contents, looking = data.fingerprint(), looking._replace(ignore=setup.ignore)
     made_with = [method, registry.find(method).revision, setup.describe_all(), setup.describer_key]
     request = [contents, data.table_fingerprint(), made_with, split, task.seed, looking]
+    request += suspects.contents(setup.ignore)
     task = task._replace(targets=",".join(split.targets))
     summary = Summary.begin(data, method, setup, task.seed).replace(
         data=contents,
@@ -68,6 +70,12 @@ def plan_fit(
         notes=[*data.notes, *said],
     )
     return FitPlan(data, split, each_out, setup, summary)
+
+
+def _trainable(data: Dataset, split: Split) -> Dataset:
+    sources = data.only(split.sources) if split.targets else data
+    test = sources.listed(Subset.TEST)
+    return sources.take(~test) if test.any() and not test.all() else sources
 
 
 def _default_method(setup: Setup) -> str:

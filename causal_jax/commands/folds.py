@@ -13,6 +13,7 @@ from causal_jax._internal.wording import some
 from causal_jax.algorithms import registry
 from causal_jax.classifier.calibration import temperature
 from causal_jax.commands import stages
+from causal_jax.commands.removal_loop import cleaned
 from causal_jax.data import gate
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.data.splits import Split, evaluation_set
@@ -79,7 +80,7 @@ def _fit(
     registry.check([method], whole.setup, len(sources))
     progress.note(f"Leaving out {some(test.domain_names[0] for test in tests)}")
     workspace = stages.split(data, sources, whole.setup, whole.seed, whole.checkpoints)
-    fitted = stages.cleaned(*stages.fit(method, workspace), workspace, shown=whole)
+    fitted = cleaned(*stages.fit(method, workspace), workspace, shown=whole)
     # A test split is scored, but must not set the temperature.
     usable, is_source = ~data.listed(Subset.TEST), np.isin(data.column("domain"), sources)
     away = data.take(usable & ~is_source & (gate.seen(data, usable & is_source) == 0)).at_most(500)

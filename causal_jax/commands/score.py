@@ -16,13 +16,15 @@ from causal_jax._internal.wording import warn
 from causal_jax.algorithms.segment_pns.balanced import LogisticHeads
 from causal_jax.algorithms.segment_pns.method import SegmentPNS
 from causal_jax.bases.basis import raw
-from causal_jax.commands.options import Reading
+from causal_jax.bases.traits import SAMPLE
+from causal_jax.commands.options import Reading, command_words
 from causal_jax.commands.output import LastStep, Output
+from causal_jax.commands.removal_loop import context_of
 from causal_jax.data import checks, gate
 from causal_jax.data.images import Images
 from causal_jax.data.readers import Columns, Data
 from causal_jax.data.record import Dataset, Subset
-from causal_jax.data.splits import Split, left_out, split_sources
+from causal_jax.data.splits import Split, left_out, split_sources, to_describe
 from causal_jax.errors import InputError
 from causal_jax.evidence import gallery
 from causal_jax.evidence.account import Tests, account
@@ -77,7 +79,7 @@ def score(
         then: a last step that is given `out`, such as `write_report`.
     """
     output = Output(out, overwrite, then)
-    features = Reading(columns=columns, encoding=encoding).read(data)
+    features = (reading := Reading(columns=columns, encoding=encoding)).read(data)
     if features.holds_images:
         raise InputError("score reads features, and the data holds images; use fit for images")
     settings = {"segments": segments, "basis": basis, "draws": draws}
@@ -90,6 +92,7 @@ def score(
     if not (head is None or isinstance(head, Head)):
         head = read_head(storage.as_path(head))
     features, _, concerns = checks.review(dataclasses.replace(features, official=False))
+    sample = to_describe(features, SAMPLE, seed)
     features, unscored = _through_the_gate(features, own_head=head is not None)
     setup, features = presets.choose(features), _with_pictures(features, data)
     request = [
@@ -104,6 +107,7 @@ def score(
     ).replace(
         request=storage.fingerprint(request),
         settings=settings,
+        command=command_words(data, reading, seed=seed),
         concerns=concerns,
         left_out=unscored,
         notes=list(features.notes),
@@ -117,10 +121,11 @@ def score(
             sources = split_sources(features, features.domain_names, seed)
             place = Workspace(sources, dataclasses.replace(setup, validate_on=len(features)), seed)
             with blas.threads_for(math.prod(features.inputs.shape)):
-                findings = examine(Evidence.of(Context(sources.train), seed))
+                findings = examine(Evidence.of(context_of(place, traits=True), seed))
                 result = account(asked, method.fit(place), findings, place, Tests())
         else:
-            result = _under_own_head(head, features, asked, method)
+            context = Context(features, foreign=True).with_traits(sample, seed)
+            result = _under_own_head(head, context, asked, method)
         if basis == "raw":
             result = _with_unstable_segments(result, features, segments)
         output.save(asked.request, result.write)
@@ -155,7 +160,8 @@ def _with_pictures(features: Dataset, source: Data) -> Dataset:
     return features
 
 
-def _under_own_head(head: Head, data: Dataset, summary: Summary, method: SegmentPNS) -> Result:
+def _under_own_head(head: Head, context: Context, summary: Summary, method: SegmentPNS) -> Result:
+    data = context.data
     z, width = np.asarray(data.inputs), np.shape(head.kernel)[0]
     if width != z.shape[1]:
         raise InputError(
@@ -168,7 +174,7 @@ def _under_own_head(head: Head, data: Dataset, summary: Summary, method: Segment
     scores = pns.estimate(key, head, z, outputs, domains, **options)
     logits = np.asarray(head(z))[:, places]
     examples = Examples.of_logits(data, logits)
-    findings = examine(Evidence.of(Context(data), summary.seed, logits))
+    findings = examine(Evidence.of(context, summary.seed, logits))
     pictures = {}
     if data.images is not None:
         centred, masks = z - z.mean(axis=0), raw(z.shape[1], method.segments).segments.masks
@@ -188,5 +194,5 @@ def _with_unstable_segments(result: Result, data: Dataset, count: int) -> Result
     p = interaction(z, data)
     unstable = raw(z.shape[1], count).segments.masks @ (p <= FALSE_DISCOVERIES / len(p))
     where = np.flatnonzero(unstable).tolist()
-    shortcuts = [shortcut.replace(segments=where) for shortcut in result.summary.shortcuts]
+    shortcuts = [s.replace(segments=where) if s.unstable else s for s in result.summary.shortcuts]
     return dataclasses.replace(result, summary=result.summary.replace(shortcuts=shortcuts))

@@ -1,4 +1,4 @@
-"""The stages that `fit` and a sweep share: gate → features → split → fit → audit → remove."""
+"""The stages that `fit` and a sweep share: gate → features → split → fit."""
 
 import dataclasses
 import math
@@ -10,20 +10,16 @@ import numpy as np
 from causal_jax.algorithms import registry
 from causal_jax.algorithms.linear import BalancedLinear
 from causal_jax.backbones.extraction import extract_features, extract_tokens
-from causal_jax.bases.part_maps import PartMaps
 from causal_jax.data import checks
 from causal_jax.data.depth import Depth
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 from causal_jax.data.resized_store import ResizedStore
 from causal_jax.data.splits import Sources, split_sources
-from causal_jax.evidence.findings import Findings, examine
-from causal_jax.evidence.out_of_fold import Evidence
 from causal_jax.suspects import registry as suspects
 from causal_jax.suspects.protocol import Context
-from causal_jax.suspects.removal import fit_without, least_swayed
 from causal_jax.training.checkpoints import Store
-from causal_jax.training.evaluation import logits, stack, validate
+from causal_jax.training.evaluation import stack, validate
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.method import Method
 from causal_jax.training.setup import Setup
@@ -59,7 +55,7 @@ def check(
 
 
 def needs_parts(method: Method, data: Dataset, setup: Setup) -> bool:
-    """Whether parts will be fitted. Tokens take much room, and are kept only then."""
+    """Whether a model that gets no report needs parts. Tokens take much room."""
     wanted = method.reads_parts or any(suspects.kind_of(name).needs_parts for name in setup.ignore)
     return wanted and Context(data, setup).can_have_parts
 
@@ -69,10 +65,14 @@ def features(data: Dataset, setup: Setup, *, tokens: bool = False) -> Dataset:
     if not data.holds_images:
         return data
     images = data.inputs.resized(setup.size) if isinstance(data.inputs, Images) else data.inputs
-    inputs, stored = images, None
-    if tokens and setup.backbone:
-        vectors, stored = extract_tokens(setup.backbone, images, precision=setup.precision)
-        inputs = vectors if setup.frozen else images
+    inputs, stored, general = images, None, None
+    describing = setup.describing
+    if tokens and describing:
+        general, stored = extract_tokens(describing, images, precision=setup.precision)
+    elif describing and any(suspects.kind_of(name).needs_traits for name in setup.ignore):
+        general = extract_features(describing, images, precision=setup.precision)
+    if general is not None and describing is setup.frozen:
+        inputs, general = general, None
     elif setup.frozen:
         inputs = extract_features(setup.frozen, images, precision=setup.precision)
     small = jax.process_count() == 1 and math.prod(images.shape) <= DECODE_ONCE_UP_TO
@@ -81,7 +81,9 @@ def features(data: Dataset, setup: Setup, *, tokens: bool = False) -> Dataset:
     elif isinstance(inputs, Images):
         inputs = images = inputs.decoded_once()
     originals = None if inputs is images else images
-    return dataclasses.replace(data, inputs=inputs, originals=originals, tokens=stored)
+    return dataclasses.replace(
+        data, inputs=inputs, originals=originals, tokens=stored, general=general
+    )
 
 
 def split(
@@ -94,61 +96,6 @@ def split(
 def fit(name: str, workspace: Workspace) -> tuple[Fitted, Method]:
     """The trial of a method that does best on source validation, and its settings."""
     return fit_best(registry.trials(name, workspace.setup, workspace.seed), workspace)
-
-
-def parts_of(workspace: Workspace) -> PartMaps | None:
-    """The parts of the training examples, if their tokens were kept."""
-    train, backbone = workspace.sources.train, workspace.setup.backbone
-    if train.tokens is None or backbone is None:
-        return None
-    return workspace.once("parts", lambda: PartMaps.fit(train, backbone, workspace.seed))
-
-
-def audit(
-    fitted: Fitted, method: Method, workspace: Workspace, shown: Workspace | None = None
-) -> Findings:
-    """Looks for shortcuts in the sources, and marks those to remove.
-
-    Features are judged under a linear head, across folds of the training examples. A network that
-    trained on images is judged by its own answers on the held-out ones. `shown` is the workspace
-    whose parts the user knows by number, if that is not this one.
-    """
-    setup, train, seed = workspace.setup, workspace.sources.train, workspace.seed
-    parts = parts_of(workspace) if needs_parts(method, train, setup) else None
-    context = Context(train, setup, parts, parts_of(shown) if parts and shown else None)
-    if train.holds_images:
-        held_out = dataclasses.replace(context, data=workspace.held_out)
-        evidence = Evidence.of(held_out, seed, logits(fitted.network, held_out.data.inputs))
-        return examine(evidence, asked=suspects.ignored(context))
-
-    def examined() -> Findings:
-        evidence = Evidence.of(context, seed)
-        return examine(evidence, asked=suspects.ignored(context), removes=method.removes)
-
-    return workspace.once(("findings", parts, method.removes), examined)
-
-
-def remove(findings: Findings, fitted: Fitted, method: Method, workspace: Workspace) -> Fitted:
-    """The classifier trained again without what is removed. Its control is the one `before`."""
-    if method.removes and not findings.removed:
-        fitted = least_swayed(fitted, [case.suspect for case in findings.found], method, workspace)
-    controls = fitted.controls | {"before": [fitted.alone]}
-    if not findings.removed:
-        return dataclasses.replace(fitted, controls=controls) if method.removes else fitted
-    removed, parts = [case.suspect for case in findings.removed], findings.evidence.context.parts
-    refitted = workspace.once(
-        (findings, method), lambda: fit_without(removed, method, workspace, parts)
-    )
-    return dataclasses.replace(refitted, controls=controls)
-
-
-def cleaned(
-    fitted: Fitted, method: Method, workspace: Workspace, shown: Workspace | None = None
-) -> Fitted:
-    """Audit and remove, for a classifier that gets no report of its own."""
-    if not (method.removes or workspace.setup.ignore):
-        return fitted
-    return remove(audit(fitted, method, workspace, shown), fitted, method, workspace)
 
 
 def below_frozen(fitted: Fitted, workspace: Workspace) -> list[str]:

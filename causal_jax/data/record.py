@@ -29,7 +29,7 @@ class Subset(enum.IntEnum):
 
 _BY_ROW = (
     *("inputs", "labels", "domains", "paths", "parts", "groups"),
-    *("originals", "tokens", "offsets", "group_names", "copies", "numbers"),
+    *("originals", "tokens", "offsets", "group_names", "copies", "numbers", "general"),
 )
 
 
@@ -60,6 +60,7 @@ class Dataset:
         copies: `[n, 2]` integers, equal for identical examples, and equal for all copies of one.
         official: whether this is a published benchmark, whose protocol a sweep must keep.
         numbers: `[n]`, each example's row in the data as it was read.
+        general: `[n, features]` from a general backbone, if the inputs are not that one's features.
     """
 
     inputs: np.ndarray | Images
@@ -81,6 +82,7 @@ class Dataset:
     copies: np.ndarray | None = None
     official: bool = False
     numbers: np.ndarray | None = None
+    general: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for field in ("labels", "domains", "paths", "parts", "groups"):
@@ -183,6 +185,15 @@ class Dataset:
     def images(self) -> np.ndarray | Images | None:
         """What the examples look like, if that is known."""
         return self.inputs if self.originals is None and self.holds_images else self.originals
+
+    @property
+    def vectors(self) -> np.ndarray | None:
+        """The features to look for traits in, if there are any."""
+        return (
+            np.asarray(self.inputs)
+            if self.general is None and not self.holds_images
+            else self.general
+        )
 
     def fingerprint(self) -> str:
         """Changes when any example or group does, and not when the folder moves."""

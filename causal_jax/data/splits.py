@@ -28,6 +28,7 @@ class Sources:
 
     train: Dataset
     validation: Dataset
+    both: Dataset | None = None
 
 
 def leave_one_out(domains: Sequence[str]) -> list[Split]:
@@ -112,7 +113,7 @@ def split_sources(data: Dataset, names: Sequence[str], seed: int) -> Sources:
     held_out = data.take(held)
     if len(validated := np.unique(held_out.domains)) < len(data.domain_names):
         held_out = held_out.only(data.domain_names[domain] for domain in validated)
-    return Sources(data.take(~held), held_out)
+    return Sources(data.take(~held), held_out, data)
 
 
 def _why_not(data: Dataset, plain_cause: str) -> str:
@@ -189,6 +190,24 @@ def stratified(data: Dataset, size: int, seed: int) -> np.ndarray:
     A larger sample holds every smaller one.
     """
     return np.sort(np.argsort(_turns(data, np.arange(len(data)), seed), kind="stable")[:size])
+
+
+def in_turn(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """`rows` with the first of each class first, then the second of each, and so on."""
+    turn = np.zeros(len(rows), int)
+    for label in np.unique(labels[rows]):
+        turn[labels[rows] == label] = np.arange((labels[rows] == label).sum())
+    return rows[np.argsort(turn, kind="stable")]
+
+
+def to_describe(data: Dataset, size: int, seed: int) -> Dataset:
+    """The sample that parts and traits are fitted on.
+
+    It is the same for `fit` and `audit`, so that a number means the same thing to both.
+    """
+    trainable = ~data.listed(Subset.TEST) & ~data.listed(Subset.VALIDATION)
+    data = data.take(trainable) if trainable.any() and not trainable.all() else data
+    return data.take(stratified(data, size, seed))
 
 
 def deal(data: Dataset, folds: int, seed: int) -> np.ndarray:

@@ -55,7 +55,7 @@ def account(
         test, splits["test"] = calibrated(tests.split), [tests.split]
         summary = result.summary.replace(test=evaluation(test, tests.by, "test split"))
         answers[""] = [*answers[""], test]
-        if findings.removed:
+        if findings.ignored:
             answers["_before"] = [
                 before := Examples.answered_by(fitted.controls["before"][0], test.data)
             ]

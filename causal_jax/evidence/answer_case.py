@@ -14,13 +14,16 @@ from causal_jax.evidence.cases import COST, Case
 from causal_jax.suspects.instability import SMALLEST_CELL
 from causal_jax.training import logistic
 
+UNRELATED = 0.1
+"""A suspect with a weaker link than this says nothing of the class in the audited examples."""
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class AnswerCase(Case):
     """A case in which the suspect `says` what it pushes the model towards."""
 
     @functools.cached_property
-    def _opinions(self) -> np.ndarray:
+    def says(self) -> np.ndarray:
         evidence, data = self.evidence, self.evidence.data
         classes, answers = len(data.classes), evidence.examples.answers
         values = self.suspect.values(data)
@@ -36,7 +39,7 @@ class AnswerCase(Case):
             weights=evidence.weights * evidence.trained,
             offsets=np.log(usual)[data.labels],
         )
-        return log_softmax(found._replace(bias=0 * found.bias)(values), axis=-1)
+        return evidence.held_out(log_softmax(found._replace(bias=0 * found.bias)(values), axis=-1))
 
     @property
     def strength(self) -> float:
@@ -46,9 +49,19 @@ class AnswerCase(Case):
     def instability(self) -> None:  # type: ignore[override]
         return None
 
-    @property
+    @functools.cached_property
     def stands(self) -> bool:
-        return True
+        """Answers move with any true cause, so one that may be that is only a question.
+
+        It can't be, if it says nothing of the class in these examples.
+        """
+        if not self.suspect.tells_the_class:
+            return True
+        return Case(self.suspect, self.evidence).link[0] < UNRELATED
+
+    @property
+    def is_cleared(self) -> bool:
+        return not self.is_measured or self.cost.difference().high < COST
 
     @property
     def p(self) -> float:

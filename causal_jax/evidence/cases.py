@@ -1,9 +1,9 @@
-"""Deciding whether a suspect is a shortcut, and whether it is safe to remove unasked.
+"""What the evidence says of one suspect.
 
-A suspect is *found* if, within a source, it alone tells much of the class, and the model does worse
-on the *conflicting* examples: those where the suspect speaks against the true class. It is safe to
-remove if it also passes three tests: its link to the class differs between the sources, a model
-without it does as well in the worst source, and that model gains on the conflicting examples.
+An example *conflicts* if the suspect alone speaks against its true class. The suspect's *cost* is
+how much less accurate the model is there than on other examples of the same class. It is safe to
+remove if it passes three tests: its link to the class differs between the sources, a model without
+it does as well in the worst source, and that model gains on the conflicting examples.
 """
 
 import dataclasses
@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from causal_jax.bases.traits import residuals
 from causal_jax.evidence.estimates import Mean
 from causal_jax.evidence.out_of_fold import Evidence
 from causal_jax.evidence.summary import Shortcut, Without
@@ -24,55 +25,77 @@ COST = GAIN = GAP = 0.05
 """The least accuracy worth reporting as a cost, as a gain, and as a gap between sources."""
 LOSS = 0.01
 """The 95% interval of the worst source's loss must reach down to this, and not up to `COST`."""
+AMPLE = 30
+"""A class with fewer examples than this on one side has less say in a cost."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Case:
-    """A suspect, and what the evidence says of it. Each figure is computed when first needed."""
+    """A suspect, and what the evidence says of it. Each figure is computed when first needed.
+
+    Attributes:
+        uncovered: how often each example would be right, if no other shortcut covered for this one.
+        exposed: where another shortcut conflicts. The cost there then counts as much as elsewhere.
+    """
 
     suspect: Suspect
     evidence: Evidence
-
-    @functools.cached_property
-    def _opinions(self) -> np.ndarray:
-        return self.evidence.opinions(self.suspect)
+    uncovered: np.ndarray | None = None
+    exposed: np.ndarray | None = None
 
     @functools.cached_property
     def says(self) -> np.ndarray:
         """`[n, classes]`, the log-probabilities from the suspect alone, with equal class priors."""
-        return self.evidence.held_out(self._opinions)
+        return self.evidence.held_out(self.evidence.opinions(self.suspect))
 
     @functools.cached_property
     def support(self) -> np.ndarray:
         """`[n]`, the probability that it gives the true class."""
         return np.exp(self.says[np.arange(len(self.says)), self.evidence.data.labels])
 
-    @property
+    @functools.cached_property
     def conflicts(self) -> np.ndarray:
         return self.support < 1 / len(np.unique(self.evidence.data.labels))
 
-    @property
+    @functools.cached_property
+    def _weights(self) -> np.ndarray:
+        return self.evidence.weights_for(self.suspect)
+
+    def _mean(self, values: np.ndarray, rows: np.ndarray | bool = True) -> Mean:
+        return self.evidence.examples.mean(values, self._weights * rows)
+
+    @functools.cached_property
     def _hits(self) -> np.ndarray:
         return self.says.argmax(axis=1) == self.evidence.data.labels
 
-    @property
+    @functools.cached_property
     def alone(self) -> Mean:
         """The accuracy of the suspect by itself."""
-        return self.evidence.mean(self._hits)
+        return self._mean(self._hits)
 
     @property
     def strength(self) -> float:
         """What decides which of two suspects explains the other."""
         return self.alone.value
 
-    @property
+    @functools.cached_property
     def precedence(self) -> int:
         def strength(suspect: Suspect) -> float:
-            return (
-                self if suspect is self.suspect else type(self)(suspect, self.evidence)
-            ).strength
+            own = self if suspect is self.suspect else type(self)(suspect, self.evidence)
+            return own.strength
 
         return self.suspect.precedence(self.evidence.data, strength)
+
+    def likeness(self, other: "Case") -> float:
+        """How what the two say is correlated, among examples of one class."""
+        return float(np.sum(self._pattern * other._pattern))
+
+    @functools.cached_property
+    def _pattern(self) -> np.ndarray:
+        labels, chances = self.evidence.data.labels, np.exp(self.says)
+        pattern = residuals(chances, labels, 0 * labels)
+        pattern *= np.sqrt(self.evidence.examples.class_weights())[:, None]
+        return pattern / (np.linalg.norm(pattern) + 1e-12)
 
     @functools.cached_property
     def link(self) -> tuple[float, float]:
@@ -81,41 +104,55 @@ class Case:
         Comparing classes only within a source makes their shares irrelevant.
         """
         data, guesses, found = self.evidence.data, self.says.argmax(axis=1), []
-        for domain, counts in enumerate(data.counts()):
-            classes = np.flatnonzero(counts >= SMALLEST_CELL)
-            among = (data.domains == domain) & np.isin(data.labels, classes)
+        places = 0 * data.domains if self.suspect.between_sources else data.domains
+        for place in np.unique(places):
+            classes = np.flatnonzero(data.counts(places == place).sum(axis=0) >= SMALLEST_CELL)
+            among = (places == place) & np.isin(data.labels, classes)
             for label in classes if len(classes) > 1 else ():
                 own = data.labels == label
-                sides = (self.evidence.mean(guesses == label, among & rows) for rows in (own, ~own))
+                sides = (self._mean(guesses == label, among & rows) for rows in (own, ~own))
                 found.append(Mean.minus(*sides))
         if not found:
             return 0.0, 1.0
         best = max(found, key=lambda gap: gap.value - 2 * gap.error)
         return best.value, min(1.0, len(found) * best.p_above())
 
+    @property
+    def is_linked(self) -> bool:
+        return self.link[0] >= self.suspect.least_link
+
     @functools.cached_property
     def cost(self) -> Mean:
-        """How much less accurate the model is on conflicting examples than on the rest."""
-        return self._cost_among(np.ones_like(self.conflicts))
+        return self.cost_apart_from([])
 
-    def costs_beyond(self, others: Sequence["Case"]) -> bool:
-        """Whether it still has a cost where none of the `others` conflicts."""
-        cost = self._cost_among(~np.any([other.conflicts for other in others], axis=0))
-        return cost.value >= COST and cost.p_above() <= FALSE_DISCOVERIES
+    def cost_apart_from(self, others: Sequence["Case"]) -> Mean:
+        """Where none of the `others` conflicts."""
+        rows = ~np.any([0 * self.conflicts, *(other.conflicts for other in others)], axis=0)
+        right = self.evidence.examples.right if self.uncovered is None else self.uncovered
+        return self._gap(right, rows)
 
-    def _cost_among(self, rows: np.ndarray) -> Mean:
-        sides = (rows & ~self.conflicts, rows & self.conflicts)
-        return Mean.minus(
-            *(self.evidence.mean(self.evidence.examples.right, side) for side in sides)
-        )
+    def _gap(self, values: np.ndarray, rows: np.ndarray | bool = True) -> Mean:
+        """From the agreeing examples down to the conflicting, with one mixture of classes."""
+        examples, sides = self.evidence.examples, (rows & ~self.conflicts, rows & self.conflicts)
+        cells = 2 * examples.data.labels + (0 if self.exposed is None else self.exposed)
+        sizes = [np.bincount(cells, side) for side in sides]
+        say = np.minimum(np.minimum(*sizes), AMPLE)
+        each = (side * (say / n.clip(1))[cells] for side, n in zip(sides, sizes, strict=True))
+        return Mean.minus(*(examples.mean(values, weights) for weights in each))
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether some class has examples on both sides."""
+        return self.cost.size > 0
 
     @functools.cached_property
     def instability(self) -> tuple[Mean, float] | None:
         """The gap in the suspect's accuracy between its best and worst source, and a p-value."""
         data, hits = self.evidence.data, self._hits
-        usual = np.bincount(data.labels, hits * self.evidence.weights) / np.bincount(
-            data.labels, self.evidence.weights
-        ).clip(1e-30)
+        if self.suspect.between_sources:
+            return None
+        weights = np.bincount(data.labels, self._weights).clip(1e-30)
+        usual = np.bincount(data.labels, hits * self._weights) / weights
         # Each example is set against its class's rate, as a source may lack some classes.
         above = self.evidence.by_source(hits - usual[data.labels])
         above = {name: above[name] for name in self._comparable}
@@ -137,72 +174,89 @@ class Case:
         return found is not None and found[0].value >= GAP and found[1] <= FALSE_DISCOVERIES
 
     @property
+    def is_scarce(self) -> bool:
+        return bool(self.conflicts.sum() < FEW)
+
+    @property
     def p(self) -> float:
         """Of there being no shortcut here. An effect too small to matter gives 1."""
         strength, p_link = self.link
-        if strength < self.suspect.least_link:
+        if not self.is_linked:
             return 1.0
-        if strength >= PERFECT and self.conflicts.sum() < FEW:
+        if strength >= PERFECT and self.is_scarce:
             return p_link
-        return max(p_link, self.cost.p_above()) if self.cost.value >= COST else 1.0
-
-    @functools.cached_property
-    def without(self) -> Without | None:
-        """How the stand-in fares with the suspect removed. A given model can't be fitted again."""
-        evidence = self.evidence
-        if evidence.given is not None:
-            return None
-        logits = evidence.logits_without(self.suspect, self._opinions)
-        before, after = evidence.examples.right, logits.argmax(axis=1) == evidence.data.labels
-        worst = []
-        for right in (before, after):
-            means = evidence.by_source(right)
-            worst.append(min((means[n] for n in self._comparable or means), key=lambda m: m.value))
-        loss = Mean.minus(*worst)
-        gain = evidence.mean(after.astype(float) - before, self.conflicts)
-        return Without(
-            accuracy=evidence.mean(after).rate(),
-            conflicting=evidence.mean(after, self.conflicts).rate()
-            if self.conflicts.any()
-            else None,
-            worst_source=[mean.value for mean in worst],
-            loss=loss.difference(),
-            gain=gain.difference(),
-            sufficient=loss.difference().low <= LOSS and loss.difference().high < COST,
-            gains=gain.value >= GAIN and gain.p_above() <= FALSE_DISCOVERIES,
-        )
-
-    @property
-    def is_safe_to_remove(self) -> bool:
-        """Whether it passes the three tests."""
-        without = self.without if self.is_unstable else None
-        return without is not None and without.sufficient and without.gains
+        return max(p_link, 2 * self.cost.p_above()) if self.cost.value >= COST else 1.0
 
     @property
     def stands(self) -> bool:
         """A suspect that is expected to tell the class needs more against it than a cost."""
         if self.suspect.may_be_the_cause:
             return self.is_safe_to_remove
-        return self.is_unstable or not self.suspect.tells_the_class
+        if self.suspect.between_sources:  # A site may just be shifted, and then nothing was learnt.
+            return self.without is None or self.without.gains
+        return not self.suspect.tells_the_class or self.is_unstable
 
-    def record(self, *, found: bool, removed: bool = False, asked: bool = False) -> Shortcut:
-        evidence, conflicts = self.evidence, self.conflicts
+    @property
+    def is_cleared(self) -> bool:
+        """Whether the interval of its cost excludes one that matters."""
+        return self.cost.difference().high < COST if self.is_measured else not self.is_linked
+
+    @functools.cached_property
+    def without(self) -> Without | None:
+        """How the stand-in fares with the suspect removed, if there is a stand-in."""
+        evidence = self.evidence
+        if not evidence.has_stand_in:
+            return None
+        before, after = (
+            each.stand_in.argmax(axis=1) == evidence.data.labels
+            for each in (evidence, evidence.without(self.suspect))
+        )
+        worst = []
+        for right in (before, after):
+            means = evidence.by_source(right)
+            worst.append(min((means[n] for n in self._comparable or means), key=lambda m: m.value))
+        change, loss = after.astype(float) - before, Mean.minus(*worst)
+        gain, shown = self._mean(change, self.conflicts), loss.difference()
+        sufficient = shown.low <= LOSS and shown.high < COST
+        if self.suspect.between_sources:
+            # No site is a cause, so only a clear loss speaks for it. Its harm lies in a few rare
+            # examples, so the gain is the fall in its cost.
+            sufficient = evidence.mean(-change).difference().low <= LOSS
+            gain = self._gap(evidence.examples.right - after.astype(float))
+        return Without(
+            accuracy=self._mean(after).rate(),
+            conflicting=self._mean(after, self.conflicts).rate() if self.conflicts.any() else None,
+            worst_source=[mean.value for mean in worst],
+            loss=shown,
+            gain=gain.difference(),
+            sufficient=sufficient,
+            gains=gain.value >= GAIN and gain.p_above() <= FALSE_DISCOVERIES,
+        )
+
+    @property
+    def is_safe_to_remove(self) -> bool:
+        """Whether it passes the three tests. A site needs no test of its link."""
+        without = self.without if self.is_unstable or self.suspect.between_sources else None
+        return without is not None and without.sufficient and without.gains
+
+    def record(self, *, found: bool) -> Shortcut:
+        right, conflicts = self.evidence.examples.right, self.conflicts
         return Shortcut(
             name=self.suspect.name,
-            removed=removed,
+            removed=False,
             kind=self.suspect.kind,
             found=found,
-            asked=asked,
+            asked=False,
             parts=list(self.suspect.parts),
             alone=self.alone.rate(),
-            alone_by_source={n: m.value for n, m in evidence.by_source(self._hits).items()},
+            alone_by_source={n: m.value for n, m in self.evidence.by_source(self._hits).items()},
             instability=self.instability[0].difference() if self.instability else None,
             unstable=self.is_unstable,
-            accuracy=evidence.mean(evidence.examples.right).rate(),
+            accuracy=self._mean(right).rate(),
             conflicts=int(conflicts.sum()),
-            conflicting=evidence.mean(evidence.examples.right, conflicts).rate()
-            if conflicts.any()
-            else None,
-            cost=self.cost.difference() if conflicts.any() else None,
-            without=self.without if found or asked else None,
+            conflicting=self._mean(right, conflicts).rate() if conflicts.any() else None,
+            cost=self.cost.difference() if self.is_measured else None,
+            without=self.without if found else None,
+            covered=self.uncovered is not None or self.exposed is not None,
+            phrases=list(self.suspect.phrases) or None,
         )

@@ -1,4 +1,4 @@
-"""Lining up the suspects of some evidence, and settling each one."""
+"""Settling each suspect of some evidence: found, open or cleared, and perhaps to be removed."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -7,42 +7,50 @@ import numpy as np
 
 from causal_jax.evidence.answer_case import AnswerCase
 from causal_jax.evidence.cases import Case
+from causal_jax.evidence.causes import Causes, causes_of, face_of, uncovered
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.out_of_fold import Evidence
 from causal_jax.evidence.summary import Swaps
 from causal_jax.suspects import registry
-from causal_jax.suspects.instability import discoveries
+from causal_jax.suspects.instability import FALSE_DISCOVERIES, discoveries
 from causal_jax.suspects.protocol import Suspect
 
 FEWEST_EXAMPLES = 20
-TIE = 0.03
-"""Suspects whose accuracies are this close, and that mislead on the same examples, are twins."""
+ROUNDS = 4
+"""The most times that removal is repeated. Each removes one cause."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Findings:
-    """Every case that was examined, and those `found`, `asked` for, and to be `removed`.
+    """One audit of one model.
 
     Attributes:
-        twins: for a found case that the data can't tell from another, that other.
-        names: the words that a model matched to a case, or to the number of a part.
+        cases: every one that was examined.
+        found: the shortcuts, the strongest first, each with its other faces.
+        ignored: those of the cases that the model was trained to ignore, each with the case as it
+            stood before.
+        names: the words that a model matched to a suspect's name.
         swaps, pictures: what came of exchanging a suspect between images, if that was done.
     """
 
     evidence: Evidence
     cases: Sequence[Case]
-    found: Sequence[Case]
-    asked: Sequence[Case]
-    removed: Sequence[Case]
-    twins: Mapping[Case, Case]
-    names: Mapping[Case | int, str] = dataclasses.field(default_factory=dict)
+    found: Causes
+    ignored: Mapping[Case, Case] = dataclasses.field(default_factory=dict)
+    names: Mapping[str, str] = dataclasses.field(default_factory=dict)
     swaps: Swaps | None = None
     pictures: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @property
     def listed(self) -> list[Case]:
-        """The shortcuts of the summary: those removed, and then the strongest."""
-        return [*self.removed, *(case for case in self.found if case not in self.removed)]
+        """The shortcuts of the summary: those that are left, and then those that were ignored."""
+        return list(dict.fromkeys([*self.found, *self.ignored]))
+
+    @property
+    def others(self) -> list[Case]:
+        """The cases that are neither listed, nor the face of one that is."""
+        taken = {*self.listed, *(face for faces in self.found.values() for face in faces)}
+        return [case for case in self.cases if case not in taken]
 
     @property
     def examples(self) -> Examples:
@@ -56,51 +64,60 @@ class Findings:
 
 
 def examine(
-    evidence: Evidence,
-    *,
-    asked: Sequence[Suspect] = (),
-    also: Sequence[Suspect] = (),
-    removes: bool = False,
+    evidence: Evidence, ignored: Sequence[Case] = (), among: Sequence[Suspect] | None = None
 ) -> Findings:
-    """Examines the usual suspects, those in `also`, and those that the user `asked` to ignore.
-
-    With `removes`, a shortcut that passes the three tests is marked for removal too.
-    """
-    judged = AnswerCase if evidence.context.foreign else Case
-    named = [judged(suspect, evidence) for suspect in asked]
+    """Examines what the model has `ignored`, and the usual suspects or else those `among`."""
+    before = {Case(case.suspect, evidence): case for case in ignored}
+    taken = {case.suspect.name for case in ignored}
+    hidden = {part for case in ignored for part in case.suspect.hides}
     enough = len(evidence.data) >= FEWEST_EXAMPLES
-    usual = [*registry.usual(evidence.context), *also] if enough else []
-    taken, hidden = {own.name for own in asked}, {part for own in asked for part in own.hides}
+    usual = (evidence.usual if among is None else among) if enough else []
     fresh = (s for s in usual if s.name not in taken and not (s.parts and hidden >= {*s.parts}))
-    cases = [*named, *(judged(suspect, evidence) for suspect in fresh)]
-    passed = discoveries(np.array([case.p for case in cases]))
-    found = [case for case, is_found in zip(cases, passed, strict=True) if is_found]
-    others = [case for case in found if case not in named and case.stands]
+    cases = [_case(suspect, evidence) for suspect in fresh]
+    cases = [*uncovered([c for c in cases if c.suspect.is_a_question or c.stands]), *before]
+    # A link too perfect to measure is no sign that a removal failed.
+    passed = discoveries(np.array([1 if c in before and c.is_scarce else c.p for c in cases]))
+    found = [c for c, is_found in zip(cases, passed, strict=True) if is_found]
+    found = [case for case in found if case in before or case.stands]
+    cases = _one_of_each_name([*found, *cases])
+    causes = causes_of([c for c in found if c in cases], [c for c in found if c in before])
+    findings = Findings(evidence, cases, causes, before)
+    for case in findings.others:
+        if not case.is_cleared and (leader := face_of(case, list(causes))):
+            causes[leader].append(case)
+    return findings
 
-    safe = [c for c in others if removes and not c.suspect.may_be_the_cause and c.is_safe_to_remove]
-    cases = _one_of_each_name([*named, *safe, *others, *cases])
-    found, twins = _distinct([c for c in named if c in found], [c for c in others if c in cases])
-    safe = [case for case in safe if case in found and twins.get(case) not in (*named, *safe)]
-    return Findings(evidence, cases, found, named, [*named, *safe], twins)
+
+def to_remove(evidence: Evidence, *, unasked: bool) -> list[Case]:
+    """What the user asked to ignore, and then, round by round, all that is safe to remove.
+
+    The site goes first, as whatever differs between sites would otherwise be taken for the cause.
+    """
+    cases = [Case(suspect, evidence) for suspect in registry.ignored(evidence.context)]
+    for _ in range(ROUNDS * unasked):
+        rest = examine(evidence.without(*(c.suspect for c in cases)), cases, evidence.removable)
+        causes = ((name, *faces) for name, faces in rest.found.items() if name not in rest.ignored)
+        sites = [c for c in rest.cases if c.suspect.between_sources and c not in rest.ignored]
+        safe = (case for cause in (sites, *causes) for case in cause if _may_go(case))
+        if (case := next(safe, None)) is None:
+            break
+        cases.append(case)
+    return cases
 
 
-def _distinct(first: list[Case], others: list[Case]) -> tuple[list[Case], dict[Case, Case]]:
-    """Drops each case that is only the shadow of a stronger one, as colour is of a lake."""
-    leaders, twins = list(first), dict[Case, Case]()
-    while others:
-        best = max(case.strength for case in others)
-        case = min((c for c in others if c.strength >= best - TIE), key=lambda c: c.precedence)
-        others = [other for other in others if other is not case]
-        # A label says what a shortcut is called, and the pictures where it is, so both are kept.
-        rivals = [c for c in leaders if c.suspect.is_a_label == case.suspect.is_a_label]
-        rivals = rivals if case.evidence.context.foreign else leaders
-        if not rivals or case.costs_beyond(rivals):
-            leaders.append(case)
-            continue
-        nearest = max(rivals, key=lambda leader: (leader.conflicts == case.conflicts).sum())
-        if case.strength >= nearest.strength - TIE:
-            twins[case] = nearest
-    return [*leaders, *twins], twins
+def _case(suspect: Suspect, evidence: Evidence) -> Case:
+    """Another's model is judged by its answers, unless only the domains can accuse the suspect."""
+    by_domains = suspect.tells_the_class and not suspect.is_a_question
+    return (AnswerCase if evidence.context.foreign and not by_domains else Case)(suspect, evidence)
+
+
+def _may_go(case: Case) -> bool:
+    """Parts of the object could be the cause, so the user decides on those. A site never is."""
+    if case.suspect.between_sources:
+        is_costly = case.is_linked and case.cost.p_above() <= FALSE_DISCOVERIES
+    else:
+        is_costly = case.p <= FALSE_DISCOVERIES and not case.suspect.may_be_the_cause
+    return is_costly and case.is_safe_to_remove
 
 
 def _one_of_each_name(cases: Sequence[Case]) -> list[Case]:

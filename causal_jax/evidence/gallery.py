@@ -10,8 +10,10 @@ from causal_jax.backbones.backbone import Backbone
 from causal_jax.bases.parts import unpacked
 from causal_jax.data.images import to_pillow
 from causal_jax.data.record import Dataset
+from causal_jax.data.splits import in_turn
 from causal_jax.evidence.accuracy import surest_mistakes
 from causal_jax.evidence.examples import Examples
+from causal_jax.evidence.out_of_fold import Evidence
 from causal_jax.models.network import Network
 from causal_jax.segments import Segments
 from causal_jax.training.evaluation import logits_of_all
@@ -45,7 +47,7 @@ def drivers(
     seen = data.inputs if data.holds_images else data.images
 
     def maps_of(network: Network, rows: np.ndarray) -> np.ndarray:
-        if backbone and data.tokens is not None:
+        if backbone and data.tokens is not None and data.general is None:
             stored = data.inputs[rows], unpacked(data.tokens.take(rows))
             return np.asarray(maps.from_tokens(network, *stored, data.labels[rows]))
         assert seen is not None
@@ -69,6 +71,16 @@ def answered(
     }
 
 
+def outlined(
+    name: str, evidence: Evidence, rows: np.ndarray, parts: Sequence[int], side: int = THUMBNAIL
+) -> dict[str, np.ndarray]:
+    """The same, with the masks of any `parts`."""
+    arrays = answered(name, evidence.examples, rows, side)
+    if arrays and parts and (maps := evidence.context.parts):
+        arrays[f"{name}.masks"] = np.isin(maps.of(evidence.data)[rows], parts)
+    return arrays
+
+
 def mistakes(examples: Examples) -> dict[str, np.ndarray]:
     """The pictures of an evaluation's `mistakes`."""
     return answered("mistakes", examples, surest_mistakes(examples))
@@ -87,14 +99,6 @@ def _surest(logits: np.ndarray, data: Dataset) -> np.ndarray:
     right = logits.argmax(axis=1)[falling] == data.labels[falling]
     ordered = [in_turn(rows, data.labels) for rows in (falling[right], falling[~right])]
     return np.concatenate(ordered)[:EXAMPLES]
-
-
-def in_turn(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """`rows` with the first of each class first, then the second of each, and so on."""
-    turn = np.zeros(len(rows), int)
-    for label in np.unique(labels[rows]):
-        turn[labels[rows] == label] = np.arange((labels[rows] == label).sum())
-    return rows[np.argsort(turn, kind="stable")]
 
 
 def thumbnail(image: np.ndarray, side: int = THUMBNAIL) -> np.ndarray:

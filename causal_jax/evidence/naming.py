@@ -11,6 +11,7 @@ from causal_jax.data.record import Dataset
 from causal_jax.data.splits import stratified
 from causal_jax.evidence.cases import Case
 from causal_jax.evidence.findings import Findings, examine
+from causal_jax.suspects.instability import FALSE_DISCOVERIES
 from causal_jax.suspects.words import PhraseMatcher, Words
 
 SAMPLE, CONFLICTS = 400, 40
@@ -26,31 +27,39 @@ def described(findings: Findings, describer: Describer, seed: int) -> Findings:
     evidence, words = findings.evidence, PhraseMatcher(describer)
     rows = stratified(evidence.data, SAMPLE, seed)
     sample = evidence.on(rows)
-    own = [phrase for case in findings.asked for phrase in case.suspect.phrases]
+    own = [phrase for case in findings.ignored for phrase in case.suspect.phrases]
     phrases = list(dict.fromkeys([*VOCABULARY, *own, *_class_names(evidence.data)]))
-    names: dict[Case | int, str] = {}
-    if evidence.context.parts:
-        roots = np.sqrt(evidence.context.parts.areas(evidence.data))[rows]
-        links = _links(roots, words.scores(sample.data, phrases), sample.data.labels)
-        names |= {at: phrases[row.argmax()] for at, row in enumerate(links) if row.max() >= MATCH}
+    context, scores = evidence.context, words.scores(sample.data, phrases)
+    names: dict[str, str] = {}
+    if context.parts:
+        links = _links(
+            np.sqrt(context.parts.areas(evidence.data))[rows], scores, sample.data.labels
+        )
+        names |= {
+            f"part:{at}": phrases[r.argmax()] for at, r in enumerate(links) if r.max() >= MATCH
+        }
+    if context.traits and (z := sample.data.vectors) is not None:
+        for at, link in enumerate(_links(context.traits(z), scores, sample.data.labels)):
+            ends = (phrases[end.argmax()] for end in (-link, link) if end.max() >= MATCH)
+            names |= {f"trait:{at}": name} if (name := " or ".join(ends)) else {}
     for case in findings.listed:
         choices = case.suspect.vocabulary
         if choices and (name := _name(case, rows, words, [*choices, *own])):
-            names[case] = name
+            names[case.suspect.name] = name
 
     candidates = [Words([phrase], words) for phrase in CONDITIONS]
     present = [s for s in candidates if s.gap_between_classes(sample.data) >= PRESENT]
-    again = examine(sample, asked=[case.suspect for case in findings.listed], also=present)
-    new = [case for case in again.found if case.suspect in present]
-    same = {case.suspect: case for case in (*findings.listed, *new)}
-    twins = {case: same.get(again.twins[case].suspect) for case in new if case in again.twins}
-    return dataclasses.replace(
-        findings,
-        cases=[*findings.cases, *new],
-        found=[*findings.found, *new],
-        twins={**findings.twins, **{case: twin for case, twin in twins.items() if twin}},
-        names=names,
-    )
+    again = examine(sample, list(findings.ignored.values()), [*evidence.usual, *present]).found
+    found = {case: list(faces) for case, faces in findings.found.items()}
+    for cause in ((leader, *faces) for leader, faces in again.items()):
+        known = {case.suspect.name for case in cause}
+        same = next((c for c in found if known & {f.suspect.name for f in (c, *found[c])}), None)
+        new = [case for case in cause if case.suspect in present and case.p <= FALSE_DISCOVERIES]
+        if same:
+            found[same] += new
+        elif new:
+            found[new[0]] = new[1:]
+    return dataclasses.replace(findings, found=found, names=names)
 
 
 def _name(case: Case, rows: np.ndarray, words: PhraseMatcher, phrases: Sequence[str]) -> str:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from typing import Self
+from collections.abc import Callable, Hashable
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from causal_jax.data.record import Dataset
 from causal_jax.data.splits import deal, stratified
 from causal_jax.evidence.estimates import Mean
 from causal_jax.evidence.examples import Examples
-from causal_jax.suspects.expert import fit_expert
+from causal_jax.suspects import registry
+from causal_jax.suspects.expert import fit_expert, joint_expert
 from causal_jax.suspects.protocol import Context, Suspect
 from causal_jax.training import logistic
 
@@ -28,13 +30,17 @@ class Evidence:
     Attributes:
         context: the examples, and what is known of them.
         folds: `[n]`, the fold in which each is held out.
-        given: a model's logits for them. Without any, a balanced linear head stands in for the
-            model, and can be fitted again without a suspect.
+        given: a model's logits for them. Without any, those of the `stand_in` serve.
+        removed: the suspects that the stand-in is trained to ignore.
+        has_stand_in: whether the model is of a kind that a linear head on the data can stand for.
     """
 
     context: Context
     folds: np.ndarray
     given: np.ndarray | None = None
+    removed: tuple[Suspect, ...] = ()
+    has_stand_in: bool = True
+    _known: dict[Hashable, Any] = dataclasses.field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, context: Context, seed: int, logits: np.ndarray | None = None) -> Self:
@@ -42,12 +48,32 @@ class Evidence:
             rows = stratified(context.data, AT_MOST, seed)
             context = dataclasses.replace(context, data=context.data.take(rows))
             logits = None if logits is None else logits[rows]
-        return cls(context, deal(context.data, FOLDS, seed), logits)
+        return cls(context, deal(context.data, FOLDS, seed), logits, has_stand_in=logits is None)
 
     def on(self, rows: np.ndarray) -> Self:
         """Some of the examples, with the answers that they already have."""
         context = dataclasses.replace(self.context, data=self.data.take(rows))
-        return type(self)(context, self.folds[rows], self.logits[rows])
+        return type(self)(context, self.folds[rows], self.logits[rows], has_stand_in=False)
+
+    def without(self, *suspects: Suspect) -> Self:
+        """The same examples, answered by a stand-in that ignores these too."""
+        return dataclasses.replace(self, given=None, removed=(*self.removed, *suspects))
+
+    def _once(self, key: Hashable, work: Callable[[], Any]) -> Any:
+        """What doesn't depend on the model is shared by all evidence on the same examples."""
+        if key not in self._known:
+            self._known[key] = work()
+        return self._known[key]
+
+    @property
+    def usual(self) -> list[Suspect]:
+        """The suspects that are examined unasked."""
+        return self._once(("usual", self.context), lambda: registry.usual(self.context))
+
+    @property
+    def removable(self) -> list[Suspect]:
+        """Those of them that may sway training unasked. A column of true groups never does."""
+        return [suspect for suspect in self.usual if suspect.removed_unasked]
 
     @property
     def data(self) -> Dataset:
@@ -57,12 +83,25 @@ class Evidence:
     def weights(self) -> np.ndarray:
         return logistic.balancing_weights(self.data)
 
-    @functools.cached_property
+    def weights_for(self, suspect: Suspect) -> np.ndarray:
+        """Equal domains would hide the link of a suspect that is the domain."""
+        labels = self.data.labels
+        return 1 / np.bincount(labels)[labels] if suspect.between_sources else self.weights
+
+    @property
     def logits(self) -> np.ndarray:
         """The model's, `[n, classes]`."""
-        if self.given is not None:
-            return self.given
-        return self._cross_fitted(np.asarray(self.data.inputs))
+        return self.stand_in if self.given is None else self.given
+
+    @functools.cached_property
+    def has_scores(self) -> bool:
+        """Whether the logits say more than which class was answered."""
+        return len(np.unique(self.logits)) > 2
+
+    @property
+    def stand_in(self) -> np.ndarray:
+        """The logits of a balanced linear head, fitted in each fold as `fit` would fit it."""
+        return self._once(self.removed, self._cross_fitted)
 
     @functools.cached_property
     def examples(self) -> Examples:
@@ -83,7 +122,10 @@ class Evidence:
 
     def opinions(self, suspect: Suspect) -> np.ndarray:
         """`[folds, n, classes]`, the log-probabilities from the suspect alone in each fold."""
-        data, weights = self.data, self.weights * self.trained
+        return self._once(suspect, lambda: self._opinions(suspect))
+
+    def _opinions(self, suspect: Suspect) -> np.ndarray:
+        data, weights = self.data, self.weights_for(suspect) * self.trained
 
         def said(by: Suspect, weights: np.ndarray) -> np.ndarray:
             return fit_expert(values := by.values(data), data, weights, by.decay)(values)
@@ -97,23 +139,22 @@ class Evidence:
         """From `[folds, n, ...]`, each example's entry in the fold that did not train on it."""
         return by_fold[self.folds, np.arange(len(self.folds))]
 
-    def logits_without(self, suspect: Suspect, opinions: np.ndarray) -> np.ndarray:
-        """Those of the stand-in, fitted as it would be with the suspect removed."""
-        z = np.asarray(self.data.inputs)
-        if suspect.hides and self.context.parts:
-            z = self.context.parts.without(suspect.hides).from_stored(z, self.data.tokens)
-        return self._cross_fitted(z, None if suspect.vanishes else opinions)
-
     @property
     def trained(self) -> np.ndarray:
         """`[folds, n]`, the examples that each fold trains on."""
         return self.folds != np.arange(FOLDS)[:, None]
 
-    def _cross_fitted(self, z: np.ndarray, offsets: np.ndarray | None = None) -> np.ndarray:
-        data, z = self.data, Scaling.of(z, embedded=self.context.embedded)(z)
+    def _cross_fitted(self) -> np.ndarray:
+        data, z, embedded = self.data, np.asarray(self.data.inputs), self.context.embedded
+        if (hidden := [part for s in self.removed for part in s.hides]) and self.context.parts:
+            z = self.context.parts.without(hidden).from_stored(z, data.tokens)
+        offsets, seen = None, [suspect for suspect in self.removed if not suspect.vanishes]
+        if seen:
+            offsets = joint_expert(seen, data, self.weights * self.trained)(data)
         weights, offsets = linear.training_terms(data, offsets)
-        classes, weights = len(data.classes), weights * self.trained
+        z, weights = Scaling.of(z, embedded=embedded)(z), weights * self.trained
+        decay = linear.DECAY * linear.scarcity(data, embedded=embedded)
         heads = logistic.fit(
-            z, data.labels, classes, decay=linear.DECAY, weights=weights, offsets=offsets
+            z, data.labels, len(data.classes), decay=decay, weights=weights, offsets=offsets
         )
         return self.held_out(heads(z))

@@ -14,13 +14,13 @@ from causal_jax.algorithms import linear
 from causal_jax.algorithms.linear import Scaling
 from causal_jax.bases import parts as cutting
 from causal_jax.bases.parts import Parts
+from causal_jax.bases.traits import residuals
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import stratified
 from causal_jax.evidence.estimates import Z
 from causal_jax.evidence.out_of_fold import Evidence
 from causal_jax.evidence.summary import Estimate
 from causal_jax.head import Head
-from causal_jax.suspects.protocol import Suspect
 from causal_jax.training import logistic
 
 SCORED = 600
@@ -56,6 +56,12 @@ class OnParts:
         self.terms = terms + (head.bias[0] - scaling.mean @ kernel) / terms.shape[1]
         self.data = data.take(rows)
 
+    @staticmethod
+    def can(evidence: Evidence) -> bool:
+        """Whether the model reads the backbone that the parts are of."""
+        parts, context = evidence.context.parts, evidence.context
+        return bool(parts and parts.pooled and context.embedded and (evidence.folds == 0).any())
+
     def each(self) -> list[Estimate]:
         """Of every part by itself."""
         return _pns(self.terms, self.data, self.seed)
@@ -70,10 +76,9 @@ def _terms(owner: tuple[Parts, jax.Array], tokens: jax.Array) -> jax.Array:
     return jax.numpy.matmul(owner[0].shares(tokens), owner[1], precision="highest")
 
 
-def on_suspect(suspect: Suspect, evidence: Evidence, seed: int) -> Estimate:
-    """Of the term of the logits that moves with the suspect among examples of one class."""
-    data, logits = evidence.data, evidence.logits
-    values, membership = suspect.values(data), np.eye(len(data.classes))[data.labels]
-    slopes = np.linalg.lstsq(np.hstack([values, membership]), logits, rcond=1e-6)[0]
-    own, rows = values @ slopes[: values.shape[1]], stratified(data, SCORED, seed)
+def on_values(values: np.ndarray, evidence: Evidence, seed: int) -> Estimate:
+    """Of the term of the logits that moves with `values` `[n, d]` among examples of one class."""
+    data, logits, rows = evidence.data, evidence.logits, stratified(evidence.data, SCORED, seed)
+    x, y = (residuals(each, data.labels, 0 * data.labels) for each in (values, logits))
+    own = values @ np.linalg.lstsq(x, y, rcond=1e-6)[0]
     return _pns(np.stack([own, logits - own], axis=1)[rows], data.take(rows), seed)[0]

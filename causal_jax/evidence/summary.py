@@ -109,8 +109,8 @@ class Shortcut(Record, frozen=True, kw_only=True):
 
     Attributes:
         name: what `--ignore` calls it.
-        removed: whether the saved model was trained to ignore it.
-        kind: `parts`, `column`, `statistic`, `words`, `features`, or that of a registered kind.
+        removed: whether the saved model was trained to ignore it, and its audit shows that it does.
+        kind: its family, such as `parts`, `site`, `column` or `trait`.
         found, asked: whether the evidence shows a shortcut, and whether the user named it.
         parts: those that it consists of.
         alone, alone_by_source: the accuracy of the suspect by itself.
@@ -121,7 +121,11 @@ class Shortcut(Record, frozen=True, kw_only=True):
         reliance: its PNS: how often it is both necessary and sufficient for a right answer.
         description: words that match it, chosen by a model.
         phrases: those that it consists of, if it is made of words.
-        twin_of: another shortcut that the data can't tell it from.
+        twin_of: in format 2, another shortcut that the data can't tell it from.
+        faces: the other suspects that are the same cause.
+        covered: whether another shortcut hides its cost, which is then given without that help.
+        remains: its cost in the saved model, if that was trained to ignore it.
+        more_examples: for an open suspect, about how many would settle it, if any number would.
         segments: of the user's own features, those whose link to the class differs by domain.
     """
 
@@ -145,6 +149,32 @@ class Shortcut(Record, frozen=True, kw_only=True):
     phrases: list[str] | None = None
     twin_of: str | None = None
     segments: list[int] | None = None
+    faces: list[str] | None = None
+    covered: bool = False
+    remains: Estimate | None = None
+    more_examples: int | None = None
+
+    @property
+    def ignored(self) -> bool:
+        """Whether the saved model was trained to ignore it, with or without success."""
+        return self.removed or self.asked or self.remains is not None
+
+
+class TraitRecord(Record, frozen=True):
+    """One trait of the examples.
+
+    Attributes:
+        gap, link: between its two modes in standard deviations, and between the classes' shares of
+            the upper one.
+        two_modes: whether every class clearly has both, which makes it a suspect.
+        reliance: its PNS under the model, if more than its answers is known.
+    """
+
+    gap: float
+    link: float
+    two_modes: bool
+    reliance: Estimate | None
+    description: str | None = None
 
 
 class Part(Record, frozen=True):
@@ -253,10 +283,14 @@ class Summary(Record, frozen=True, kw_only=True):
         left_out: how many examples some figure leaves out as its model had seen them, by reason:
             `training`, `identical`, `copy`, `group` or `validation`.
         notes: what was skipped or interpreted in reading the data.
-        shortcuts, cleared: the suspects that were found or removed, and the others. Format 1 has
-            neither.
-        judged: whose answers those were judged on: a `linear head`, the `model` itself, or the
-            `answers` of a model that we did not train.
+        verdict: `shortcut`, `unclear` or `clear`, about the saved or audited model. From format 3.
+        shortcuts: the causes that were found, or that the model was trained to ignore.
+        open, cleared: the other suspects. A cleared one costs under 5 points, with 95% confidence.
+        passed_over: the columns that were not examined, and why.
+        gaps: what else keeps the verdict from being `clear`.
+        weakest_found: the least gap, in standard deviations, at which a planted cue was noticed.
+        judged: on whose answers: the `model`'s, or the `answers` of one that we did not train. In
+            format 2 it may be a `linear head`.
         swaps: what such a model made of composite images.
         described: the model that chose any names, if one did.
         temperature: what the saved model divides its logits by.
@@ -284,7 +318,13 @@ class Summary(Record, frozen=True, kw_only=True):
     leaks: list[str] | None = None
     left_out: dict[str, int] | None = None
     notes: list[str] | None = None
+    verdict: str | None = None
     shortcuts: list[Shortcut] | None = None
+    open: list[Shortcut] | None = None
+    passed_over: dict[str, str] | None = None
+    gaps: list[str] | None = None
+    weakest_found: float | None = None
+    traits: list[TraitRecord] | None = None
     cleared: list[Shortcut] | None = None
     judged: str | None = None
     parts: list[Part] | None = None
@@ -309,7 +349,7 @@ class Summary(Record, frozen=True, kw_only=True):
     @property
     def reads_segments(self) -> bool:
         """Whether the saved model is the head on the kept segments."""
-        removed = any(shortcut.removed for shortcut in self.shortcuts or ())
+        removed = any(s.ignored for s in self.shortcuts or ())
         return self.segments is not None and self.segments.applied and not removed
 
     @classmethod

@@ -10,8 +10,10 @@ from collections.abc import Callable
 import numpy as np
 
 from causal_jax._internal import progress
+from causal_jax.data.splits import in_turn
 from causal_jax.evidence import gallery
 from causal_jax.evidence.cases import COST, Case
+from causal_jax.evidence.causes import causes_of
 from causal_jax.evidence.estimates import Mean
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.findings import Findings
@@ -63,7 +65,9 @@ def intervened(findings: Findings, answer: Answer, calls: int, seed: int) -> Fin
             "flipped.labels": data.labels[rows[flipped]],
             "flipped.predicted": said[flipped, 0],
         }
-    found = [case] * (swaps.drop.low >= COST and case not in findings.found) + [*findings.found]
+    found = findings.found
+    if swaps.drop.low >= COST and not case.suspect.may_be_the_cause:
+        found = causes_of([c for name, faces in found.items() for c in (name, *faces)], [case])
     return dataclasses.replace(findings, found=found, swaps=swaps, pictures=pictures)
 
 
@@ -71,7 +75,7 @@ def _trios(case: Case, swap: Swap, most: int, seed: int) -> np.ndarray:
     """`[examples, 3]`: each one, and typical donors of another class and of its own."""
     labels, rng, trios = case.evidence.data.labels, np.random.default_rng(seed), []
     donors = np.flatnonzero(swap.possible & ~case.conflicts)
-    for row in gallery.in_turn(rng.permutation(np.flatnonzero(swap.possible)), labels)[:most]:
+    for row in in_turn(rng.permutation(np.flatnonzero(swap.possible)), labels)[:most]:
         same = labels[donors] == labels[row]
         pools = donors[~same], donors[same & (donors != row)]
         trios += [(row, *map(rng.choice, pools))] if all(map(len, pools)) else []

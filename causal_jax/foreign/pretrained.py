@@ -24,10 +24,7 @@ def open_pretrained(name: str, overrides: Overrides) -> Foreign:
     mean, std = overrides.normalisation((backbone.config.mean, backbone.config.std))
     pixels = {"mean": tuple(mean.ravel().tolist()), "std": tuple(std.ravel().tolist())}
     backbone.config = dataclasses.replace(backbone.config, **pixels)
-    layer = next(
-        (n for n in ("classifier", "classifier.1", "fc") if f"{n}.weight" in checkpoint), 0
-    )
-    if not layer:
+    if not (layer := checkpoint.last_layer):
         raise InputError(f"{name} is a backbone with no classifier; to train one, use fit")
     weight, bias = (checkpoint[f"{layer}.{part}"].astype(np.float32) for part in ("weight", "bias"))
     reads = FAMILIES[backbone.config.family].classifier_reads(weight.shape[1])

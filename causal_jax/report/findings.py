@@ -10,7 +10,7 @@ from causal_jax.backbones.phrases import DOWNLOAD
 from causal_jax.data import gate
 from causal_jax.evidence.result import Result
 from causal_jax.evidence.summary import Accuracy, Summary, mean_accuracy
-from causal_jax.report.verdicts import swapped
+from causal_jax.report.evidence_words import swapped
 from causal_jax.suspects.registry import kind_of
 
 
@@ -122,9 +122,15 @@ def _scope(summary: Summary) -> Iterator[Finding]:
         return
     if summary.swaps and summary.swaps.of not in [shortcut.name for shortcut in summary.shortcuts]:
         yield Finding(swapped(summary.swaps))
-    if cleared := [suspect.name for suspect in summary.cleared or ()]:
-        names = some(cleared, 12)
-        yield Finding(f"Tested, with no sign of a shortcut of its own: {names}.")
+    if summary.verdict == "shortcut" and summary.open:
+        yield Finding(f"Neither found nor cleared: {some((s.name for s in summary.open), 12)}.")
+    if summary.verdict != "clear" and (cleared := [s.name for s in summary.cleared or ()]):
+        said = (
+            "Cleared, as costing under 5 points" if summary.verdict else "Examined and not reported"
+        )
+        yield Finding(f"{said}: {some(cleared, 12)}.")
+    for name, why in (summary.passed_over or {}).items():
+        yield Finding(f"Not examined: {name}, as {why}.")
     for suspect in summary.cleared or () if summary.judged != "answers" else ():
         if caution := kind_of(suspect.name).caution(suspect.alone.low, suspect.parts):
             yield Finding(caution, True)
@@ -137,15 +143,10 @@ def _scope(summary: Summary) -> Iterator[Finding]:
         )
     if summary.parts and not summary.described:
         yield Finding(
-            "To have the parts named, and to look for marks such as text, add --describe. That "
+            "To name the parts and traits, and to look for marks such as text, add --describe. It "
             f"downloads a second model, of {DOWNLOAD}."
         )
-    if summary.backbone == "features" and not (summary.cleared or summary.shortcuts):
-        yield Finding(
-            "In features from one domain, nothing marks a shortcut. Give the images, or a domain "
-            "for each example."
-        )
-    elif summary.backbone != "features" and not summary.parts:
+    if summary.backbone != "features" and not summary.parts:
         yield Finding(
             "Regions of the images, such as the background, were not examined. The default "
             "method does that, on a frozen backbone."

@@ -25,7 +25,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters["percent"] = lambda share: "–" if share is None else f"{100 * share:.1f}"
 _TEMPLATES.filters["png"] = lambda file: "data:image/png;base64," + base64.b64encode(file).decode()
 _TEMPLATES.filters["ranged"] = lambda e: (
-    "–" if e is None else f"{100 * e.value:.1f} [{100 * e.low:.1f}, {100 * e.high:.1f}]"
+    "–" if e is None else f"{100 * e.value:z.1f} [{100 * e.low:z.1f}, {100 * e.high:z.1f}]"
 )
 _TEMPLATES.filters["shade"] = lambda share: (
     "" if share is None else f"background: rgb(217 115 13 / {0.7 * (1 - share):.2f})"
@@ -38,7 +38,10 @@ def model_page(result: Result, figures: Mapping[str, bytes], folder: str) -> str
     return _TEMPLATES.get_template("model.html").render(
         summary=summary,
         headline=verdicts.headline(summary),
-        verdicts=[(i, s, verdicts.verdict(s, summary, folder)) for i, s in summary.leading],
+        grounds=list(verdicts.grounds(summary)),
+        sections=verdicts.sections(summary, folder),
+        questions=verdicts.questions(summary, folder),
+        next_step=verdicts.next_step(summary, folder),
         findings=findings(result),
         pictures=functools.partial(pictures.named, result),
         parts=sorted(

@@ -1,160 +1,134 @@
-"""What was found of each shortcut, what it costs and what to do, in plain words."""
+"""The verdict, what it rests on, and what to do next, in plain words."""
 
-import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from causal_jax._internal.wording import listed
-from causal_jax.evidence.summary import Estimate, Shortcut, Summary, Swaps
-from causal_jax.suspects.registry import kind_of
+from causal_jax._internal.wording import listed, some
+from causal_jax.evidence.cases import COST
+from causal_jax.evidence.finding_records import OPEN_SHOWN
+from causal_jax.evidence.summary import Shortcut, Summary
+from causal_jax.report import advice
+from causal_jax.report.evidence_words import evidence, points, subject, why_kept
 
 
-class Verdict(NamedTuple):
-    """Of one shortcut: its `title`, the `evidence`, and `advice` that may end in a `command`."""
+class Section(NamedTuple):
+    """Of one suspect, whose pictures are filed under `key`. `advice` may end in a `command`."""
 
+    key: str
+    suspect: Shortcut
     title: str
     evidence: str
     advice: str
-    command: str | None
+    command: str | None = None
 
 
-def subject(shortcut: Shortcut) -> str:
-    """The shortcut as a noun phrase."""
-    phrase = kind_of(shortcut.name).subject(shortcut.name)
-    return (
-        f"{phrase} (model-labelled: “{shortcut.description}”)" if shortcut.description else phrase
-    )
+class Step(NamedTuple):
+    advice: str
+    command: str
 
 
 def headline(summary: Summary) -> str | None:
-    """The first sentence of a report, if shortcuts were looked for."""
+    """The first sentences of a report, if shortcuts were looked for."""
     if summary.shortcuts is None:
         return None
     removed = [subject(s) for _, s in summary.leading if s.removed]
-    kept = [subject(s) for _, s in summary.leading if not s.removed]
-    sentences = [f"The model was trained to ignore {listed(removed)}."] if removed else []
-    if kept:
-        sentences.append(
-            f"{'It may still lean' if removed else 'The model leans'} on {listed(kept)}."
+    done = f" It no longer leans on {listed(removed)}." if removed else ""
+    if summary.verdict == "clear":
+        return f"Clear: nothing that was examined costs the model 5 points.{done}"
+    if summary.verdict == "unclear":
+        return f"Unclear: the model could have a shortcut, though none was shown.{done}"
+    if kept := [subject(s) for _, s in summary.leading if s.found and not s.removed]:
+        return f"Shortcut: the model leans on {listed(kept)}.{done}"
+    if summary.verdict == "shortcut":
+        return f"Shortcut: the model leans on what it was trained to ignore.{done}"
+    was = f"The model was trained to ignore {listed(removed)}. " if removed else ""
+    return f"{was}This run is from an earlier release, which gave no verdict; run it again for one."
+
+
+def grounds(summary: Summary) -> Iterator[str]:
+    """What a `clear` covers, or what keeps a verdict `unclear`."""
+    if summary.verdict == "clear":
+        names = [s.name for s in (*(summary.shortcuts or ()), *(summary.cleared or ()))]
+        searched = f"{len(summary.traits or ())} traits were searched for cues that nobody named."
+        yield f"Examined: {some(names, 30)}. {searched}" if names else searched
+        yield (
+            f"A cue that was planted as a test was noticed once its states lay "
+            f"{summary.weakest_found:g} standard deviations apart. A fainter one can be missed, "
+            "and so can one that never misleads in these examples."
         )
-    if not (sentences or summary.cleared):
-        return "There was nothing to test for shortcuts."
-    return " ".join(sentences) or "No shortcut was found."
+    elif summary.verdict == "unclear":
+        doubts = [s for s in summary.shortcuts or () if not _is_settled(s)]
+        if names := [s.name for s in (*doubts, *(summary.open or ()))]:
+            yield f"Still open: {some(names, 12)}."
+        yield from (f"{gap[:1].upper()}{gap[1:]}." for gap in summary.gaps or ())
 
 
-def verdict(shortcut: Shortcut, summary: Summary, folder: str) -> Verdict:
-    """`folder` holds the run, and is used to name that of the next."""
-    about = subject(shortcut)
-    title = f"{about[:1].upper()}{about[1:]}: {'removed' if shortcut.removed else 'not removed'}"
-    evidence = " ".join(_evidence(shortcut, summary))
+def next_step(summary: Summary, folder: str) -> Step | None:
+    """One command for all that is left, as a model without one shortcut turns to the next."""
+    if not (names := [s.name for _, s in summary.leading if not s.ignored]):
+        return None
+    these, them = ("these", "them") if names[1:] else ("this cue", "it")
+    out = f"{folder}-{'fit' if summary.judged == 'answers' else 'ignoring'}"
+    text = f"If {these} should not decide the class, fit a model that ignores {them}:"
+    return Step(text, advice.ignoring(summary, names, out))
+
+
+def sections(summary: Summary, folder: str) -> list[Section]:
+    """Of each shortcut."""
+    return [
+        Section(f"shortcut.{at}", s, _title(s), evidence(s, summary), *_outcome(s, summary, folder))
+        for at, s in summary.leading
+    ]
+
+
+def questions(summary: Summary, folder: str) -> list[Section]:
+    """Of the open suspects that matter most."""
+    return [
+        Section(f"open.{at}", s, _title(s), evidence(s, summary), *_settling(s, summary, folder))
+        for at, s in enumerate((summary.open or [])[:OPEN_SHOWN])
+    ]
+
+
+def _title(suspect: Shortcut) -> str:
+    about, state = subject(suspect), "a shortcut" if suspect.found else "open"
+    if suspect.ignored:
+        state = "removed" if suspect.removed else "not shown to be removed"
+    return f"{about[:1].upper()}{about[1:]}: {state}"
+
+
+def _is_settled(shortcut: Shortcut) -> bool:
+    return shortcut.remains is not None and abs(shortcut.remains.high) < COST
+
+
+def _outcome(shortcut: Shortcut, summary: Summary, folder: str) -> tuple[str, str | None]:
     if summary.judged == "answers":
-        advice = (
-            "If it should not decide the class, train on more examples like those where it "
-            "misleads, or fit a model that ignores it:"
-        )
-        command = again(summary, f"{folder}-fit", "--ignore", shortcut.name)
-        return Verdict(
-            title.partition(": not")[0], " ".join(_sway(shortcut, summary)), advice, command
-        )
+        return "More training examples like those where it misleads would also help.", None
+    if not shortcut.ignored:
+        return why_kept(shortcut), None
+    if shortcut.asked and not shortcut.removed:
+        return "You asked to ignore it. Add examples in which it goes with the wrong class.", None
     if shortcut.asked:
-        return Verdict(title, evidence, "It was removed because you asked.", None)
-    if shortcut.removed:
-        advice = (
-            "It was removed because its link to the class differs between your domains, and the "
-            "rest of the data is enough without it. If it is a true cause of the class, keep it:"
-        )
-        return Verdict(
-            title, evidence, advice, again(summary, f"{folder}-plain", "--set", "remove=never")
-        )
-    advice = f"{_why_kept(shortcut, summary)} If it should not decide the class, fit without it:"
-    return Verdict(
-        title, evidence, advice, again(summary, f"{folder}-ignoring", "--ignore", shortcut.name)
+        return "You asked to ignore it.", None
+    why = (
+        "its link to the class differs between your domains"
+        if shortcut.unstable
+        else "it can't be the cause of the class"
     )
+    text = f"It was ignored unasked, as {why}, and the model does as well without it. To keep it:"
+    return text, advice.keeping(summary, f"{folder}-plain")
 
 
-def again(summary: Summary, out: str, *more: str) -> str:
-    """The command that fits on the same data, with `more` flags."""
-    if summary.command is None:
-        value = {"remove": "never"} if more[0] == "--set" else more[-1]
-        keyword = {"--set": "settings", "--ignore": "ignore"}.get(more[0])
-        return f"causal_jax.fit(…, {f'{keyword}={value!r}' if keyword else f'{more[0][2:]}=True'})"
-    return shlex.join(["causal-jax", "fit", *summary.command, *more, "--out", out])
-
-
-def _with_interval(share: Estimate) -> str:
-    return f"{share.value:.0%} (95% interval: {100 * share.low:.0f} to {100 * share.high:.0f})"
-
-
-def _evidence(shortcut: Shortcut, summary: Summary) -> Iterator[str]:
-    by_source = shortcut.alone_by_source
-    text = f"By itself it gives the class {shortcut.alone.value:.0%} of the time"
-    if shortcut.unstable:
-        best, worst = (pick(by_source, key=by_source.__getitem__) for pick in (max, min))
-        text += f": {by_source[best]:.0%} in {best}, but {by_source[worst]:.0%} in {worst}"
-    yield f"{text}. Guessing gives {1 / len(summary.classes):.0%}."
-    yield from _twins(shortcut, summary)
-    if shortcut.segments:
-        yield f"It shows in segment {', '.join(map(str, shortcut.segments))}."
-    model = "A plain classifier" if summary.judged == "linear head" else "The model"
-    model = "Before the removal, the model" if shortcut.removed and model == "The model" else model
-    if shortcut.conflicting is None:
-        yield "It never points to the wrong class here, so what it would cost can't be measured."
-        return
-    yield (
-        f"{model} is right on {shortcut.accuracy.value:.0%} of examples, and on "
-        f"{_with_interval(shortcut.conflicting)} of the {shortcut.conflicts:,} where it "
-        "points to the wrong class."
-    )
-    if shortcut.without and shortcut.without.conflicting:
-        yield (
-            f"Trained to ignore it, the same classifier gets {shortcut.without.accuracy.value:.0%} "
-            f"and {shortcut.without.conflicting.value:.0%}."
-        )
-    if not shortcut.found:
-        yield "That is too little evidence to call it a shortcut."
-
-
-def _twins(shortcut: Shortcut, summary: Summary) -> Iterator[str]:
-    if twins := [s.name for s in summary.shortcuts or () if s.twin_of == shortcut.name]:
-        yield f"These data can't tell it from {listed(twins)}, which --ignore also takes."
-
-
-def _sway(shortcut: Shortcut, summary: Summary) -> Iterator[str]:
-    """The evidence against a model that we did not train."""
-    if shortcut.conflicting and shortcut.cost:
-        yield (
-            "Among examples of one class, the model's answers move with it. The model is right on "
-            f"{shortcut.conflicting.value + shortcut.cost.value:.0%} of examples where it pushes "
-            f"towards the true class, and on {_with_interval(shortcut.conflicting)} of the "
-            f"{shortcut.conflicts:,} where it pushes away."
-        )
-    if summary.swaps and summary.swaps.of == shortcut.name:
-        yield swapped(summary.swaps)
-    yield from _twins(shortcut, summary)
-
-
-def swapped(swaps: Swaps) -> str:
-    return (
-        f"When {swaps.examples:,} objects were pasted onto backgrounds from their own class, the "
-        f"model got {swaps.same_class.value:.0%} right; on backgrounds from another class, "
-        f"{swaps.other_class.value:.0%}."
-    )
-
-
-def _why_kept(shortcut: Shortcut, summary: Summary) -> str:
-    without = shortcut.without
-    if shortcut.instability is None:
-        return "With one domain, nothing in the data can tell a shortcut from a true cause."
-    if not shortcut.unstable:
-        return "Its link to the class is much the same in every domain, as a true cause's is."
-    if without and not without.sufficient:
-        before, after = without.worst_source
+def _settling(suspect: Shortcut, summary: Summary, folder: str) -> tuple[str, str | None]:
+    if suspect.cost is None:
+        return "Examples in which it goes with the wrong class would settle it.", None
+    if suspect.more_examples:
         return (
-            f"It may be a true cause: without it the worst domain goes from {before:.0%} to "
-            f"{after:.0%}, and a real loss can't be ruled out."
-        )
-    if without and not without.gains:
-        return "Removing it brought no clear gain."
-    if shortcut.parts and kind_of(shortcut.name).tells_the_class:
-        return "It lies on the object, so it could be the cause itself."
-    return "Its link to the class differs between domains, but this run removes nothing unasked."
+            f"Its cost is {points(suspect.cost)}. About {suspect.more_examples:,} more examples "
+            "should settle it."
+        ), None
+    text = (
+        f"Its cost is {points(suspect.cost)}, but a true cause that comes by degrees has a cost "
+        "too, so only you can say. If it should not decide the class:"
+    )
+    out = f"{folder}-without-{advice.as_folder(suspect.name)}"
+    return text, advice.ignoring(summary, [suspect.name], out)

@@ -40,12 +40,14 @@ def _of_model(folder: Path) -> str:
 
 def _lines(result: Result, folder: str) -> Iterator[str]:
     """The verdicts and findings, for a terminal."""
-    if headline := verdicts.headline(result.summary):
-        yield from (headline, "")
-    for _, shortcut in result.summary.leading:
-        title, evidence, advice, command = verdicts.verdict(shortcut, result.summary, folder)
-        yield f"{title}. {evidence} {advice}"
-        yield from ("", f"    {command}", "") if command else ("",)
+    summary = result.summary
+    if headline := verdicts.headline(summary):
+        yield from (headline, *verdicts.grounds(summary), "")
+    sections = verdicts.sections(summary, folder)
+    sections += verdicts.questions(summary, folder) if summary.verdict == "unclear" else []
+    said = [(f"{s.title}. {s.evidence} {s.advice}", s.command) for s in sections]
+    for text, command in filter(None, [*said, verdicts.next_step(summary, folder)]):
+        yield from (text, "", f"    {command}", "") if command else (text, "")
     yield from (f"- {finding.text}" for finding in findings(result))
 
 

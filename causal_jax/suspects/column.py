@@ -1,4 +1,4 @@
-"""A column of the user's table, or the domain."""
+"""A column of the user's table."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -8,32 +8,33 @@ import numpy as np
 
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
+from causal_jax.suspects.probe import FEWEST, Probe
 from causal_jax.suspects.protocol import Context, Suspect
 
 PREFIX = "column:"
 MOST_VALUES = 100
-"""A column of text with more different values than this names examples, and not conditions."""
+"""Of a column of text. The rarer ones count as one."""
+SPARSE = 0.5
+"""A column that is blank in this share of the rows holds marks, from which the rest are guessed."""
 
 
 class Column(Suspect):
     """Its values are one-hot, or a run of steps if it holds many different numbers."""
 
     kind = "column"
-    needs = "a table with other columns, or two domains"
-    is_a_label = True
+    needs = "a table with other columns"
+    removed_unasked = False
 
-    def __init__(self, column: str, data: Dataset) -> None:
+    def __init__(self, column: str, context: Context) -> None:
         self.name, self.column = PREFIX + column, column
-        self.levels, self.steps = np.unique(data.column(column)), None
-        with contextlib.suppress(ValueError):
-            numbers = np.array([float(value) for value in self.levels if value])
-            if len(numbers) > 10 and np.isfinite(numbers).all():
-                self.steps = np.unique(np.quantile(numbers, np.linspace(0, 1, 9)[1:-1]))
-        if self.steps is None and len(self.levels) > MOST_VALUES:
-            raise InputError(
-                f"the column {column!r} has {len(self.levels):,} different values, too many to be "
-                f"a condition that images share; choose one with up to {MOST_VALUES}"
-            )
+        pool = context.pool or context.data
+        cells = pool.column(column)
+        levels, sizes = np.unique(cells, return_counts=True)
+        self.levels, self.steps = np.sort(levels[np.argsort(-sizes)[:MOST_VALUES]]), _steps(cells)
+        self.probe, filled = None, sizes[levels != ""]
+        is_sparse = (cells == "").mean() >= SPARSE and len(filled) > 1 and filled.min() >= FEWEST
+        if is_sparse and self.steps is None and pool.vectors is not None:
+            self.probe = Probe.fit(pool, cells, embedded=context.traits_embedded)
 
     @classmethod
     def spelling(cls, text: str) -> str | None:
@@ -41,39 +42,82 @@ class Column(Suspect):
 
     @classmethod
     def choices(cls, context: Context) -> list[str]:
-        domain = ["domain"] * (len(context.data.domain_names) > 1)
-        return [PREFIX + column for column in (*domain, *context.data.columns)]
+        return [PREFIX + column for column in context.data.columns]
 
     @classmethod
     def accepts(cls, name: str, context: Context) -> bool:
-        return name in cls.choices(context) and bool(cls.named(name, context))
+        if why := cls.passed_over(context).get(name):
+            raise InputError(f"--ignore {name} can't be used, as {why}; choose another column")
+        return name in cls.choices(context)
 
     @classmethod
     def named(cls, name: str, context: Context) -> Self:
-        return cls(name.removeprefix(PREFIX), context.data)
+        return cls(name.removeprefix(PREFIX), context)
 
     @classmethod
     def find(cls, context: Context) -> Iterator[Self]:
-        """In an audit, all but those that name examples or repeat the class."""
-        data = context.data
-        for name in cls.choices(context) if context.foreign else ():
-            values, which = np.unique(data.column(name.removeprefix(PREFIX)), return_inverse=True)
-            repeats = len(np.unique(which * len(data.classes) + data.labels)) == len(values)
-            if 1 < len(values) <= len(data) / 5 and not repeats:
-                with contextlib.suppress(InputError):
-                    yield cls.named(name, context)
+        unfit = cls.passed_over(context)
+        return (cls.named(name, context) for name in cls.choices(context) if name not in unfit)
+
+    @classmethod
+    def passed_over(cls, context: Context) -> dict[str, str]:
+        data = context.pool or context.data
+        found = {PREFIX + name: _unfit(cells, data) for name, cells in data.columns.items()}
+        return {name: why for name, why in found.items() if why}
 
     @classmethod
     def subject(cls, name: str) -> str:
-        column = name.removeprefix(PREFIX)
-        return "the domain" if column == "domain" else f"the column “{column}”"
+        return f"the column “{name.removeprefix(PREFIX)}”"
 
     def values(self, data: Dataset) -> np.ndarray:
+        if self.probe:
+            return self.probe(data)
         cells = data.column(self.column)
         if self.steps is None:
             return (cells[:, None] == self.levels).astype(np.float32)
-        numbers = np.array([float(cell or "nan") for cell in cells])
+        numbers = _numbers(cells)
         return np.column_stack([numbers[:, None] > self.steps, np.isnan(numbers)]).astype("f4")
 
     def precedence(self, data: Dataset, strength: Callable[[Suspect], float]) -> int:
-        return 0
+        return 6
+
+
+def _numbers(cells: np.ndarray) -> np.ndarray:
+    """NaN where a cell is blank, or holds a word such as `unknown`."""
+    levels, which = np.unique(cells, return_inverse=True)
+    found = np.full(len(levels), np.nan)
+    for at, level in enumerate(levels.tolist()):
+        with contextlib.suppress(ValueError):
+            found[at] = float(level.replace(",", "."))
+    return np.where(np.isfinite(found), found, np.nan)[which]
+
+
+def _steps(cells: np.ndarray) -> np.ndarray | None:
+    """The numbers that cut a column into eighths, if it is a column of many numbers."""
+    numbers = (found := _numbers(cells))[~np.isnan(found)]
+    if len(np.unique(numbers)) <= max(10, len(np.unique(cells)) / 2):
+        return None
+    return np.unique(np.quantile(numbers, np.linspace(0, 1, 9)[1:-1]))
+
+
+def _unfit(cells: np.ndarray, data: Dataset) -> str | None:
+    """Why a column is no condition that examples share."""
+    filled = cells != ""
+    levels, which = np.unique(cells, return_inverse=True)
+
+    def fixes(other: np.ndarray) -> bool:
+        return len(np.unique(np.column_stack([which, other])[filled], axis=0)) == len(
+            set(which[filled])
+        )
+
+    if len(levels) < 2:
+        return f"it {'has one value' if filled.any() else 'is blank'} outside the test split"
+    if _steps(cells) is not None:
+        whole = not np.nanmax(_numbers(cells) % 1)
+        units = len(data) if data.groups is None else len(np.unique(data.groups))
+        return "it names examples or patients" if whole and len(levels) > 0.95 * units else None
+    if len(levels) > filled.sum() / 5 + 1 and len(levels) > 10:
+        return "it names examples or patients"
+    # If one class is blank throughout, its being filled in gives the class away too.
+    is_label = fixes(data.labels) and not set(data.labels[filled]) <= set(data.labels[~filled])
+    return "it only repeats the class" if is_label else None

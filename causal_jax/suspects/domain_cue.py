@@ -1,5 +1,6 @@
 """The directions in which the gaps between the classes differ most between the sources."""
 
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -40,7 +41,7 @@ class DomainCue(Suspect):
     @classmethod
     def find(cls, context: Context) -> list[Self]:
         """Parts say more, where there are any."""
-        if context.parts or context.foreign or context.data.holds_images:
+        if context.parts or context.data.holds_images:
             return []
         return [cls.named(name, context) for name in cls.choices(context)]
 
@@ -50,6 +51,9 @@ class DomainCue(Suspect):
 
     def values(self, data: Dataset) -> np.ndarray:
         return self.scaling(np.asarray(data.inputs)) @ self.directions
+
+    def precedence(self, data: Dataset, strength: Callable[[Suspect], float]) -> int:
+        return 10
 
     def refitted(self, data: Dataset) -> Self:
         return type(self)(data, self.scaling)

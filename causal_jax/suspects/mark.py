@@ -25,7 +25,7 @@ class Mark(Region):
             raise lacking("no part of these images keeps to one place in the frame, as a mark does")
         mark = cls(maps, np.flatnonzero(maps.marks))
         # A transformer's whole-image token has seen the mark. A ResNet's features are all patches.
-        mark.vanishes = maps.backbone.width == maps.backbone.grid[2]
+        mark.vanishes = maps.pooled and maps.backbone.width == maps.backbone.grid[2]
         return mark
 
     @classmethod

@@ -17,7 +17,7 @@ OBJECT = "object"
 
 
 class SomeParts(Region):
-    tells_the_class = True
+    tells_the_class = is_a_question = True
 
     def __init__(self, maps: PartMaps, chosen: Iterable[int], name: str | None = None) -> None:
         super().__init__(maps, chosen)
@@ -40,7 +40,7 @@ class SomeParts(Region):
 
     @classmethod
     def named(cls, name: str, context: Context) -> Self:
-        maps, shown = context.parts, context.numbered or context.parts
+        maps, shown = context.parts, (context.numbered or context).parts
         assert maps is not None and shown is not None
         if name == OBJECT:
             if not maps.background.any():
@@ -68,7 +68,7 @@ class SomeParts(Region):
         return f"part{'s' * (len(numbers) > 1)} {listed(numbers)} of the images"
 
     def precedence(self, data: Dataset, strength: Callable[[Suspect], float]) -> int:
-        return 6
+        return 7
 
 
 def _numbers(name: str) -> list[int]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from causal_jax.bases.part_maps import PartMaps
 from causal_jax.bases.parts import SMALLEST_GRID
+from causal_jax.bases.traits import Traits
 from causal_jax.bases.vocabulary import VOCABULARY
 from causal_jax.data.record import Dataset
 from causal_jax.training.setup import Setup
@@ -22,15 +23,18 @@ class Context:
 
     Attributes:
         data: source examples, and never a target's.
-        parts: those that were fitted on them, if any were.
-        numbered: the parts whose numbers the user has seen, if those were fitted on more sources.
+        parts, traits: those that were fitted on the sources, if any were.
+        numbered: the context whose numbers of parts and traits the user has seen, if not this one.
+        pool: all of the sources' examples outside their test split, if `data` is only some.
         foreign: whether the model is someone else's, of which only the answers are known.
     """
 
     data: Dataset
     setup: Setup = dataclasses.field(default_factory=Setup)
     parts: PartMaps | None = None
-    numbered: PartMaps | None = None
+    traits: Traits | None = None
+    numbered: "Context | None" = None
+    pool: Dataset | None = None
     foreign: bool = False
 
     @property
@@ -39,10 +43,31 @@ class Context:
         return self.setup.frozen is not None and not self.foreign
 
     @property
+    def traits_embedded(self) -> bool:
+        """Whether the data's `vectors` are a backbone's."""
+        return self.setup.backbone is not None
+
+    @property
     def can_have_parts(self) -> bool:
         """Whether the backbone gives enough patches to cut into parts."""
-        backbone = self.setup.backbone
+        backbone = self.setup.describing
         return backbone is not None and min(backbone.grid[:2]) >= SMALLEST_GRID
+
+    def with_parts(self, sample: Dataset, seed: int) -> Self:
+        """Fits them on the `sample`, if its tokens were kept."""
+        if sample.tokens is None or not (backbone := self.setup.describing):
+            return self
+        parts = PartMaps.fit(sample, backbone, seed, pooled=self.setup.general is None)
+        return dataclasses.replace(self, parts=parts)
+
+    def with_traits(self, sample: Dataset, seed: int) -> Self:
+        """Fits them on the `sample`, if it has features."""
+        if (z := sample.vectors) is None or len(np.unique(sample.labels)) < 2:
+            return self
+        traits = Traits.fit(
+            z, sample.labels, sample.domains, embedded=self.traits_embedded, seed=seed
+        )
+        return dataclasses.replace(self, traits=traits)
 
 
 class Swap(NamedTuple):
@@ -72,20 +97,27 @@ class Suspect:
     needs: ClassVar[str] = "other data"
     """What a message says is missing, where the kind has no `choices`."""
     needs_parts: ClassVar[bool] = False
+    needs_traits: ClassVar[bool] = False
     needs_describer: ClassVar[bool] = False
+    names_a_file: ClassVar[bool] = False
+    """Whether what follows the colon in its name is a file that it reads."""
 
     least_link: ClassVar[float] = 0.3
     """How well it must pick out some class, as its hit rate less its false-alarm rate."""
     decay: ClassVar[float] = 1e-3
     """Of the model of the class on it alone. It is not tuned: a model that was as good as it could
     be would pick up what leaks from the object, and leave nothing for the head to learn."""
-    tells_the_class: ClassVar[bool] = False
-    """Whether it is expected to, so that only a link that differs by domain counts against it."""
-    is_a_label: ClassVar[bool] = False
-    """Whether it says what a shortcut is called, and not where in the image it is."""
+    between_sources: ClassVar[bool] = False
+    """Whether it is the source itself, so that its link lies in the sources' class shares."""
+    removed_unasked: ClassVar[bool] = True
+    """Whether it may be, once it passes the tests for that."""
+    is_a_question: ClassVar[bool] = False
+    """Whether one that `tells_the_class` is still put to the user, with nothing else against it."""
     vocabulary: ClassVar[Sequence[str]] = VOCABULARY
     """The phrases that could describe it."""
 
+    tells_the_class = False
+    """Whether it is expected to, so that only a link that differs by domain counts against it."""
     may_be_the_cause = False
     """Whether it lies on the object, so that only the user may decide to remove it."""
     parts: tuple[int, ...] = ()
@@ -123,6 +155,11 @@ class Suspect:
         return [cls.named(name, context) for name in cls.choices(context)]
 
     @classmethod
+    def passed_over(cls, context: Context) -> dict[str, str]:
+        """Those of its `choices` that `find` leaves out, and why."""
+        return {}
+
+    @classmethod
     def subject(cls, name: str) -> str:
         """A noun phrase for the report."""
         return f"“{name}”"
@@ -151,8 +188,8 @@ class Suspect:
     def precedence(self, data: Dataset, strength: Callable[["Suspect"], float]) -> int:
         """Of suspects that the data can't tell apart, the lowest gives the shortcut its name.
 
-        A column comes first. Parts respond to blur, and every background has a colour, but seldom
-        the other way round.
+        The site comes first, and a trait last. Parts respond to blur, and every background has a
+        colour, but seldom the other way round.
         """
         return LAST
 

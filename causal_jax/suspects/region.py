@@ -27,7 +27,7 @@ class Region(Suspect):
 
     def __init__(self, maps: PartMaps, chosen: Iterable[int]) -> None:
         self.maps, self.parts = maps, tuple(sorted(map(int, chosen)))
-        self.hides = self.parts
+        self.hides = self.parts if maps.pooled else ()
         self.among = np.isin(np.arange(maps.count), self.parts) | maps.background
         self.among |= not maps.background.any()
 

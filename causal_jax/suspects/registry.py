@@ -2,17 +2,32 @@
 
 from collections.abc import Sequence
 
+from causal_jax._internal import storage
 from causal_jax.errors import InputError, unknown
 from causal_jax.suspects.background import Background
 from causal_jax.suspects.column import Column
 from causal_jax.suspects.domain_cue import DomainCue
 from causal_jax.suspects.mark import Mark
+from causal_jax.suspects.marked import Marked
 from causal_jax.suspects.parts import SomeParts
 from causal_jax.suspects.protocol import Context, Suspect
+from causal_jax.suspects.site import Site
 from causal_jax.suspects.statistic import Statistic
+from causal_jax.suspects.trait import Trait
 from causal_jax.suspects.words import Words
 
-KINDS: list[type[Suspect]] = [Background, Mark, SomeParts, DomainCue, Statistic, Column, Words]
+KINDS: list[type[Suspect]] = [
+    Background,
+    Mark,
+    SomeParts,
+    Site,
+    DomainCue,
+    Statistic,
+    Column,
+    Trait,
+    Marked,
+    Words,
+]
 
 
 def register(kind: type[Suspect]) -> type[Suspect]:
@@ -56,3 +71,14 @@ def ignored(context: Context) -> list[Suspect]:
 def usual(context: Context) -> list[Suspect]:
     """All that are examined unasked."""
     return [suspect for kind in KINDS for suspect in kind.find(context)]
+
+
+def passed_over(context: Context) -> dict[str, str]:
+    """What was not examined, though it could be named, and why."""
+    return {name: why for kind in KINDS for name, why in kind.passed_over(context).items()}
+
+
+def contents(names: Sequence[str]) -> list[str]:
+    """Changes when a file that any of the names refers to does."""
+    files = (name.partition(":")[2] for name in names if kind_of(name).names_a_file)
+    return [storage.checksum(storage.as_path(file)) for file in files]

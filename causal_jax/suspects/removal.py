@@ -16,7 +16,7 @@ from causal_jax.algorithms.segment_pns.heads import OnSegments
 from causal_jax.bases.part_maps import PartMaps
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import Sources
-from causal_jax.suspects.expert import fit_expert
+from causal_jax.suspects.expert import joint_expert
 from causal_jax.suspects.protocol import Suspect
 from causal_jax.training import logistic
 from causal_jax.training.evaluation import stack, validate
@@ -48,6 +48,11 @@ def fit_without(
     return dataclasses.replace(fit_best([again], workspace.on(sources))[0], backbone=backbone)
 
 
+def may_give_way(fitted: Fitted, method: Method) -> bool:
+    """Whether the classifier reads segments that were kept without the user's say."""
+    return isinstance(fitted, OnSegments) and fitted.applied and method.as_dict()["keep"] == "auto"
+
+
 def least_swayed(
     fitted: Fitted, suspects: Sequence[Suspect], method: Method, workspace: Workspace
 ) -> Fitted:
@@ -55,9 +60,7 @@ def least_swayed(
 
     The few directions that are kept favour whatever varies most, which is often the shortcut.
     """
-    if not (isinstance(fitted, OnSegments) and fitted.applied and suspects):
-        return fitted
-    if method.as_dict()["keep"] != "auto":
+    if not (isinstance(fitted, OnSegments) and suspects and may_give_way(fitted, method)):
         return fitted
     held_out, [plain] = workspace.held_out, fitted.controls["linear"]
     says = _expert(suspects, workspace.sources.train)
@@ -68,12 +71,5 @@ def least_swayed(
 
 def _expert(suspects: Sequence[Suspect], train: Dataset) -> Callable[[Dataset], np.ndarray]:
     """The log-probabilities `[n, classes]` of a model that sees only the suspects."""
-    measures = [suspect.refitted(train).values for suspect in suspects]
-    scales = [np.sqrt(measure(train).var(axis=0).sum()) + 1e-12 for measure in measures]
-
-    def together(data: Dataset) -> np.ndarray:
-        return np.hstack([m(data) / scale for m, scale in zip(measures, scales, strict=True)])
-
-    decay = max(suspect.decay for suspect in suspects)
-    says = fit_expert(together(train), train, logistic.balancing_weights(train), decay)
-    return lambda data: says(together(data))[0].astype(np.float32)
+    says = joint_expert(suspects, train, logistic.balancing_weights(train))
+    return lambda data: says(data)[0]

@@ -101,7 +101,7 @@ class Words(Suspect):
         return found
 
     def precedence(self, data: Dataset, strength: Callable[[Suspect], float]) -> int:
-        return 7
+        return 9
 
 
 def _phrases(text: str) -> list[str]:

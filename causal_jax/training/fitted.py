@@ -25,6 +25,7 @@ class Fitted:
             what the observer saw.
         controls: classifiers trained alike, that differ in the one thing that the method claims.
         backbone: what stands in for the frozen backbone, if some parts were removed.
+        is_balanced_head: whether it is the plain linear head, which is quick to fit again.
     """
 
     network: Network
@@ -33,6 +34,7 @@ class Fitted:
     history: History = dataclasses.field(default_factory=list)
     controls: dict[str, list["Fitted"]] = dataclasses.field(default_factory=dict)
     backbone: MaskedBackbone | None = None
+    is_balanced_head: bool = False
 
     def inputs_of(self, data: Dataset) -> Any:
         """What the network reads of prepared data."""

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from causal_jax._internal import devices
+from causal_jax._internal.wording import warn
 from causal_jax.backbones.backbone import Backbone
-from causal_jax.backbones.hub import DEFAULT_BACKBONE, load_backbone
+from causal_jax.backbones.hub import DEFAULT_BACKBONE, is_fine_tuned, load_backbone
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import HOLDOUT
-from causal_jax.errors import InputError, unknown
+from causal_jax.errors import DownloadError, InputError, unknown
 from causal_jax.training.settings import log_uniform
 from causal_jax.training.setup import Pace, Setup
 
@@ -139,7 +140,22 @@ def choose(
         size=weights.config.size if weights else size or SMALL,
         preset=preset,
         backbone_name=name,
+        general=_general(name, weights.config.size) if weights else None,
     )
+
+
+def _general(name: str, size: int) -> Backbone | None:
+    """The default backbone, if the user's own was fine-tuned."""
+    if not is_fine_tuned(name):
+        return None
+    try:
+        return load_backbone(size=size)
+    except DownloadError:
+        warn(
+            f"{name} was fine-tuned, so its parts and traits are poor, and {DEFAULT_BACKBONE} "
+            "could not be downloaded to find better ones"
+        )
+        return None
 
 
 def _backbone(

@@ -60,6 +60,7 @@ class Setup:
         preset, backbone_name: for the record.
         pace: of a backbone that is trained.
         own_defaults: further changes to the defaults, by the name of a method's class.
+        general: the backbone that parts and traits come from, if `backbone` is too narrow for that.
     """
 
     body: Body = "adapter"
@@ -84,6 +85,7 @@ class Setup:
     backbone_name: str = "features"
     pace: Pace = Pace()  # noqa: RUF009
     own_defaults: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    general: Backbone | None = None
 
     def __post_init__(self) -> None:
         for name, least in (("steps", 1), ("batch_size", 2), ("evaluate_every", 1)):
@@ -103,6 +105,11 @@ class Setup:
     def tuned(self) -> Backbone | None:
         """The backbone that is trained, if any is."""
         return self.backbone if self.body == "backbone" else None
+
+    @property
+    def describing(self) -> Backbone | None:
+        """The backbone that parts and traits come from."""
+        return self.general or self.backbone
 
     @property
     def describer_key(self) -> str | None:
@@ -135,6 +142,7 @@ class Setup:
             }
             | ({"ignore": list(self.ignore)} if self.ignore else {})
             | ({"describer": self.describer.name} if self.describer else {})
+            | ({"general": self.general.fingerprint()} if self.general else {})
         )
 
 

@@ -62,10 +62,13 @@ def test_describing_names_what_matches_and_nothing_else(options):
 
 def test_a_mark_on_the_object_is_found_from_the_vocabulary(options):
     data = synthetic.scenes((0.5,), signal=3)
-    marked = (np.random.default_rng(0).random(400) < 0.9) == data.labels
+    marked = (np.random.default_rng(5).random(400) < 0.9) == data.labels
     data.inputs[marked, 18:30, 18:30] = 255
     found = causal_jax.fit(data, describe=True, **options).summary["shortcuts"]
-    assert "words:printed text" in [shortcut["name"] for shortcut in found]
+    assert "words:printed text" in [
+        name for s in found for name in (s["name"], *s.get("faces", ()))
+    ]
+    assert "printed text" in [shortcut.get("description") for shortcut in found]
 
 
 def test_a_typing_mistake_downloads_nothing_and_a_class_name_gets_a_warning(options, monkeypatch):

@@ -35,13 +35,13 @@ def check_cost(shortcut, table):
     judged = np.not_equal(table["answer_judged"], None)
     right = (table["answer_judged"] == table["label"])[judged]
     conflicts = table[f"conflicts:{shortcut['name']}"][judged].astype(bool)
-    cell = np.unique((table["label"] + table["domain"])[judged], return_inverse=True)[1]
-    weights = 1 / np.bincount(cell)[cell]
-    agreeing, conflicting = (
-        np.average(right[s], weights=weights[s]) for s in (~conflicts, conflicts)
-    )
+    labels, gaps, says = table["label"][judged], [], []
+    for own in (labels == label for label in set(labels)):
+        gaps.append(right[own & ~conflicts].mean() - right[own & conflicts].mean())
+        says.append(min((own & conflicts).sum(), (own & ~conflicts).sum(), 30))
     assert shortcut["conflicts"] == conflicts.sum()
-    assert shortcut["cost"]["value"] == pytest.approx(agreeing - conflicting)
+    cost = shortcut.get("remains", shortcut["cost"])
+    assert cost["value"] == pytest.approx(np.average(gaps, weights=says))
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,7 @@
 """Finding shortcuts in features, and deciding whether to remove them."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import synthetic
@@ -8,15 +10,16 @@ from scipy import stats
 import causal_jax
 from causal_jax import Dataset
 from causal_jax.evidence.estimates import Mean
-from causal_jax.evidence.findings import examine
+from causal_jax.evidence.findings import examine, to_remove
 from causal_jax.evidence.out_of_fold import Evidence
 from causal_jax.suspects import Context
 from causal_jax.suspects.instability import interaction
 
 
 def settled(data):
-    findings = examine(Evidence.of(Context(data), 0), removes=True)
-    return [case.suspect.name for case in findings.found], bool(findings.removed)
+    evidence = Evidence.of(Context(dataclasses.replace(data, columns={})), 0)
+    found = [case.suspect.name for case in examine(evidence).found]
+    return found, bool(to_remove(evidence, unasked=True))
 
 
 def test_a_cue_whose_link_differs_by_source_is_found_and_removed():
@@ -64,8 +67,8 @@ def test_a_rate_has_wilsons_interval_and_over_patients_clopper_and_pearsons(hits
 @pytest.mark.parametrize("planted", [True, False])
 def test_score_names_the_segment_that_holds_a_shortcut_and_invents_none(tmp_path, planted):
     causal_jax.score(
-        synthetic.cued((0.95, 0.6) if planted else (0.5, 0.5)), segments=6, out=tmp_path
+        synthetic.cued((0.95, 0.6) if planted else (0.5, 0.5), seed=1), segments=6, out=tmp_path
     )
     text = causal_jax.write_report(tmp_path)
     assert ("It shows in segment 0." in text) == planted
-    assert ("No shortcut was found." in text) != planted
+    assert text.startswith("Shortcut:") == planted

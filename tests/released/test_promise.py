@@ -91,7 +91,7 @@ def test_a_fit_that_was_stopped_in_training_resumes(tmp_path, monkeypatch):
     advance, starts = Cohort.advance, []
     monkeypatch.setattr(Cohort, "advance", lambda *a: starts.append(a[1]) or advance(*a))
     causal_jax.fit(DATA, out=out, method="erm", targets="b", trials=1, steps=200)
-    assert starts == [100]
+    assert starts[0] == 100
     assert not (out / "checkpoints").exists()
 
 

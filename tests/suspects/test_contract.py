@@ -10,13 +10,16 @@ import synthetic
 from tiny_backbones import write_tiny_backbone
 
 import causal_jax
-from causal_jax.bases.part_maps import PartMaps
 from causal_jax.commands import stages
 from causal_jax.errors import InputError
 from causal_jax.suspects import Context, Suspect, register, registry
 from causal_jax.training import presets
 
-TYPED = {"part:0 to part:23": "part: 3, 5", "words:PHRASE": "grass,water"}
+TYPED = {
+    "part:0 to part:23": "part: 3, 5",
+    "words:PHRASE": "grass,water",
+    "trait:0 to trait:11": "Trait: 2",
+}
 """What a user would type for a choice that stands for many names."""
 
 
@@ -40,8 +43,11 @@ def context(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CAUSAL_JAX_CACHE", str(tmp_path_factory.mktemp("cache")))
         data = stages.features(data, setup, tokens=True)
-    parts = PartMaps.fit(data, setup.backbone, 0)
-    return Context(data, dataclasses.replace(setup, describer=Describer()), parts)
+    marks = tmp_path_factory.mktemp("marks") / "marks.csv"
+    marks.write_text("path,side\n" + "".join(f"{row},{row % 2}\n" for row in range(0, 120, 3)))
+    TYPED["examples:FILE.csv"] = f"examples:{marks}"
+    context = Context(data, dataclasses.replace(setup, describer=Describer()))
+    return context.with_parts(data, 0).with_traits(data, 0)
 
 
 def members(kind, context):

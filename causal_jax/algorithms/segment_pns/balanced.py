@@ -69,6 +69,7 @@ class BalancedPNS(SegmentPNS):
     remove: Literal["auto", "never"] = "auto"
     takes = "features"
     heads_type = BalancedHeads
+    version = 2
 
     def check(self, name: str, sources: int, images: bool) -> None:
         Method.check(self, name, sources, images)

@@ -118,6 +118,5 @@ class OnSegments(Fitted):
 
     def given_up_for(self, other: Fitted) -> "OnSegments":
         """The same scores and choice, with `other` as the classifier."""
-        return dataclasses.replace(
-            self, network=other.network, last=other.last, validation=other.validation, applied=False
-        )
+        taken = ("network", "last", "validation", "is_balanced_head")
+        return dataclasses.replace(self, **{n: getattr(other, n) for n in taken}, applied=False)

@@ -29,7 +29,8 @@ def write(folder: Path, seed: int = 0) -> Path:
             draw(rng, kind, ground).save(file := io.BytesIO(), "JPEG", quality=92)
             with storage.replacing(folder / (name := f"{len(rows):04}.jpg")) as scratch:
                 scratch.write_bytes(file.getvalue())
-            rows.append(f"{name},{KINDS[kind]},{split},{GROUNDS[ground]}")
+            told = GROUNDS[ground] if split == "test" else ""
+            rows.append(f"{name},{KINDS[kind]},{split},{told}")
     storage.write_text(folder / "metadata.csv", "\n".join(rows) + "\n")
     return folder
 

@@ -1,0 +1,31 @@
+"""A table that puts a few examples on the sides of some cue."""
+
+from pathlib import Path
+
+import numpy as np
+
+from causal_jax._internal.wording import some
+from causal_jax.data.readers import columns, names, tables
+from causal_jax.data.readers.naming_rows import RowFinder
+from causal_jax.data.readers.options import Options
+from causal_jax.data.record import Dataset
+from causal_jax.errors import InputError
+
+
+def read_marks(source: Path, data: Dataset) -> np.ndarray:
+    """`[n]`, the side that the table gives each example, or "". Other examples are passed over."""
+    if not source.is_file():
+        raise InputError(f"{source} does not exist; give a CSV file with the columns path,side")
+    table = tables.read_table(source, options := Options.checked(None, None))
+    path, side = columns.choose(table, "path", options), columns.position(table.header, "side")
+    if path is None or side is None:
+        raise InputError(
+            f"{source} has the columns {some(table.header, 20)}; it needs path and side"
+        )
+    finder, sides = RowFinder(data, source.parent), np.full(len(data), "", object)
+    for place, name, said in zip(table.places, table.cells[path], table.text(side), strict=True):
+        if said and (row := finder.row_of(str(name))) is not None:
+            if sides[row] not in ("", names.key(said)):
+                raise InputError(f"{place} puts {name} on a second side; keep one")
+            sides[row] = names.key(said)
+    return sides.astype(str)

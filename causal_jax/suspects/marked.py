@@ -1,0 +1,80 @@
+"""Whatever tells apart a few examples that the user has put on two sides, or more."""
+
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+
+from causal_jax._internal import storage
+from causal_jax._internal.wording import count, some, warn
+from causal_jax.data.readers.marks import read_marks
+from causal_jax.data.record import Dataset
+from causal_jax.errors import InputError
+from causal_jax.suspects.probe import FEWEST, Probe
+from causal_jax.suspects.protocol import Context, Suspect
+
+PREFIX = "examples:"
+
+
+class Marked(Suspect):
+    kind = "examples"
+    needs = "features, or images and a backbone"
+    needs_traits = True
+    names_a_file = True
+
+    def __init__(self, name: str, probe: Probe) -> None:
+        self.name, self.probe = name, probe
+
+    @classmethod
+    def spelling(cls, text: str) -> str | None:
+        return text if text.startswith(PREFIX) else None
+
+    @classmethod
+    def choices(cls, context: Context) -> list[str]:
+        has_features = context.setup.backbone is not None or not context.data.holds_images
+        return [f"{PREFIX}FILE.csv"] * has_features
+
+    @classmethod
+    def accepts(cls, name: str, context: Context) -> bool:
+        sides, labels = _sides(name, context.data), context.data.labels
+        if lone := [s for s in np.unique(sides[sides != ""]) if len(set(labels[sides == s])) < 2]:
+            warn(
+                f"the side {some(lone)} of {name.removeprefix(PREFIX)} has examples of only one "
+                "class, so the class itself may be taken for the cue; mark every class on each side"
+            )
+        return True
+
+    @classmethod
+    def named(cls, name: str, context: Context) -> Self:
+        pool = context.pool or context.data
+        return cls(name, Probe.fit(pool, _sides(name, pool), embedded=context.traits_embedded))
+
+    @classmethod
+    def find(cls, context: Context) -> list[Self]:
+        return []
+
+    @classmethod
+    def subject(cls, name: str) -> str:
+        return f"what tells the sides of {name.removeprefix(PREFIX)} apart"
+
+    def values(self, data: Dataset) -> np.ndarray:
+        return self.probe(data)
+
+    def precedence(self, data: Dataset, strength: Callable[[Suspect], float]) -> int:
+        return 8
+
+
+def _sides(name: str, data: Dataset) -> np.ndarray:
+    file = storage.as_path(name.removeprefix(PREFIX))
+    sides = read_marks(file, data)
+    names, sizes = np.unique(sides[sides != ""], return_counts=True)
+    if len(names) < 2 or sizes.min() < FEWEST:
+        found = some(
+            f"{count(int(n), 'example')} of {s}" for s, n in zip(names, sizes, strict=True)
+        )
+        raise InputError(
+            f"{file} marks {found or 'no example'} in the sources' training data; mark about ten "
+            "for each of two sides, with every class on both, and none from a test split or a "
+            "target"
+        )
+    return sides
