@@ -59,7 +59,8 @@ def worst_groups(
     data = task.data
     if task.as_features:
         data = vectors = dataclasses.replace(vectors, originals=None, tokens=None)
-        setup = presets.choose(data, **(choices := choices | {"backbone": None, "size": None}))
+        choices = {"trials": choices["trials"]}
+        setup = presets.choose(data, **choices)
     train, test = (data.take(data.listed(subset)) for subset in (Subset.TRAIN, Subset.TEST))
     known, tested = (vectors.take(data.listed(subset)) for subset in (Subset.TRAIN, Subset.TEST))
     place = stages.split(dataclasses.replace(known, columns={}), data.domain_names, setup, seed)
@@ -98,11 +99,10 @@ def worst_groups(
     if task.by == "domain":
         note += "; " + _left_out(after, fit(settings={"remove": "never"}).summary)
     elif (traits := context_of(place, traits=True).traits) is not None:
-        relied = (100 * each["traits"][0]["reliance"]["value"] for each in (first.summary, after))
+        old, new = (100 * each["traits"][0]["reliance"]["value"] for each in (first.summary, after))
         match = _match(traits(np.asarray(known.inputs))[:, 0], known, task.by)
-        note += "; trait 0 has an AUC of {:.2f} for the {}, and a PNS of {:.1f}% and then {:.1f}%".format(
-            match, task.by, *relied
-        )
+        note += f"; trait 0 has an AUC of {match:.2f} for the {task.by}"
+        note += f", and a PNS of {old:.1f}% and then {new:.1f}%"
     notes.append(f"{note}. The random trait was {random}.")
 
 

@@ -32,6 +32,10 @@ RUNS = {
         "--data birds --backbone vit --size 48 --seeds 1 --trials 1 --steps 2",
         ["tables.md"],
     ),
+    "shortcuts.py": (
+        "--waterbirds birds --backbone vit --size 48 --seeds 1 --trials 1",
+        ["tables.md"],
+    ),
     "shortcut.py": (f"{PHOTOS} --methods lda --seeds 1 --per-domain 15", ["tables.md"]),
 }
 
@@ -66,7 +70,7 @@ def test_a_script_runs(command, script):
     synthetic.write_folder(Path("photos"), synthetic.images("abcd", each=5, side=32, channels=3))
     write_tiny_backbone(Path("tiny"), "resnet")
     write_mnist(Path("mnist"))
-    if script == "waterbirds.py":
+    if "birds" in RUNS[script][0]:
         write_birds(Path("birds"))
         write_tiny_backbone(Path("vit"), "dinov2")
     flags, files = RUNS[script]

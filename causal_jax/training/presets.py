@@ -149,7 +149,7 @@ def _general(name: str, size: int) -> Backbone | None:
     if not is_fine_tuned(name):
         return None
     try:
-        return load_backbone(size=size)
+        return load_backbone(DEFAULT_BACKBONE, size=size)
     except DownloadError:
         warn(
             f"{name} was fine-tuned, so its parts and traits are poor, and {DEFAULT_BACKBONE} "
