@@ -63,3 +63,14 @@ def test_the_command_prints_json_leaves_out_training_data_and_keeps_a_model_safe
     assert "chose the model&#39;s settings" in Path("seen/report.html").read_text()
     assert "Confusion matrix" in command("evaluate run data.npz")[1]
     assert "holds a fitted model" in command("evaluate run data.npz --out run --overwrite")[0]
+
+
+def test_five_patients_prove_little_however_many_images_they_have():
+    data = synthetic.features("a", each=100, noise=0.1)
+    model = causal_jax.fit(data.take(np.arange(0, 300, 2)), method="lda")
+    others = data.take(np.arange(1, 300, 2))
+    patients = dataclasses.replace(others, groups=np.arange(150) % 5)
+    lows = [
+        causal_jax.evaluate(model, each).intervals["accuracy"][0] for each in (others, patients)
+    ]
+    assert lows == pytest.approx([0.975, 0.025 ** (1 / 5)], abs=0.01)

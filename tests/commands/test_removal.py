@@ -50,6 +50,7 @@ def test_one_domain_reports_the_background_and_ignoring_it_mends_the_worst_group
     assert worst(mended, FAIR, "ground") > worst(plain, FAIR, "ground") + 0.15
     fresh = mended.predict(FAIR.inputs).probabilities
     np.testing.assert_allclose(fresh, mended.probabilities(FAIR), atol=0.02)
+    assert np.flatnonzero(~mended.backbone.pool.kept).tolist() == found["parts"]
     assert mended.parts.masks(mended.tokens(FAIR.inputs[:2])).shape == (2, 24, 6, 6)
 
 

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+import causal_jax
 from causal_jax import Dataset
 from causal_jax.data import checks, copies, likeness, readers
+from causal_jax.errors import DataWarning
 
 
 def pictures(count, seed=0, side=64):
@@ -94,3 +96,13 @@ def test_vectors_that_are_crowded_are_not_copies(dimensions):
 def test_no_two_sketches_in_pacs_are_copies(real):
     data = readers.read(real("data/PACS/sketch")).at_most(1000)
     assert checks.review(checks.screen(data)).data.groups is None
+
+
+def test_evaluate_knows_a_recompressed_training_image_in_other_data():
+    originals, labels = pictures(60, side=32), np.arange(60) % 2
+    data = np.array(originals[:40]), labels[:40]
+    model = causal_jax.fit(data, method="erm", steps=2, trials=1)
+    again = np.array([*(saved(image, quality=95) for image in originals[:40]), *originals[40:]])
+    with pytest.warns(DataWarning, match="are not scored"):
+        found = causal_jax.evaluate(model, (again, labels))
+    assert (found.examples, found.left_out) == (20, {"copy": 32, "validation": 8})

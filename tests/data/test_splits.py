@@ -66,3 +66,9 @@ def test_a_domain_too_small_to_split_is_trained_on_whole():
     found = splits.split_sources(DATA.take(np.r_[0, 10, 30:60]), ["a", "b"], 0)
     assert found.train.counts().tolist() == [[1, 1, 0], [8, 8, 8]]
     assert found.validation.domain_names == ("b",)
+
+
+def test_the_folds_of_an_audit_keep_each_patient_whole():
+    data = dataclasses.replace(synthetic.features(), groups=np.arange(360) // 4)
+    folds = splits.deal(data, 5, 0).reshape(-1, 4)
+    assert (folds == folds[:, :1]).all() and set(folds.flat) == set(range(5))

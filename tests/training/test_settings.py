@@ -1,10 +1,13 @@
 import itertools
 
 import jax
+import numpy as np
 import pytest
 
 from causal_jax.algorithms.registry import METHODS
-from causal_jax.errors import InputError
+from causal_jax.errors import DivergedError, InputError
+from causal_jax.training.fitted import Fitted
+from causal_jax.training.trials import best_trial
 
 
 def test_text_is_converted_to_each_settings_type():
@@ -49,3 +52,8 @@ def test_a_method_never_gets_the_compiled_program_of_another_with_the_same_field
     kinds = [type(f"Kind{n}", (type(METHODS["mmd"]),), {"number": n}) for n in range(200)]
     number = jax.jit(lambda method: method.number)
     assert [int(number(kind())) for kind in kinds] == list(range(200))
+
+
+def test_the_trial_that_validates_best_is_chosen_and_a_tie_goes_to_the_default():
+    runs = [Fitted(None, None, np.array(each)) for each in ([0.5, 0.7], [0.9, 0.8], [0.8, 0.9])]
+    assert best_trial([DivergedError("NaN"), *runs]) == 2
