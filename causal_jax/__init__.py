@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from causal_jax.bases.parts import Parts
     from causal_jax.classifier.model import Classifier, load
     from causal_jax.commands.audit import audit
+    from causal_jax.commands.compare import compare
     from causal_jax.commands.evaluate import evaluate
     from causal_jax.commands.export import export
     from causal_jax.commands.fit import fit
@@ -31,6 +32,7 @@ __all__ = [
     "Parts",
     "ace",
     "audit",
+    "compare",
     "evaluate",
     "export",
     "fit",
@@ -49,6 +51,7 @@ _HOMES = {
     "Head": "head",
     "PNSSelector": "selector",
     "Parts": "bases.parts",
+    "compare": "commands.compare",
     "evaluate": "commands.evaluate",
     "export": "commands.export",
     "fit": "commands.fit",

@@ -4,7 +4,7 @@ MODEL, SEEN = "model.safetensors", "seen.npz"
 SUMMARY, EXAMPLES = "summary.json", "examples.parquet"
 SCORES, GALLERY = "scores.npz", "gallery.npz"
 SWEEP, ROWS, PAGE = "sweep.json", "results.jsonl", "report.html"
-CHECKPOINTS = "checkpoints"
+CHECKPOINTS, COMPARISON = "checkpoints", "comparison.json"
 
 AUDIT = (SUMMARY, EXAMPLES, SCORES, GALLERY)
 TABLES = ("tables.md", "tables.tex", "tables.csv")

@@ -5,14 +5,15 @@ import dataclasses
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 import numpy as np
+from PIL import Image
 from scipy.special import softmax
 
 from causal_jax._internal import devices, progress, run_folder, storage
-from causal_jax._internal.layout import AUDIT, MODEL, SEEN, SUMMARY
+from causal_jax._internal.layout import AUDIT, EXAMPLES, MODEL, SEEN, SUMMARY
 from causal_jax._internal.wording import warn
 from causal_jax.backbones.backbone import Backbone
 from causal_jax.backbones.extraction import extract_features, extract_tokens
@@ -21,6 +22,7 @@ from causal_jax.bases import parts as cutting
 from causal_jax.bases.masked_backbone import MaskedBackbone
 from causal_jax.bases.parts import Parts
 from causal_jax.classifier import model_file
+from causal_jax.classifier.explanation import Explainer, Explanation
 from causal_jax.classifier.familiar import Familiar, Remembered, features_of
 from causal_jax.data import model_inputs
 from causal_jax.data.depth import Depth
@@ -30,10 +32,15 @@ from causal_jax.data.readers.options import Columns, Options
 from causal_jax.data.record import Dataset
 from causal_jax.data.seen import Seen
 from causal_jax.errors import InputError
+from causal_jax.evidence.examples import read_table
 from causal_jax.evidence.result import read_summary
+from causal_jax.evidence.summary import Summary, at_hand
 from causal_jax.models.network import Network
 from causal_jax.models.weights import weights_digest
 from causal_jax.training.evaluation import logits
+
+if TYPE_CHECKING:
+    import pyarrow
 
 CHUNK = 1024
 """Examples that `stream` holds at a time."""
@@ -65,7 +72,9 @@ class Classifier:
         depth: how images of more than eight bits are read.
         temperature: what the logits are divided by, so that the probabilities are calibrated.
         familiar: what tells inputs that are unlike the training data.
+        explainer: what `explain` works from.
         seen: the record of that data, which is no part of the model's file.
+        examples: the table of its fit, or that table's file. It is no part of the model's either.
     """
 
     network: Network = dataclasses.field(repr=False)
@@ -76,7 +85,9 @@ class Classifier:
     depth: Depth = dataclasses.field(default=Depth(), repr=False)
     temperature: float = 1.0
     familiar: Familiar | Remembered | None = dataclasses.field(default=None, repr=False)
+    explainer: Explainer | None = dataclasses.field(default=None, repr=False)
     seen: Seen | None = dataclasses.field(default=None, repr=False)
+    examples: "pyarrow.Table | Path | None" = dataclasses.field(default=None, repr=False)
 
     def predict(
         self, inputs: Any, *, skip_unreadable: bool = False, trust: bool = False, **reading: Any
@@ -129,6 +140,43 @@ class Classifier:
                 f"{strangers:,} of {len(paths):,} inputs are unlike the training data, so don't "
                 "rely on these predictions; check the inputs, or fit on examples like them"
             )
+
+    def explain(self, image: Any) -> Explanation:
+        """Which parts and traits decide the answer for one file, Pillow image, array or vector."""
+        if self.explainer is None:
+            raise InputError(
+                "only a model of features or of a general, frozen backbone can explain its "
+                "answers, and none from an earlier release; fit one"
+            )
+        image = np.asarray(image.convert("RGB")) if isinstance(image, Image.Image) else image
+        given = image if isinstance(image, str | os.PathLike | Images) else np.asarray(image)[None]
+        names, inputs = model_inputs.gather(given, Options(labelled=False), False)
+        if len(names) > 1:
+            raise InputError(f"explain takes one image, and got {len(names):,}; give one at a time")
+        z = read = inputs = self._shaped(inputs)
+        pixels, maps, parts = None, None, self.parts
+        if len(inputs.shape) == 4:
+            z, tokens = extract_tokens(self._base, inputs, precision=self._precision)
+            masked = self.backbone if isinstance(self.backbone, MaskedBackbone) else None
+            read, pixels = masked.from_stored(z, tokens) if masked else z, inputs[np.arange(1)][0]
+            maps = cutting.over(Parts.assign, parts, tokens) if parts else None
+        elif self.backbone:
+            raise InputError(
+                "this model is explained by its images; give one, and not its features"
+            )
+        chances, background = self._chances(read), parts.background if parts else None
+        found = self.explainer.segments(np.asarray(z), maps, background, chances, self.classes)
+        name = "The input" if isinstance(given, np.ndarray) else names[0]
+        each = dict(zip(self.classes, chances[0].tolist(), strict=True))
+        return Explanation(name, self.classes[chances.argmax()], each, *found, pixels)
+
+    def to_arrow(self) -> "pyarrow.Table":
+        """The table of examples that the figures of its fit come from."""
+        table = self.examples
+        return read_table(table) if isinstance(table, Path) else at_hand(table)
+
+    def _repr_html_(self) -> str:
+        return Summary.from_json(self.summary)._repr_html_()
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -213,7 +261,8 @@ class Classifier:
             self.seen.save(draft / SEEN)
 
     def _write_model(self, draft: Path) -> None:
-        model_file.write(draft / MODEL, **{k: v for k, v in vars(self).items() if k != "seen"})
+        fields = {k: v for k, v in vars(self).items() if k not in ("seen", "examples")}
+        model_file.write(draft / MODEL, **fields)
 
 
 def load(path: str | os.PathLike) -> Classifier:
@@ -227,14 +276,16 @@ def load(path: str | os.PathLike) -> Classifier:
         raise InputError(f"there is no model at {path}; give the folder that `fit --out` wrote")
     model = Classifier(**model_file.read(file))
     storage.refresh(record := file.with_name(SEEN))
-    summary, seen = _summary_of(model, file.parent) or model.summary, None
+    if whole := _summary_of(model, file.parent):
+        model = dataclasses.replace(model, summary=whole, examples=file.with_name(EXAMPLES))
+    summary, seen = model.summary, None
     if record.is_file():
         try:
             seen = Seen.load(record)
         except InputError as error:
             warn(str(error))
     is_its_own = seen is not None and seen.request == summary.get("request")
-    return dataclasses.replace(model, summary=summary, seen=seen if is_its_own else None)
+    return dataclasses.replace(model, seen=seen if is_its_own else None)
 
 
 def _summary_of(model: Classifier, folder: Path) -> dict[str, Any] | None:

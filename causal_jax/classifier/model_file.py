@@ -14,10 +14,13 @@ from causal_jax._internal import devices, storage
 from causal_jax.backbones.backbone import Backbone, BackboneConfig
 from causal_jax.bases.masked_backbone import KeptParts, MaskedBackbone
 from causal_jax.bases.parts import Parts
+from causal_jax.bases.traits import Traits
 from causal_jax.classifier import privacy
+from causal_jax.classifier.explanation import Explainer
 from causal_jax.classifier.familiar import Familiar, Remembered
 from causal_jax.data.depth import EIGHT_BITS, Depth
 from causal_jax.errors import InputError
+from causal_jax.evidence.effects import Effects
 from causal_jax.models.network import Architecture, Network
 from causal_jax.models.weights import build_with, named_weights, weights_digest
 
@@ -35,12 +38,14 @@ def write(
     depth: Depth,
     temperature: float,
     familiar: Familiar | Remembered | None,
+    explainer: Explainer | None,
 ) -> None:
     """Writes these fields of a `Classifier`, less all that tells of one example."""
     arrays: dict[str, Any] = {
         "network": network,
         "backbone": backbone,
         "parts": parts,
+        "explainer": explainer,
         "familiar": familiar.summed_up() if isinstance(familiar, Remembered) else familiar,
     }
     if isinstance(backbone, MaskedBackbone):
@@ -106,6 +111,10 @@ def read(file: Path) -> dict[str, Any]:
         fields["familiar"] = kind(*(weights[f"familiar.{name}"] for name in kind._fields))
     if "parts.centres" in weights:
         fields["parts"] = Parts(*(weights[f"parts.{name}"] for name in Parts._fields))
+    if "explainer.traits.mean" in weights:
+        traits = Traits(*(weights[f"explainer.traits.{name}"] for name in Traits._fields))
+        effects = Effects(*(weights[f"explainer.effects.{name}"] for name in Effects._fields))
+        fields["explainer"] = Explainer(traits, effects)
     if "pooled" in weights:
         fields["backbone"] = MaskedBackbone(
             fields["backbone"], KeptParts(fields["parts"], weights["pooled"])

@@ -10,6 +10,7 @@ _SHARED = (
     *("precision", "seed", "setup", "provenance", "data", "request", "settings", "classes"),
     *("unseen", "unseen_by", "sources", "selection", "shortcuts", "cleared", "judged", "parts"),
     *("temperature", "left_out", "verdict", "open", "gaps", "weakest_found", "traits"),
+    "swapped",
 )
 _MAY_BE_PATHS = ("method", "backbone", "described")
 _OF_A_TEST = (
@@ -24,14 +25,14 @@ def shareable(summary: dict[str, Any]) -> dict[str, Any]:
     shared |= {name: _without_folders(summary[name]) for name in _MAY_BE_PATHS if name in summary}
     shared |= {name: _figures(summary[name]) for name in ("test", "test_before") if name in summary}
     for name in {"shortcuts", "open", "cleared"} & shared.keys():  # A suspect may name a file.
-        shared[name] = [found | {"name": _unfiled(found["name"])} for found in shared[name]]
+        shared[name] = [found | {"name": unfiled(found["name"])} for found in shared[name]]
     return shared | {"dataset": "data", "concerns": []}
 
 
 def _figures(test: dict[str, Any]) -> dict[str, Any]:
     """A group is named after a value of the user's column, which could be anything."""
     figures = {name: test[name] for name in _OF_A_TEST if name in test}
-    worst = test["worst_group"] | {"name": "the worst group"}
+    worst = test["worst_group"] | {"name": "the worst group", "condition": None}
     return figures | {"worst_group": worst, "groups": [], "mistakes": [], "concerns": []}
 
 
@@ -45,5 +46,5 @@ def _without_folders(name: str) -> str:
     return name if on_hub else Path(name).name
 
 
-def _unfiled(name: str) -> str:
+def unfiled(name: str) -> str:
     return name.partition(":")[0] + ":FILE" if kind_of(name).names_a_file else name

@@ -17,6 +17,7 @@ def main() -> None:
         models.predict,
         models.export,
         models.audit,
+        models.compare,
         commands.score,
     ):
         app.command()(command)

@@ -1,5 +1,6 @@
 """The commands for a user's own data. Each hands its flags to the function of the same name."""
 
+import functools
 import json
 from pathlib import Path
 from typing import Annotated
@@ -90,6 +91,7 @@ def fit(
     seed: options.Seed = 0,
     skip_unreadable: options.SkipUnreadable = False,
     overwrite: options.Overwrite = False,
+    no_images: options.NoImages = False,
     precision: options.Precision = "auto",
     backend: options.Backend = "auto",
     distributed: options.Distributed = None,
@@ -120,7 +122,7 @@ def fit(
             sample=sample,
             columns=column,
             encoding=encoding,
-            then=show_report,
+            then=functools.partial(show_report, no_images=no_images),
         )
 
 
@@ -139,6 +141,7 @@ def score(
     encoding: options.Encoding = None,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
+    no_images: options.NoImages = False,
     backend: options.Backend = "auto",
     distributed: options.Distributed = None,
 ) -> None:
@@ -155,15 +158,16 @@ def score(
             overwrite=overwrite,
             columns=column,
             encoding=encoding,
-            then=_report_scores,
+            then=functools.partial(_report_scores, no_images=no_images),
         )
 
 
 def report(
     folder: Annotated[Path, Argument(help="What fit, score or sweep wrote.", metavar="DIR")],
+    no_images: options.NoImages = False,
 ) -> None:
     """Draw the tables, figures and HTML report again from saved results."""
-    show_report(folder)
+    show_report(folder, no_images)
 
 
 def cache(
@@ -186,8 +190,8 @@ def cache(
     )
 
 
-def show_report(folder: Path) -> None:
-    print(causal_jax.write_report(folder))
+def show_report(folder: Path, no_images: bool = False) -> None:
+    print(causal_jax.write_report(folder, images=not no_images))
     print(f"The report is {storage.shown(folder / 'report.html')}")
 
 
@@ -199,9 +203,9 @@ def _report_demo(folder: Path) -> None:
     show_report(folder)
 
 
-def _report_scores(folder: Path) -> None:
+def _report_scores(folder: Path, no_images: bool) -> None:
     from causal_jax.report import formats, overviews
 
     scores = causal_jax.pns.Scores.load(folder / "scores.npz")
     print(formats.terminal(overviews.scores_table(scores)))
-    show_report(folder)
+    show_report(folder, no_images)

@@ -1,5 +1,6 @@
 """The commands that take a trained model. Each hands its flags to the function of the same name."""
 
+import functools
 import json
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,7 @@ from typer import Argument, Option
 
 import causal_jax
 from causal_jax._internal import storage
+from causal_jax._internal.wording import printable_lines
 from causal_jax.cli import options
 from causal_jax.cli.commands import show_report
 from causal_jax.cli.runtime import started
@@ -24,6 +26,7 @@ def evaluate(
     encoding: options.Encoding = None,
     skip_unreadable: options.SkipUnreadable = False,
     overwrite: options.Overwrite = False,
+    no_images: options.NoImages = False,
     backend: options.Backend = "auto",
 ) -> None:
     """Score a saved model on labelled data: in all, and group by group."""
@@ -40,7 +43,7 @@ def evaluate(
             encoding=encoding,
             skip_unreadable=skip_unreadable,
             overwrite=overwrite,
-            then=causal_jax.write_report if out else None,
+            then=functools.partial(causal_jax.write_report, images=not no_images),
         )
     if as_json:
         print(json.dumps(found.to_json(), indent=1))
@@ -61,6 +64,9 @@ def predict(
     trust: Annotated[
         bool, Option("--trust", help="Add the column unfamiliar: 1 if unlike the training data.")
     ] = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Say what decides each of the first 100 answers, in a page.")
+    ] = False,
     column: options.Columns = None,
     encoding: options.Encoding = None,
     skip_unreadable: options.SkipUnreadable = False,
@@ -69,12 +75,51 @@ def predict(
 ) -> None:
     """Classify images or features with a saved model."""
     with started(backend):
+        from causal_jax.commands import predict as command
         from causal_jax.commands.options import Reading
-        from causal_jax.commands.predict import predict
 
         reading = Reading(None, column, encoding, skip_unreadable)
-        written = predict(run, paths, out, reading, trust, overwrite)
+        if explain:
+            page = storage.as_path(out).with_name(f"{out.stem}.explained.html")
+            explained = command.explain(run, paths, page, reading, overwrite)
+            print(printable_lines("\n\n".join(map(str, explained[:3]))))
+            print(f"\nExplained {len(explained)} in {storage.shown(page)}")
+        written = command.predict(run, paths, out, reading, trust, overwrite)
         print(f"Wrote {written:,} predictions to {storage.shown(out)}")
+
+
+def compare(
+    runs: Annotated[list[str], Argument(help="Folders that fit or audit wrote.", metavar="RUN...")],
+    data: Annotated[
+        str | None, Option(help="Labelled data to run the models on. Default: the runs' own.")
+    ] = None,
+    by: options.By = None,
+    out: Annotated[Path | None, Option(help="A folder for a page with pictures.")] = None,
+    splits: options.Splits = None,
+    column: options.Columns = None,
+    encoding: options.Encoding = None,
+    overwrite: options.Overwrite = False,
+    no_images: options.NoImages = False,
+    backend: options.Backend = "auto",
+) -> None:
+    """Set runs against the first, group by group, on the examples that they share."""
+    with started(backend):
+        from causal_jax.report import formats, overviews
+
+        found = causal_jax.compare(
+            *runs,
+            data=data,
+            by=by,
+            out=out,
+            splits=splits,
+            columns=column,
+            encoding=encoding,
+            overwrite=overwrite,
+            then=functools.partial(causal_jax.write_report, images=not no_images),
+        )
+    print(formats.terminal(overviews.comparison_table(found)), end="")
+    if out:
+        print(f"\nThe page is {storage.shown(out / 'report.html')}")
 
 
 def audit(
@@ -102,6 +147,7 @@ def audit(
     seed: options.Seed = 0,
     skip_unreadable: options.SkipUnreadable = False,
     overwrite: options.Overwrite = False,
+    no_images: options.NoImages = False,
     precision: options.Precision = "auto",
     backend: options.Backend = "auto",
 ) -> None:
@@ -128,7 +174,7 @@ def audit(
             seed=seed,
             skip_unreadable=skip_unreadable,
             overwrite=overwrite,
-            then=show_report,
+            then=functools.partial(show_report, no_images=no_images),
         )
 
 

@@ -40,6 +40,9 @@ Describer = Annotated[str | None, Option(help="Another SigLIP, to match images w
 By = Annotated[
     str | None, Option(metavar="COLUMN", help="Test each class under each value of this column.")
 ]
+NoImages = Annotated[
+    bool, Option("--no-images", help="Put no picture and no file name in the report.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Run = Annotated[Path, Argument(help="The folder that fit wrote.", metavar="RUN")]
 Targets = Annotated[str, Option(help="Domains to test on and never train on, as a,b.")]

@@ -22,6 +22,7 @@ from causal_jax.data.splits import stratified, to_describe
 from causal_jax.errors import InputError
 from causal_jax.evidence import gallery
 from causal_jax.evidence.accuracy import evaluation
+from causal_jax.evidence.annotation import Annotator
 from causal_jax.evidence.finding_records import with_findings
 from causal_jax.evidence.findings import Findings, examine
 from causal_jax.evidence.naming import described
@@ -131,8 +132,9 @@ def audit(
         result = with_findings(
             Result(asked.replace(test=test), None, gallery.mistakes(examples)), findings
         )
-        answers = {"": [examples], "_judged": [findings.examples]}
-        output.save(asked.request, result.with_table(answers, {"test": [examples.data]}).write)
+        answers = {"": [examples], "_judged": [Annotator(findings).judged]}
+        result = result.with_table(answers, {"test": [examples.data]})
+        output.save(asked.request, result.write)
     return result.summary
 
 

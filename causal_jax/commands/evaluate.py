@@ -17,7 +17,7 @@ from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError
 from causal_jax.evidence import gallery
 from causal_jax.evidence.accuracy import evaluation
-from causal_jax.evidence.examples import Examples
+from causal_jax.evidence.examples import Examples, table_of
 from causal_jax.evidence.result import Result
 from causal_jax.evidence.summary import Evaluation, Summary
 
@@ -72,7 +72,7 @@ def evaluate(
             output.save(
                 asked.request, result.with_table({"": [examples]}, {"test": [scored]}).write
             )
-    return found
+    return found.holding(table_of({"": [examples]}, {"test": [scored]}))
 
 
 def in_classes(data: Dataset, classes: tuple[str, ...]) -> Dataset:

@@ -8,6 +8,7 @@ from causal_jax._internal import progress
 from causal_jax._internal.wording import some, warn
 from causal_jax.algorithms import registry
 from causal_jax.classifier.calibration import temperature
+from causal_jax.classifier.explanation import Explainer
 from causal_jax.classifier.familiar import Familiar
 from causal_jax.classifier.model import Classifier, load
 from causal_jax.commands import folds, stages
@@ -20,6 +21,8 @@ from causal_jax.data.screening import depth_of
 from causal_jax.data.seen import Seen
 from causal_jax.data.splits import evaluation_set, tested_sources
 from causal_jax.evidence.account import Tests, account
+from causal_jax.evidence.annotation import Annotator
+from causal_jax.evidence.findings import Findings
 from causal_jax.evidence.naming import described
 from causal_jax.evidence.result import Result
 from causal_jax.suspects.protocol import Context
@@ -140,6 +143,16 @@ def _carry_out(plan: FitPlan, looking: Looking, store: Store | None) -> tuple[Cl
         depth=depth_of(plan.data, sources),
         temperature=summary.temperature or 1.0,
         familiar=Familiar.of(fitted, workspace),
+        explainer=_explainer(findings, summary.temperature or 1.0),
         seen=Seen.of(workspace.sources, str(asked.request)),
+        examples=result.examples,
     )
     return model, result
+
+
+def _explainer(findings: Findings, temperature: float) -> Explainer | None:
+    """None unless the model itself gives the features that its parts and traits are found in."""
+    context, effects = findings.evidence.context, Annotator(findings).effects
+    if not (context.traits and effects) or context.data.general is not None:
+        return None
+    return Explainer(context.traits, effects.calibrated(temperature))

@@ -9,6 +9,7 @@ from causal_jax._internal import devices, run_folder, storage
 from causal_jax._internal.layout import (
     AUDIT,
     CHECKPOINTS,
+    COMPARISON,
     MODEL,
     PAGE,
     REPORT,
@@ -16,6 +17,7 @@ from causal_jax._internal.layout import (
     SUMMARY,
     SWEEP,
 )
+from causal_jax.errors import InputError
 from causal_jax.training import checkpoints
 
 LastStep = Callable[[Path], object]
@@ -48,6 +50,8 @@ class Output:
             return
         run_folder.refuse_strangers(folder, [*self.results, *(REPORT if last_step else ())])
         run_folder.refuse_other_kind(folder, SWEEP, "a sweep")
+        if (folder / COMPARISON).is_file():
+            raise InputError(f"{storage.shown(folder)} holds a comparison; choose another folder")
         if not with_model:
             run_folder.refuse_other_kind(folder, MODEL, "a fitted model")
         if (folder / self.last).exists():

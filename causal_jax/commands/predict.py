@@ -6,11 +6,20 @@ from pathlib import Path
 
 from causal_jax._internal import run_folder, storage
 from causal_jax._internal.wording import inert
-from causal_jax.classifier.model import Predictions, load
+from causal_jax.classifier.explanation import Explanation
+from causal_jax.classifier.model import Classifier, Predictions, load
 from causal_jax.commands.options import Reading
+from causal_jax.data import model_inputs
+from causal_jax.data.images import Images
+from causal_jax.data.readers.options import Options
 from causal_jax.errors import InputError
 
 HEADER = ("path", "label", "confidence")
+EXPLAINED = 100
+_PAGE_START = (
+    '<!doctype html><html lang="en"><meta charset="utf-8"><title>Explanations</title>'
+    "<style>body { font-family: system-ui, sans-serif } th { text-align: left }</style>"
+)
 
 
 def predict(
@@ -18,13 +27,39 @@ def predict(
 ) -> int:
     """Writes `out`, and counts its rows."""
     model, (_, columns, encoding, skip) = load(run), reading
-    request = storage.fingerprint(
-        [model.fingerprint(), [str(p.absolute()) for p in inputs], columns]
-    )
     chunks = model.stream(
         inputs, trust=trust, skip_unreadable=skip, columns=columns, encoding=encoding
     )
-    return write_predictions(chunks, out, request=request, overwrite=overwrite)
+    return write_predictions(
+        chunks, out, request=_request(model, inputs, reading), overwrite=overwrite
+    )
+
+
+def explain(
+    run: Path, inputs: list[Path], out: Path, reading: Reading, overwrite: bool
+) -> list[Explanation]:
+    """Explains the first inputs, and writes them as a page to `out`."""
+    model, (_, columns, encoding, skip) = load(run), reading
+    request = _request(model, inputs, reading)
+    again = run_folder.answers(out.parent, out.name, request)
+    run_folder.refuse_finished(out.parent, [out.name], overwrite or again)
+    options = Options.checked(columns, encoding, labelled=False)
+    names, some = model_inputs.gather(inputs, options, skip)
+    found = [
+        model.explain(some.take([row]) if isinstance(some, Images) else some[row])._replace(
+            name=name
+        )
+        for row, name in enumerate(names[:EXPLAINED])
+    ]
+    page = "<hr>".join(each._repr_html_() for each in found)
+    with run_folder.writing(out.parent, request=request) as draft:
+        (draft / out.name).write_text(_PAGE_START + page, "utf-8", "replace")
+    return found
+
+
+def _request(model: Classifier, inputs: list[Path], reading: Reading) -> str:
+    places = [str(path.absolute()) for path in inputs]
+    return storage.fingerprint([model.fingerprint(), places, reading.columns])
 
 
 def write_predictions(

@@ -29,6 +29,7 @@ from causal_jax.errors import InputError
 from causal_jax.evidence import gallery
 from causal_jax.evidence.account import Tests, account
 from causal_jax.evidence.accuracy import by_domain
+from causal_jax.evidence.annotation import Annotator
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.finding_records import with_findings
 from causal_jax.evidence.findings import examine
@@ -183,7 +184,9 @@ def _under_own_head(head: Head, context: Context, summary: Summary, method: Segm
     result = with_findings(
         Result(summary.replace(sources=by_domain(examples)), scores, pictures), findings
     )
-    return result.with_table({"": [examples], "_judged": [findings.examples]}, {"test": [data]})
+    return result.with_table(
+        {"": [examples], "_judged": [Annotator(findings).judged]}, {"test": [data]}
+    )
 
 
 def _with_unstable_segments(result: Result, data: Dataset, count: int) -> Result:

@@ -26,6 +26,16 @@ and within less if more than this share of the rows would otherwise match by cha
 _CHUNK = 4096
 
 
+def short_digests(data: Dataset) -> np.ndarray:
+    """`[n]`, 16 hexadecimal digits of each example's pixels, or else its features."""
+    source = data.inputs if data.images is None else data.images
+    if not isinstance(source, Images):
+        return np.array([hashlib.sha256(row.tobytes()).hexdigest()[:16] for row in source])
+    facts = survey(source)[0].facts if source.facts is None else source.facts
+    assert facts is not None
+    return np.array([digest[:8].tobytes().hex() for digest in facts["pixels"]])
+
+
 class Sketches(NamedTuple):
     """Enough of each example to know it, or a copy of it, again.
 

@@ -1,12 +1,12 @@
 """Everything that is measured of a classifier that we fitted, gathered into one result."""
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from causal_jax.data.record import Dataset
 from causal_jax.evidence import gallery
 from causal_jax.evidence.accuracy import by_domain, evaluation
+from causal_jax.evidence.annotation import Annotator
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.finding_records import with_findings
 from causal_jax.evidence.findings import Findings
@@ -37,14 +37,16 @@ def account(
     summary: Summary, fitted: Fitted, findings: Findings, workspace: Workspace, tests: Tests
 ) -> Result:
     """`summary`, with all that is measured of a classifier that we fitted, and its table."""
-    calibrated = functools.partial(
-        Examples.answered_by, fitted, temperature=summary.temperature or 1
-    )
+    temperature, annotator = summary.temperature or 1, Annotator(findings)
+
+    def calibrated(data: Dataset) -> Examples:
+        return annotator.annotated(Examples.answered_by(fitted, data, temperature), temperature)
+
     held_out, targets = calibrated(workspace.held_out), list(map(calibrated, tests.targets))
     answers = {
         "": [held_out, *targets],
         "_left_out": tests.left_out,
-        "_judged": [findings.examples],
+        "_judged": [annotator.judged],
     }
     summary = summary.replace(
         sources=by_domain(held_out), unseen=by_domain(*tests.left_out, *targets)

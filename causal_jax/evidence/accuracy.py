@@ -69,7 +69,8 @@ def _groups(examples: Examples, by: str | None) -> list[Group]:
         rows = (data.labels == label) & (conditions == condition)
         where = f", {by}={condition}" if by else f" in {condition}" * (len(data.domain_names) > 1)
         name, rate = class_name(data.classes[label]), examples.mean(examples.right, rows).rate()
-        groups.append(Group(name + where, rate.value, rate.low, rate.high, int(rows.sum())))
+        figures = rate.value, rate.low, rate.high, int(rows.sum())
+        groups.append(Group(name + where, *figures, data.classes[label], condition))
     return groups
 
 

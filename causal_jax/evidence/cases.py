@@ -8,14 +8,16 @@ it does as well in the worst source, and that model gains on the conflicting exa
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from causal_jax.bases.traits import residuals
+from causal_jax.data.record import Dataset
 from causal_jax.evidence.estimates import Mean
 from causal_jax.evidence.out_of_fold import Evidence
 from causal_jax.evidence.summary import Shortcut, Without
+from causal_jax.suspects.expert import fit_expert
 from causal_jax.suspects.instability import FALSE_DISCOVERIES, SMALLEST_CELL
 from causal_jax.suspects.protocol import Suspect
 
@@ -55,7 +57,22 @@ class Case:
 
     @functools.cached_property
     def conflicts(self) -> np.ndarray:
-        return self.support < 1 / len(np.unique(self.evidence.data.labels))
+        return self.support < self.chance
+
+    @property
+    def chance(self) -> float:
+        return 1 / len(np.unique(self.evidence.data.labels))
+
+    def support_of(self, data: Dataset) -> np.ndarray:
+        """The `support` of any examples."""
+        if data is self.evidence.data:
+            return self.support
+        return np.exp(self._expert(self.suspect.values(data))[0, np.arange(len(data)), data.labels])
+
+    @functools.cached_property
+    def _expert(self) -> Callable[[np.ndarray], np.ndarray]:
+        data = self.evidence.data
+        return fit_expert(self.suspect.values(data), data, self._weights, self.suspect.decay)
 
     @functools.cached_property
     def _weights(self) -> np.ndarray:

@@ -4,13 +4,17 @@ import dataclasses
 import functools
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy.special import softmax
 
+from causal_jax._internal import storage
+from causal_jax.data.copies import short_digests
 from causal_jax.data.readers.examples import printable
-from causal_jax.data.record import Dataset
+from causal_jax.data.record import Dataset, Subset
+from causal_jax.errors import InputError
 from causal_jax.evidence.estimates import Mean
 from causal_jax.training.answers import family_logits
 from causal_jax.training.fitted import Fitted
@@ -57,6 +61,10 @@ class Examples:
         return self.probabilities.argmax(axis=1)
 
     @property
+    def numbers(self) -> np.ndarray:
+        return _numbers(self.data)
+
+    @property
     def right(self) -> np.ndarray:
         return self.answers == self.data.labels
 
@@ -96,12 +104,36 @@ def table_of(
         numbers = pyarrow.array(np.concatenate([_numbers(data) for data, _ in holders]))
         columns[name] = cells.take(pyarrow.compute.index_in(columns["row"], numbers))
     about = {"format_version": FORMAT_VERSION, "classes": blocks[0][1].data.classes}
+    about["grouped"] = blocks[0][1].data.groups is not None
     return pyarrow.table(columns, metadata={"causal-jax": json.dumps(about)})
+
+
+def read_table(file: Path) -> "pyarrow.Table":
+    import pyarrow.parquet
+
+    try:
+        with file.open("rb") as opened:
+            table = pyarrow.parquet.read_table(opened)
+        storage.check_version(_about(table)["format_version"], FORMAT_VERSION, file)
+    except (OSError, KeyError, TypeError, pyarrow.ArrowException) as error:
+        raise InputError(f"{file} is missing or damaged; restore it, or run again") from error
+    return table
+
+
+def is_grouped(table: "pyarrow.Table") -> bool:
+    """Whether its intervals count groups, and not single examples."""
+    return bool(_about(table)["grouped"])
+
+
+def _about(table: "pyarrow.Table") -> dict:
+    return json.loads(table.schema.metadata[b"causal-jax"])
 
 
 def _columns(examples: Examples, ending: str) -> Iterator[tuple[str, Sequence | np.ndarray]]:
     data, classes = examples.data, np.array(examples.data.classes)
     yield "name", [printable(data.name_of(row)) for row in range(len(data))]
+    yield "digest", short_digests(data)
+    yield "in_test_split", data.listed(Subset.TEST)
     yield "label", classes[data.labels]
     yield "domain", data.column("domain")
     yield "group", _numbers(data) if data.groups is None else data.groups.astype(np.int64)

@@ -4,6 +4,7 @@ import numpy as np
 
 from causal_jax.data.splits import in_turn
 from causal_jax.evidence import gallery, reliance
+from causal_jax.evidence.annotation import Annotator
 from causal_jax.evidence.basis_records import parts_of, traits_of
 from causal_jax.evidence.cases import COST, Case
 from causal_jax.evidence.findings import Findings
@@ -55,6 +56,7 @@ def with_findings(result: Result, findings: Findings) -> Result:
         parts=parts,
         traits=traits,
         swaps=findings.swaps,
+        swapped=Annotator(findings).segments,
     )
     return result.adding(with_verdict(summary, findings), pictures)
 
@@ -66,10 +68,11 @@ def _listed(case: Case, findings: Findings) -> Shortcut:
         return case.record(found=True).replace(faces=faces)
     remains = case.cost.difference() if case.is_measured else None
     has_fallen = remains is not None and remains.value < max(COST, before.cost.value / 2)
+    now, without = case.record(found=False), before.without
     return before.record(found=before.p <= FALSE_DISCOVERIES).replace(
         removed=has_fallen and case not in findings.found,
         asked=case.suspect.name in case.evidence.context.setup.ignore,
-        without=before.without,
+        without=without and without.replace(accuracy=now.accuracy, conflicting=now.conflicting),
         remains=remains,
         faces=faces,
     )

@@ -8,7 +8,6 @@ import numpy as np
 from causal_jax.evidence.answer_case import AnswerCase
 from causal_jax.evidence.cases import Case
 from causal_jax.evidence.causes import Causes, causes_of, face_of, uncovered
-from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.out_of_fold import Evidence
 from causal_jax.evidence.summary import Swaps
 from causal_jax.suspects import registry
@@ -51,16 +50,6 @@ class Findings:
         """The cases that are neither listed, nor the face of one that is."""
         taken = {*self.listed, *(face for faces in self.found.values() for face in faces)}
         return [case for case in self.cases if case not in taken]
-
-    @property
-    def examples(self) -> Examples:
-        """Those that were judged, with each suspect's values and where it conflicts."""
-        more: dict[str, np.ndarray] = {}
-        for case in (case for case in self.cases if case.evidence is self.evidence):
-            values = case.suspect.values(self.evidence.data).astype(np.float32)
-            name = case.suspect.name
-            more |= {f"values:{name}": values, f"conflicts:{name}": case.conflicts}
-        return dataclasses.replace(self.evidence.examples, more=more)
 
 
 def examine(

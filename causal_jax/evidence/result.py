@@ -12,8 +12,9 @@ from causal_jax._internal import storage
 from causal_jax._internal.layout import EXAMPLES, GALLERY, SCORES, SUMMARY
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
-from causal_jax.evidence.examples import Examples, table_of
+from causal_jax.evidence.examples import Examples, read_table, table_of
 from causal_jax.evidence.summary import Summary
+from causal_jax.evidence.thumbnails import thumbnails_of
 
 if TYPE_CHECKING:
     import pyarrow
@@ -36,8 +37,12 @@ class Result:
     def with_table(
         self, answers: Mapping[str, Sequence[Examples]], splits: Mapping[str, Sequence[Dataset]]
     ) -> Self:
-        """The arguments are those of `table_of`."""
-        return dataclasses.replace(self, examples=table_of(answers, splits))
+        """With its examples' thumbnails too. The arguments are those of `table_of`."""
+        pictures = thumbnails_of([each for some in answers.values() for each in some])
+        table = table_of(answers, splits)
+        return dataclasses.replace(
+            self.adding(self.summary.holding(table), pictures), examples=table
+        )
 
     def write(self, folder: Path) -> None:
         """Writes its files into an empty folder, such as `run_folder.writing` gives."""
@@ -60,12 +65,18 @@ class Result:
     def load(cls, folder: Path) -> Self:
         """Reads what a report is drawn from."""
         summary, files = read_summary(folder)
-        arrays = {}
-        if GALLERY in files:
-            with storage.opened_arrays(folder / GALLERY, "a gallery") as stored:
-                arrays = dict(stored)
-                storage.check_version(arrays.pop("format_version").item(), FORMAT_VERSION, GALLERY)
-        return cls(summary, pns.Scores.load(folder / SCORES) if SCORES in files else None, arrays)
+        arrays = read_gallery(folder) if GALLERY in files else {}
+        scores = pns.Scores.load(folder / SCORES) if SCORES in files else None
+        return cls(
+            summary, scores, arrays, read_table(folder / EXAMPLES) if EXAMPLES in files else None
+        )
+
+
+def read_gallery(folder: Path) -> dict[str, Any]:
+    with storage.opened_arrays(folder / GALLERY, "a gallery") as stored:
+        arrays = dict(stored)
+        storage.check_version(arrays.pop("format_version").item(), FORMAT_VERSION, GALLERY)
+    return arrays
 
 
 def read_summary(folder: Path) -> tuple[Summary, list[str]]:

@@ -1,14 +1,19 @@
 """The typed contents of `summary.json`. A field that is None is left out of the file."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 import numpy as np
 
+from causal_jax._internal import notebook
 from causal_jax._internal.provenance import provenance
 from causal_jax.data.record import Dataset
+from causal_jax.errors import InputError
 from causal_jax.training.setup import Setup
+
+if TYPE_CHECKING:
+    import pyarrow
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -26,6 +31,24 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def replace(self, **changes: Any) -> Self:
         return msgspec.structs.replace(self, **changes)
+
+
+class Tabled(Record, frozen=True, dict=True):
+    """A result that comes with the table that its figures are from."""
+
+    def holding(self, table: "pyarrow.Table | None") -> Self:
+        vars(self)["table"] = table
+        return self
+
+    def to_arrow(self) -> "pyarrow.Table":
+        """A row for each example."""
+        return at_hand(vars(self).get("table"))
+
+
+def at_hand(table: "pyarrow.Table | None") -> "pyarrow.Table":
+    if table is None:
+        raise InputError("this result is without its table of examples; load its whole run folder")
+    return table
 
 
 class Accuracy(Record, frozen=True):
@@ -83,6 +106,9 @@ class Estimate(Record, frozen=True):
     value: float
     low: float
     high: float
+
+    def __str__(self) -> str:
+        return f"{100 * self.value:z.1f} [{100 * self.low:z.1f}, {100 * self.high:z.1f}]"
 
 
 class Without(Record, frozen=True):
@@ -227,13 +253,15 @@ class Swaps(Record, frozen=True):
 
 
 class Group(Record, frozen=True):
-    """The accuracy on one class under one condition, with its 95% interval."""
+    """The accuracy on one `label` under one `condition`, with its 95% interval."""
 
     name: str
     accuracy: float
     low: float
     high: float
     examples: int
+    label: str | None = None
+    condition: str | None = None
 
 
 class Mistake(Record, frozen=True):
@@ -243,7 +271,7 @@ class Mistake(Record, frozen=True):
     confidence: float
 
 
-class Evaluation(Record, frozen=True, kw_only=True):
+class Evaluation(Tabled, frozen=True, kw_only=True):
     """How a saved model does on labelled examples.
 
     Attributes:
@@ -270,8 +298,16 @@ class Evaluation(Record, frozen=True, kw_only=True):
     calibration_error: float | None = None
     left_out: dict[str, int] | None = None
 
+    def _repr_html_(self) -> str:
+        whole = {"accuracy": "All examples", "balanced_accuracy": "Classes weighted equally"}
+        rows = [(n, self.examples, Estimate(self[k], *self.intervals[k])) for k, n in whole.items()]
+        rows += [(g.name, g.examples, Estimate(g.accuracy, g.low, g.high)) for g in self.groups]
+        cells = ([name, f"{size:,}", str(rate)] for name, size, rate in rows)
+        header = ["Group", "Examples", "Accuracy [95%]"]
+        return notebook.card(f"Accuracy (%): {self.on}", header, cells, *self.concerns)
 
-class Summary(Record, frozen=True, kw_only=True):
+
+class Summary(Tabled, frozen=True, kw_only=True):
     """How a model was made, and how well it does.
 
     Attributes:
@@ -296,6 +332,7 @@ class Summary(Record, frozen=True, kw_only=True):
         temperature: what the saved model divides its logits by.
         test, test_before: on the sources' test split, the saved model, and the one that was
             fitted before any shortcut was removed.
+        swapped: the segments whose swaps the table of examples holds, in order.
         command: the words of a command that repeats the run, but for its `--out`.
     """
 
@@ -334,6 +371,38 @@ class Summary(Record, frozen=True, kw_only=True):
     swaps: Swaps | None = None
     described: str | None = None
     temperature: float | None = None
+    swapped: list[str] | None = None
+
+    def _repr_html_(self) -> str:
+        rows = [
+            [s.name, "removed" if s.removed else state, str(s.remains or s.cost or "not measured")]
+            for state, some in (
+                ("shortcut", self.shortcuts),
+                ("open", self.open),
+                ("cleared", self.cleared),
+            )
+            for s in some or ()
+        ]
+        notes = [*(self.gaps or ()), *self.concerns]
+        verdict = notebook.card(
+            f"Verdict: {self.verdict or 'none'}",
+            ["Suspect", "State", "Cost in points [95%]"],
+            rows,
+            *notes,
+        )
+        if self.test:
+            return verdict + self.test._repr_html_()
+        kinds = {"unseen": self.unseen, "held out": self.sources}
+        rows = [
+            [name, kind, f"{100 * a.balanced:.1f}"]
+            for kind in kinds
+            for name, a in kinds[kind].items()
+        ]
+        return verdict + notebook.card(
+            "Accuracy (%), with the classes weighted equally",
+            ["Domain", "Examples", "Accuracy"],
+            rows,
+        )
 
     def of_model_alone(self, **known: Any) -> Self:
         """How the model was made, with nothing measured, for a run on other data."""

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from causal_jax._internal import storage
+from causal_jax._internal import notebook, storage
 from causal_jax.errors import InputError
 
 if TYPE_CHECKING:
+    import pyarrow
     from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
@@ -77,14 +78,26 @@ class Scores:
         """A table with a row for each domain and segment."""
         from tabulate import tabulate
 
+        return tabulate(self._rows(), _HEADER, floatfmt=".3f", disable_numparse=[0, 1])
+
+    def _rows(self) -> list[list[Any]]:
         columns = self.sf, self.nc, self.pns, self.errors.pns
-        rows = [
-            [str(domain), segment, *(column[d, k] for column in columns)]
+        return [
+            [str(domain), segment, *(float(column[d, k]) for column in columns)]
             for d, domain in enumerate(self.domains)
             for k, segment in enumerate(self.segments)
         ]
-        header = ["Domain", "Segment", "SF ↓", "NC ↓", "PNS ↑", "± error"]
-        return tabulate(rows, header, floatfmt=".3f", disable_numparse=[0, 1])
+
+    def to_arrow(self) -> "pyarrow.Table":
+        """The same table, with the columns `domain`, `segment`, `sf`, `nc`, `pns` and `error`."""
+        import pyarrow
+
+        columns = list(map(list, zip(*self._rows(), strict=True)))
+        return pyarrow.table(columns, names=["domain", "segment", "sf", "nc", "pns", "error"])
+
+    def _repr_html_(self) -> str:
+        rows = ([*row[:2], *(f"{score:.3f}" for score in row[2:])] for row in self._rows())
+        return notebook.card("PNS scores", _HEADER, rows)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
@@ -126,6 +139,7 @@ class Scores:
             return cls(**fields, **{name: about[name] for name in _SETTINGS})
 
 
+_HEADER = ("Domain", "Segment", "SF ↓", "NC ↓", "PNS ↑", "± error")
 _NAMES = ("domains", "donor_domains", "segments")
 _SETTINGS = ("method", "draws")
 _ARRAYS = (*Rates._fields, "accuracy", "counts", "disagreement")

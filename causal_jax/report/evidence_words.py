@@ -28,6 +28,22 @@ def evidence(shortcut: Shortcut, summary: Summary) -> str:
     return " ".join([*told(shortcut, summary), *_company(shortcut, summary)])
 
 
+def chart(shortcut: Shortcut) -> list[tuple[str, Estimate]]:
+    """The model's accuracy in all and where the suspect misleads, and the same without it."""
+    without, after = shortcut.without, "Now" if shortcut.ignored else "If ignored"
+    before = "Before" if shortcut.ignored else "Now"
+    bars = {
+        f"{before}: all examples": shortcut.accuracy,
+        f"{before}: where it misleads": shortcut.conflicting,
+    }
+    if without:
+        bars |= {
+            f"{after}: all examples": without.accuracy,
+            f"{after}: where it misleads": without.conflicting,
+        }
+    return [(name, rate) for name, rate in bars.items() if rate]
+
+
 def swapped(swaps: Swaps) -> str:
     return (
         f"When {swaps.examples:,} objects were pasted onto backgrounds from their own class, the "

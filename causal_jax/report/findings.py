@@ -33,7 +33,6 @@ def findings(result: Result) -> list[Finding]:
         *_scope(summary),
         *_segments(summary),
         *(Finding(sentence(c), True) for c in summary.concerns if c not in leaks),
-        *(Finding(sentence(note)) for note in summary.notes or ()),
     ]
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from causal_jax import pns
 from causal_jax.data import gate
+from causal_jax.evidence.comparison import Comparison
 from causal_jax.evidence.summary import Evaluation, Summary, mean_accuracy
 from causal_jax.report.tables import Table
 
@@ -88,3 +89,7 @@ def evaluation_tables(found: Evaluation) -> list[Table]:
         Table("The surest mistakes", ["Example", "Class", "Called", "Confidence"], mistakes, []),
     ]
     return [table for table in tables if table.rows and len(table.header) <= 21]
+
+
+def comparison_table(found: Comparison) -> Table:
+    return Table(found.title, found.header, found.cells, found.sentences)

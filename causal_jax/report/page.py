@@ -1,18 +1,22 @@
-"""The HTML report: one file, with its pictures inside and no script."""
+"""The HTML report: one file, with its pictures, its data and its script inside."""
 
 import base64
 import functools
+import hashlib
+import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from importlib import resources
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 
 from causal_jax import pns
+from causal_jax.evidence.comparison import Comparison
 from causal_jax.evidence.result import Result
 from causal_jax.evidence.summary import mean_accuracy
-from causal_jax.report import pictures, verdicts
-from causal_jax.report.findings import findings
+from causal_jax.report import advice, evidence_words, explorer, pictures, verdicts
+from causal_jax.report.findings import findings, sentence
 from causal_jax.report.tables import Table
 
 _TEMPLATES = jinja2.Environment(
@@ -24,19 +28,46 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters["percent"] = lambda share: "–" if share is None else f"{100 * share:.1f}"
 _TEMPLATES.filters["png"] = lambda file: "data:image/png;base64," + base64.b64encode(file).decode()
-_TEMPLATES.filters["ranged"] = lambda e: (
-    "–" if e is None else f"{100 * e.value:z.1f} [{100 * e.low:z.1f}, {100 * e.high:z.1f}]"
-)
+_TEMPLATES.filters["ranged"] = lambda estimate: str(estimate or "–")
+_TEMPLATES.filters["sentence"] = sentence
+_TEMPLATES.filters["pieces"] = lambda command: re.split(r" (?=--)", command)
 _TEMPLATES.filters["shade"] = lambda share: (
     "" if share is None else f"background: rgb(217 115 13 / {0.7 * (1 - share):.2f})"
 )
 
 
-def model_page(result: Result, figures: Mapping[str, bytes], folder: str) -> str:
+class Script(NamedTuple):
+    """The page's one script, and the digest that alone is allowed to run."""
+
+    text: str
+    digest: str
+
+
+@functools.cache
+def _script() -> Script:
+    files = sorted((resources.files(__package__) / "script").iterdir(), key=lambda file: file.name)
+    text = "\n".join(
+        file.read_text(encoding="utf-8") for file in files if file.name.endswith(".js")
+    )
+    return Script(text, base64.b64encode(hashlib.sha256(text.encode()).digest()).decode())
+
+
+_TEMPLATES.globals |= {
+    "script": _script,
+    "embedded": explorer.embedded,
+    "chart": evidence_words.chart,
+}
+
+
+def model_page(result: Result, figures: Mapping[str, bytes], folder: str, *, images: bool) -> str:
     """The report of a fit, an evaluation, an audit or a scoring, which goes into `folder`."""
-    summary = result.summary
+    summary, rows = result.summary, explorer.content(result, images=images)
+    can_mark = rows and rows["pictures"] and any(rows["markable"]) and summary.traits
     return _TEMPLATES.get_template("model.html").render(
         summary=summary,
+        images=images,
+        explorer=rows,
+        marking=can_mark and advice.ignoring(summary, ["examples:marks.csv"], f"{folder}-marked"),
         headline=verdicts.headline(summary),
         grounds=list(verdicts.grounds(summary)),
         sections=verdicts.sections(summary, folder),
@@ -53,6 +84,20 @@ def model_page(result: Result, figures: Mapping[str, bytes], folder: str) -> str
         cues=_cues(result),
         mean_accuracy=mean_accuracy,
     )
+
+
+def comparison_page(found: Comparison, files: Mapping[int, bytes], *, images: bool) -> str:
+    """`files` has the thumbnails of its `changes`."""
+    shown = {"The first run was wrong": False, "The first run was right": True}
+    changed = {
+        f"Answers that changed. {title}": [
+            pictures.of_change(change, files.get(change.row))
+            for change in found.changes
+            if images and (change.answers[0] == change.label) == was_right
+        ]
+        for title, was_right in shown.items()
+    }
+    return _TEMPLATES.get_template("comparison.html").render(found=found, changed=changed)
 
 
 def sweep_page(title: str, tables: Sequence[Table], figures: Mapping[str, bytes]) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from causal_jax._internal.wording import class_name
 from causal_jax.data.images import to_pillow
+from causal_jax.evidence.comparison import Change
 from causal_jax.evidence.result import Result
 from causal_jax.report.overlays import outlined, overlay
 
@@ -50,7 +51,14 @@ def of_segment(result: Result, segment: int) -> list[Picture]:
     ]
 
 
+def of_change(change: Change, file: bytes | None) -> Picture:
+    """With no thumbnail, its name stands for it."""
+    image = f"data:image/webp;base64,{base64.b64encode(file).decode()}" if file else ""
+    caption = class_name(change.label) if file else f"{change.name}: {class_name(change.label)}"
+    return Picture(image, caption, "called " + " → ".join(map(class_name, change.answers)))
+
+
 def _jpeg(image: np.ndarray) -> str:
     file = io.BytesIO()
-    to_pillow(image).save(file, "JPEG", quality=88)
+    to_pillow(image).save(file, "JPEG", quality=80)
     return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()

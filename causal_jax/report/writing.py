@@ -7,35 +7,62 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from causal_jax._internal import run_folder, storage
-from causal_jax._internal.layout import PAGE, REPORT, SUMMARY, SWEEP, TABLES
+from causal_jax._internal.layout import COMPARISON, PAGE, REPORT, SUMMARY, SWEEP, TABLES
 from causal_jax._internal.unlisted_runs import reads_like_ours
 from causal_jax._internal.wording import printable_lines
 from causal_jax.benchmark.results import Results
 from causal_jax.errors import InputError
-from causal_jax.evidence.result import Result
-from causal_jax.report import canvas, formats, page, segment_figures, sweep_figures, verdicts
+from causal_jax.evidence import comparison, thumbnails
+from causal_jax.evidence.result import Result, read_gallery
+from causal_jax.report import (
+    anonymous,
+    canvas,
+    formats,
+    overviews,
+    page,
+    segment_figures,
+    sweep_figures,
+    verdicts,
+)
 from causal_jax.report.findings import findings
 from causal_jax.report.tables import tables_of
 
 
-def write_all(folder: str | os.PathLike) -> str:
+def write_all(folder: str | os.PathLike, *, images: bool) -> str:
     folder = storage.as_path(folder)
     if (folder / SWEEP).is_file():
-        return _of_sweep(Results.load(folder))
+        return _of_sweep(Results.load(folder), images=images)
     if (folder / SUMMARY).is_file():
-        return _of_model(folder)
+        return _of_model(folder, images=images)
+    if (folder / COMPARISON).is_file():
+        return _of_comparison(folder, images=images)
     raise InputError(
         f"{folder} holds no results ({SUMMARY} or {SWEEP}); give the folder that fit, score, "
         "sweep or an experiment wrote"
     )
 
 
-def _of_model(folder: Path) -> str:
-    result = Result.load(folder)
+def _of_model(folder: Path, *, images: bool) -> str:
+    result, name = Result.load(folder), storage.shown(folder)
     run_folder.refuse_strangers(folder, REPORT)
-    figures = {name: canvas.png(figure) for name, figure in _model_figures(result)}
-    _write(folder, page.model_page(result, figures, storage.shown(folder)), figures)
-    return printable_lines("".join(f"{line}\n" for line in _lines(result, storage.shown(folder))))
+    shown = result if images else anonymous.of_run(result)
+    figures = {name: canvas.png(figure) for name, figure in _model_figures(shown)}
+    _write(
+        folder, page.model_page(shown, figures, name if images else "RUN", images=images), figures
+    )
+    return printable_lines("".join(f"{line}\n" for line in _lines(result, name)))
+
+
+def _of_comparison(folder: Path, *, images: bool) -> str:
+    content = storage.read_json(folder / COMPARISON, newest=comparison.FORMAT_VERSION)
+    found, files = (
+        comparison.Comparison.from_json(content),
+        thumbnails.unpacked(read_gallery(folder)),
+    )
+    run_folder.refuse_strangers(folder, [PAGE])
+    shown = found if images else anonymous.of_comparison(found)
+    run_folder.write(folder, {PAGE: page.comparison_page(shown, files, images=images)})
+    return formats.terminal(overviews.comparison_table(found))
 
 
 def _lines(result: Result, folder: str) -> Iterator[str]:
@@ -49,6 +76,7 @@ def _lines(result: Result, folder: str) -> Iterator[str]:
     for text, command in filter(None, [*said, verdicts.next_step(summary, folder)]):
         yield from (text, "", f"    {command}", "") if command else (text, "")
     yield from (f"- {finding.text}" for finding in findings(result))
+    yield from (f"- In reading the data: {note}." for note in summary.notes or ())
 
 
 def _model_figures(result: Result) -> Iterator[tuple[str, Figure]]:
@@ -69,7 +97,7 @@ def _model_figures(result: Result) -> Iterator[tuple[str, Figure]]:
         )
 
 
-def _of_sweep(results: Results) -> str:
+def _of_sweep(results: Results, *, images: bool) -> str:
     folder, fixed, tables = results.folder, results.about["fixed"], tables_of(results)
     run_folder.refuse_strangers(folder, [*TABLES, *REPORT])
     results.write_rows()
@@ -81,7 +109,7 @@ def _of_sweep(results: Results) -> str:
     _write(folder, page.sweep_page(fixed["dataset"], tables, figures), figures)
     for explained in (folder / name for name in results.about["methods"]):
         if reads_like_ours(explained / SUMMARY):
-            _of_model(explained)
+            _of_model(explained, images=images)
     return text
 
 

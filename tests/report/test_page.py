@@ -52,7 +52,7 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     causal_jax.fit(data, out=tmp_path, targets=["c"], backbone=str(backbone), size=32, trials=1)
     causal_jax.write_report(tmp_path)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert not re.search("<script|<i>|<b>|href=", page)
+    assert not re.search('<script>|<i>|<b>|href="[^#]', page)
     assert "&lt;script&gt;" in page
     assert "The map under each glows" in page
     assert set(re.findall(r'src="(\w+:\w+)', page)) == {"data:image"}

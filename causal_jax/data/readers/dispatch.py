@@ -25,6 +25,9 @@ KINDS = (
 Data = str | os.PathLike | Dataset | tuple[Any, ...]
 """A path or a `tfds:` name, a `Dataset`, or `(inputs, labels)` or `(inputs, labels, domains)`."""
 
+_OF_A_FOLDER = ("metadata", "labels", "manifest", "annotations", "data", "train")
+"""A table of such a name says less of the data than its folder's name does."""
+
 
 def read(
     source: Data,
@@ -88,7 +91,8 @@ def read_place(source: str | os.PathLike, options: Options, *, own_splits: bool 
         return assemble(lists.read_lists([path], options), path.stem)
     if name.endswith(tables.SUFFIXES + lists.SUFFIXES):
         manifest = manifests.open_manifest(path, options)
-        return assemble(manifests.examples_in([manifest], path.parent, options), path.stem)
+        name = path.absolute().parent.name if path.stem.lower() in _OF_A_FOLDER else path.stem
+        return assemble(manifests.examples_in([manifest], path.parent, options), name)
     raise InputError(f"can't tell what {path} holds from its name; give {KINDS}")
 
 

@@ -53,7 +53,8 @@ def _names_another(written: str, data: Dataset, row: int, home: Path, origin: st
 
 
 def _route(name: str) -> tuple[str, ...]:
-    """`predict` calls a row of a features file `FILE#ROW`."""
+    """`predict` calls a row of a features file `FILE#ROW`, and a report `row ROW`."""
+    name = re.sub(r"^row (?=\d+$)", "", name)
     before, _, row = name.rpartition("#")
     return (
         (row,)

@@ -1,0 +1,179 @@
+"""`compare`: what changed from one run to the next, on the examples that they share."""
+
+import collections
+import functools
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from causal_jax._internal import run_folder, storage
+from causal_jax._internal.layout import COMPARISON, EXAMPLES, GALLERY, PAGE, SUMMARY, SWEEP
+from causal_jax._internal.wording import count, listed, warn
+from causal_jax.classifier.model import load
+from causal_jax.classifier.unseen import unseen_by
+from causal_jax.commands import stages
+from causal_jax.commands.evaluate import in_classes
+from causal_jax.commands.options import Reading
+from causal_jax.commands.output import LastStep
+from causal_jax.data.readers import Columns, Data
+from causal_jax.data.record import Subset
+from causal_jax.errors import InputError, unknown
+from causal_jax.evidence import comparison, thumbnails
+from causal_jax.evidence.comparison import Comparison, Shared
+from causal_jax.evidence.examples import is_grouped
+from causal_jax.evidence.findings import FEWEST_EXAMPLES
+from causal_jax.evidence.result import FORMAT_VERSION, Result
+
+if TYPE_CHECKING:
+    import pyarrow
+
+Found = tuple[Shared, str, Callable[[int], bytes | None]]
+"""The shared examples, what to call them, and the picture of any one."""
+
+
+def compare(
+    *runs: str | os.PathLike,
+    data: Data | None = None,
+    by: str | None = None,
+    out: str | os.PathLike | None = None,
+    splits: str | os.PathLike | None = None,
+    columns: Columns = None,
+    encoding: str | None = None,
+    overwrite: bool = False,
+    then: LastStep | None = None,
+) -> Comparison:
+    """Sets each run against the first, on examples that none of them trained on.
+
+    Args:
+        runs: folders that `fit`, `audit`, `evaluate` or `score` wrote.
+        data: labelled examples to run the saved models on. With none, the runs' own tables serve.
+        by: a column that, with the class, makes the groups. The default is that of the first run.
+        out: a folder for the figures and the pictures of a page.
+
+    The other arguments are those of `fit`.
+    """
+    folders, names = list(map(storage.as_path, runs)), list(map(str, runs))
+    if len(set(names)) < max(len(names), 2):
+        raise InputError("compare needs two or more different runs; give their folders")
+    if lacking := [n for n, f in zip(names, folders, strict=True) if not (f / SUMMARY).is_file()]:
+        raise InputError(f"{listed(lacking)} holds no run; give folders that fit or audit wrote")
+    if folder := None if out is None else storage.as_path(out):
+        for name in (SUMMARY, SWEEP):
+            run_folder.refuse_other_kind(folder, name, "a run, whose report would be lost")
+        run_folder.refuse_strangers(folder, [COMPARISON, GALLERY, PAGE])
+        run_folder.refuse_finished(folder, [COMPARISON], overwrite)
+    results = list(map(Result.load, folders))
+    if data is None:
+        shared, on, picture = _from_tables(results, names, by)
+    else:
+        shared, on, picture = _from_models(folders, data, Reading(splits, columns, encoding), by)
+    found = comparison.compared(names, [result.summary for result in results], shared, on)
+    if folder:
+        pictures = {c.row: file for c in found.changes if (file := picture(c.row))}
+        with run_folder.writing(folder, [PAGE]) as draft:
+            header = {"format_version": comparison.FORMAT_VERSION}
+            storage.write_json(draft / COMPARISON, header | found.to_json())
+            arrays = {"format_version": FORMAT_VERSION, **thumbnails.packed(pictures)}
+            storage.write_arrays(draft / GALLERY, arrays)
+        if then:
+            then(folder)
+    return found
+
+
+def _from_tables(results: Sequence[Result], names: Sequence[str], by: str | None) -> Found:
+    if old := [n for n, result in zip(names, results, strict=True) if result.examples is None]:
+        raise InputError(
+            f"{listed(old)} has no {EXAMPLES}, as an earlier release wrote it; give the examples "
+            "to compare on with --data"
+        )
+    places, on = _matched(results, ("test", "target")), "the test examples that the runs share"
+    if len(places[0]) < FEWEST_EXAMPLES:
+        places = _matched(results, ("test", "target", "held out"))
+        on = "the held-out examples that the runs share, which also chose their settings"
+    _enough(len(places[0]), names)
+    tables = [r.examples.take(rows) for r, rows in zip(results, places, strict=True) if r.examples]
+    first, test = tables[0], results[0].summary.test
+
+    def cells(name: str, table: "pyarrow.Table" = first) -> np.ndarray:
+        return np.array(table[name].to_pylist())
+
+    by = by or (test.by if test else "domain")
+    known = {"domain": "domain"} | {
+        name.removeprefix("column:"): name
+        for name in first.column_names
+        if name.startswith("column:")
+    }
+    if by not in known:
+        raise unknown("column", by, known)
+    flags = {s.name: f"conflicts:{s.name}" for _, s in results[0].summary.leading}
+    shared = Shared(
+        cells("name"),
+        cells("label"),
+        np.char.add(f"{by}=", cells(known[by])),
+        np.unique(cells("group"), return_inverse=True)[1] if is_grouped(first) else None,
+        {
+            name: cells(flag).astype(bool)
+            for name, flag in flags.items()
+            if flag in first.column_names
+        },
+        np.stack([cells("answer", table) for table in tables]),
+    )
+    files, rows = thumbnails.unpacked(results[0].gallery), cells("row")
+    return shared, on, lambda row: files.get(rows[row])
+
+
+def _matched(results: Sequence[Result], splits: Sequence[str]) -> list[list[int]]:
+    """For each run, the places in its table of the examples that all of them answered."""
+    found = []
+    for table in (result.examples for result in results if result.examples):
+        seen, places = collections.Counter[tuple[str, str]](), {}
+        cells = (table[name].to_pylist() for name in ("digest", "label", "split", "answer"))
+        for place, (digest, label, split, answer) in enumerate(zip(*cells, strict=True)):
+            if split in splits and answer is not None:
+                seen[digest, label] += 1
+                places[digest, label, seen[digest, label]] = place
+        found.append(places)
+    common = [key for key in found[0] if all(key in places for places in found)]
+    return [[places[key] for key in common] for places in found]
+
+
+def _from_models(folders: Sequence[Path], source: Data, reading: Reading, by: str | None) -> Found:
+    models, raw = list(map(load, folders)), reading.read(source, by)
+    if len({model.classes for model in models}) > 1:
+        raise InputError("the models have different classes; compare models of one task")
+    raw = stages.check(raw, False, size=models[0].input_shape[0], depth=models[0].depth).data
+    test = raw.listed(Subset.TEST)
+    admitted = [unseen_by(model, raw, test | (not test.any())) for model in models]
+    for concern in dict.fromkeys(concern for each in admitted for concern in each.concerns):
+        warn(concern)
+    data = raw.take(functools.reduce(np.intersect1d, (each.rows for each in admitted)))
+    _enough(len(data), list(map(str, folders)))
+    data, classes = in_classes(data, models[0].classes), np.array(models[0].classes)
+    answers = [classes[model.probabilities(data).argmax(axis=1)] for model in models]
+    shared = Shared(
+        np.array([data.name_of(row) for row in range(len(data))]),
+        classes[data.labels],
+        np.char.add(f"{by or 'domain'}=", data.column(by or "domain")),
+        None if data.groups is None else np.unique(data.groups, return_inverse=True)[1],
+        {},
+        np.stack(answers),
+    )
+
+    def picture(row: int) -> bytes | None:
+        return (
+            None if data.images is None else thumbnails.webp(data.images[np.array([row])][0], 6000)
+        )
+
+    return shared, "the given examples that no model has seen", picture
+
+
+def _enough(shared: int, names: Sequence[str]) -> None:
+    if shared < FEWEST_EXAMPLES:
+        raise InputError(
+            f"{listed(names)} share {count(shared, 'example')} that none of them trained on: they "
+            "are of other data or other labels, or each held out other rows; give labelled "
+            "examples that are new to all of them with --data"
+        )

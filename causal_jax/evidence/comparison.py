@@ -1,0 +1,179 @@
+"""Several models on the same examples, with paired intervals."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from causal_jax._internal import notebook
+from causal_jax._internal.wording import class_name, listed
+from causal_jax.evidence.estimates import Mean
+from causal_jax.evidence.summary import Estimate, Record, Summary, Tabled
+
+FORMAT_VERSION = 1
+CHANGES = 48
+"""Of the examples whose answer changed, the most of each kind that are listed."""
+
+
+class Shared(NamedTuple):
+    """Examples that none of the runs trained on. `answers` is `[runs, n]`, and the rest `[n]`.
+
+    Attributes:
+        conditions: what makes a group, with the class.
+        units: the patient of each, if there are any.
+        misled: for each shortcut, where it points to the wrong class.
+    """
+
+    names: np.ndarray
+    labels: np.ndarray
+    conditions: np.ndarray
+    units: np.ndarray | None
+    misled: Mapping[str, np.ndarray]
+    answers: np.ndarray
+
+
+class Line(Record, frozen=True):
+    """Each run's `accuracy` on some examples, and each later run's `change` from the first."""
+
+    name: str
+    examples: int
+    accuracy: list[Estimate]
+    change: list[Estimate]
+
+
+class Change(Record, frozen=True):
+    """An example whose `answers` differ. `row` is its place among the shared ones."""
+
+    row: int
+    name: str
+    label: str
+    answers: list[str]
+
+
+class Difference(Record, frozen=True):
+    """From the first run to a later one: the shortcuts, and the answers that changed."""
+
+    went: list[str]
+    came: list[str]
+    mended: int
+    broken: int
+
+
+class Comparison(Tabled, frozen=True, kw_only=True):
+    """What `compare` returns. `differences` has an entry for each run but the first."""
+
+    runs: list[str]
+    verdicts: list[str | None]
+    on: str
+    lines: list[Line]
+    differences: list[Difference]
+    changes: list[Change]
+
+    @property
+    def header(self) -> list[str]:
+        later = (name for run in self.runs[1:] for name in (run, "Change [95%]"))
+        return ["Group", "Examples", self.runs[0], *later]
+
+    @property
+    def cells(self) -> list[list[str]]:
+        def later(line: Line) -> Iterator[str]:
+            for rate, gap in zip(line.accuracy[1:], line.change, strict=True):
+                yield f"{100 * rate.value:.1f}"
+                yield f"{100 * gap.value:+z.1f} [{100 * gap.low:+z.1f}, {100 * gap.high:+z.1f}]"
+
+        return [
+            [line.name, f"{line.examples:,}", f"{100 * line.accuracy[0].value:.1f}", *later(line)]
+            for line in self.lines
+        ]
+
+    @property
+    def sentences(self) -> list[str]:
+        found = []
+        for run, verdict, each in zip(
+            self.runs[1:], self.verdicts[1:], self.differences, strict=True
+        ):
+            text = f"{run}: {each.mended:,} answers became right, and {each.broken:,} wrong."
+            if verdict and self.verdicts[0]:
+                text += f" The verdict was {self.verdicts[0]}, and is {verdict}."
+            text += f" No longer found: {listed(each.went)}." if each.went else ""
+            found.append(text + (f" Newly found: {listed(each.came)}." if each.came else ""))
+        return found
+
+    @property
+    def title(self) -> str:
+        return f"Accuracy (%) on {self.on}"
+
+    def _repr_html_(self) -> str:
+        return notebook.card(self.title, self.header, self.cells, *self.sentences)
+
+
+def compared(
+    runs: Sequence[str], summaries: Sequence[Summary], shared: Shared, on: str
+) -> Comparison:
+    import pyarrow
+
+    right, first = shared.answers == shared.labels, _leaned_on(summaries[0])
+    differences = []
+    for own, later in zip(right[1:], map(_leaned_on, summaries[1:]), strict=True):
+        went, came = (
+            [] if None in (first, later) else _not_in(a, b)
+            for a, b in ((first, later), (later, first))
+        )
+        differences.append(
+            Difference(went, came, int((own & ~right[0]).sum()), int((~own & right[0]).sum()))
+        )
+    changed = (shared.answers != shared.answers[0]).any(axis=0)
+    rows = [
+        row for side in (~right[0], right[0]) for row in np.flatnonzero(changed & side)[:CHANGES]
+    ]
+    table = {"name": shared.names, "label": shared.labels, "condition": shared.conditions}
+    table |= {f"answer:{run}": own for run, own in zip(runs, shared.answers, strict=True)}
+    return Comparison(
+        runs=list(runs),
+        verdicts=[summary.verdict for summary in summaries],
+        on=on,
+        lines=[_line(name, weights, right, shared) for name, weights in _groups(shared)],
+        differences=differences,
+        changes=[
+            Change(
+                int(row),
+                str(shared.names[row]),
+                str(shared.labels[row]),
+                shared.answers[:, row].tolist(),
+            )
+            for row in rows
+        ],
+    ).holding(pyarrow.table(table))
+
+
+def _groups(shared: Shared) -> Iterator[tuple[str, np.ndarray]]:
+    """Each with its examples' weights."""
+    classes, label, sizes = np.unique(shared.labels, return_inverse=True, return_counts=True)
+    yield "All examples", np.ones(len(label))
+    yield "Classes weighted equally", 1 / sizes[label]
+    several = len(set(shared.conditions.tolist())) > 1
+    for at, condition in sorted({*zip(label.tolist(), shared.conditions.tolist(), strict=True)}):
+        name = class_name(classes[at]) + f", {condition}" * several
+        yield name, 1.0 * ((label == at) & (shared.conditions == condition))
+    for name, rows in shared.misled.items():
+        if rows.any():
+            yield f"{name}, where it misleads", rows / sizes[label]
+
+
+def _line(name: str, weights: np.ndarray, right: np.ndarray, shared: Shared) -> Line:
+    rates = [Mean.of(own, weights, shared.units).rate() for own in right]
+    gaps = [Mean.of(1.0 * own - right[0], weights, shared.units).difference() for own in right[1:]]
+    return Line(name, int((weights > 0).sum()), rates, gaps)
+
+
+def _leaned_on(summary: Summary) -> dict[str, set[str]] | None:
+    """Each shortcut that is left, with all of its names. None if none were looked for."""
+    if summary.shortcuts is None:
+        return None
+    left = (s for _, s in summary.leading if s.found and not s.removed)
+    return {s.name: {s.name, *(s.faces or ())} for s in left}
+
+
+def _not_in(own: dict[str, set[str]] | None, other: dict[str, set[str]] | None) -> list[str]:
+    known = {name for names in (other or {}).values() for name in names}
+    return [name for name, names in (own or {}).items() if not names & known]

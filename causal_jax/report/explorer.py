@@ -1,0 +1,131 @@
+"""The table of examples, as the data of the page's explorer."""
+
+import base64
+import gzip
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from causal_jax.classifier.privacy import unfiled
+from causal_jax.evidence import thumbnails
+from causal_jax.evidence.examples import is_grouped
+from causal_jax.evidence.result import Result
+
+if TYPE_CHECKING:
+    import pyarrow
+
+ANSWERED_BY = ("", "_judged", "_left_out")
+"""The endings of the columns that can give a row its answer, the saved model's first."""
+LIKELIEST = 4
+
+
+def content(result: Result, *, images: bool) -> dict[str, Any] | None:
+    """Lists with an entry for each row, and `details` for the most telling rows.
+
+    With no `images`, it has no name, no part and no column but the one that makes the groups.
+    """
+    if (table := result.examples) is None:
+        return None
+    summary, names = result.summary, table.column_names
+    chances, source = _probabilities(table, len(summary.classes))
+    labels = np.array(
+        [*map({c: at for at, c in enumerate(summary.classes)}.get, _cells(table, "label"))]
+    )
+    files = thumbnails.unpacked(result.gallery) if images else {}
+    pictured = np.flatnonzero(np.isin(numbers := np.array(_cells(table, "row")), list(files)))
+    rows = pictured if files else thumbnails.most_telling(chances[np.arange(len(labels)), labels])
+    by = f"column:{summary.test.by}" if summary.test else None
+    facets = [
+        "domain",
+        "split",
+        *(n for n in names if n.startswith("column:") and (images or n == by)),
+    ]
+    suspects = [name.partition(":")[2] for name in names if name.startswith("support:")]
+    return {
+        "classes": summary.classes,
+        "names": _cells(table, "name") if images else None,
+        "label": labels.tolist(),
+        "answer": chances.argmax(axis=1).tolist(),
+        "confidence": np.round(1000 * chances.max(axis=1)).astype(int).tolist(),
+        "source": source.tolist(),
+        "unit": np.unique(_cells(table, "group"), return_inverse=True)[1].tolist()
+        if is_grouped(table)
+        else None,
+        "markable": [
+            int(not in_test and split != "target" and (split is not None or not summary.unseen_by))
+            for in_test, split in zip(
+                _cells(table, "in_test_split"), _cells(table, "split"), strict=True
+            )
+        ],
+        "facets": {name: _coded(_cells(table, name)) for name in facets},
+        "suspects": {
+            name if images else unfiled(name): {
+                "support": _whole(_cells(table, f"support:{name}"), 100),
+                "conflicts": _whole(_cells(table, f"conflicts:{name}"), 1),
+            }
+            for name in suspects
+        },
+        "swapped": summary.swapped or [],
+        "background": [int(part.background) for part in summary.parts or ()],
+        "detailed": rows.tolist(),
+        "details": dict(_details(table.take(rows), chances[rows], images=images)),
+        "pictures": [base64.b64encode(files[number]).decode() for number in numbers[pictured]],
+    }
+
+
+def embedded(found: dict[str, Any]) -> dict[str, str]:
+    """As text that is safe in a page. The pictures are compressed already."""
+    text = json.dumps(
+        {key: value for key, value in found.items() if key != "pictures"}, separators=(",", ":")
+    )
+    rows = base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode()
+    return {"rows": rows, "pictures": " ".join(found["pictures"])}
+
+
+def _details(
+    table: "pyarrow.Table", chances: np.ndarray, *, images: bool
+) -> Iterator[tuple[str, list]]:
+    likeliest = np.argsort(-chances, axis=1)[:, :LIKELIEST]
+    yield "likeliest", likeliest.tolist()
+    yield "chances", np.round(1000 * np.take_along_axis(chances, likeliest, 1)).astype(int).tolist()
+    scales = {
+        "traits": 10,
+        "swapped:donor": 1,
+        "swapped:without": 1,
+        "swapped:alone": 1,
+        "swapped:confidence": 100,
+    }
+    for name in scales.keys() & table.column_names:
+        yield name.removeprefix("swapped:"), _whole(_cells(table, name), scales[name])
+    if images and "parts" in table.column_names:
+        maps = _cells(table, "parts")
+        yield "parts", [own and bytes(ord("a") + part for part in own).decode() for own in maps]
+
+
+def _probabilities(table: "pyarrow.Table", classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """`[n, classes]`, and for each row the place in `ANSWERED_BY` of whose they are."""
+    chances, source = np.zeros((len(table), classes), np.float32), np.zeros(len(table), int)
+    for at, ending in reversed(list(enumerate(ANSWERED_BY))):
+        if (name := f"probabilities{ending}") in table.column_names:
+            column = table[name].combine_chunks()
+            given = column.is_valid().to_numpy(zero_copy_only=False)
+            chances[given], source[given] = column.flatten().to_numpy().reshape(-1, classes), at
+    return chances, source
+
+
+def _cells(table: "pyarrow.Table", name: str) -> list:
+    return table[name].to_pylist()
+
+
+def _coded(cells: list[str | None]) -> dict[str, list]:
+    levels, codes = np.unique([cell or "" for cell in cells], return_inverse=True)
+    return {"levels": levels.tolist(), "codes": codes.tolist()}
+
+
+def _whole(cells: list, scale: int) -> list:
+    """Numbers, or lists of them, scaled and rounded. An empty cell stays so."""
+    given = np.array([cell for cell in cells if cell is not None], float)
+    rounded = iter(np.round(scale * given).astype(int).tolist())
+    return [None if cell is None else next(rounded) for cell in cells]

@@ -1,0 +1,97 @@
+// The grid of examples, with its controls and its figures.
+
+const PAGE = 60;
+
+class Explorer {
+  constructor(table) {
+    this.table = table;
+    this.filters = filtersOf(table);
+    this.orders = ordersOf(table);
+    this.marks = $("marking") && new Marks(table);
+    const orders = [...this.orders].slice(1).map(([key, [title]]) => [key, title]);
+    const sort = { key: "sort", title: "Order", choices: orders, unset: this.orders.get("")[0] };
+    this.controls = [...this.filters, sort].map((each) => this.control(each));
+    $("controls").append(...this.controls.map((control) => control.parentElement));
+    $("more").onclick = () => this.extend();
+    $("detail").onclose = () => changeView({ open: "" });
+    if (this.marks) $("mark").onclick = () => changeView({ mark: currentView().has("mark") ? "" : 1 });
+    $("explorer").hidden = false;
+    addEventListener("hashchange", () => this.show());
+    for (const link of document.querySelectorAll("a[href^='#']")) {
+      link.addEventListener("click", () => setTimeout(() => $("explorer").scrollIntoView()));
+    }
+    this.show();
+    if (location.hash) $("explorer").scrollIntoView();
+  }
+
+  control({ key, title, choices, unset = "any" }) {
+    const control = choices
+      ? make("select", {}, ...[["", unset], ...choices].map(([value, text]) => make("option", { value }, text)))
+      : make("input", { type: "search", placeholder: "a value, or 40..60" });
+    make("label", {}, title, Object.assign(control, { name: key, onchange: () => changeView({ [key]: control.value }) }));
+    return control;
+  }
+
+  show() {
+    const view = currentView();
+    const open = view.get("open");
+    view.delete("open");
+    if (this.drawn !== String(view)) this.draw(view);
+    this.drawn = String(view);
+    if (this.table.rows[open] === undefined) return $("detail").close();
+    $("explained").replaceChildren(...explain(this.table, Number(open)));
+    if (!$("detail").open) $("detail").showModal();
+  }
+
+  draw(view) {
+    const { table } = this;
+    this.marking = Boolean(this.marks) && view.has("mark");
+    const tests = this.filters.filter(({ key }) => view.get(key)).map(({ key, test }) => test(view.get(key)));
+    if (this.marking) tests.push((row) => table.markable[row]);
+    const rows = table.rows.filter((row) => tests.every((test) => test(row)));
+    this.rows = sortedBy(rows, (this.orders.get(view.get("sort")) ?? this.orders.get(""))[1]);
+    if (this.marking) this.rows = classesInTurn(this.rows, table);
+    for (const control of this.controls) control.value = view.get(control.name) ?? "";
+    if (this.marks) [$("marking").hidden, $("mark").ariaPressed] = [!this.marking, this.marking];
+    $("figures").textContent = this.figures(rows);
+    $("grid").replaceChildren();
+    this.extend();
+  }
+
+  figures(rows) {
+    if (!rows.length) return "No example passes these filters.";
+    const { label, answer, unit } = this.table;
+    const right = rows.map((row) => Number(label[row] === answer[row]));
+    const units = unit && rows.map((row) => unit[row]);
+    const sizes = [];
+    for (const row of rows) sizes[label[row]] = (sizes[label[row]] ?? 0) + 1;
+    const told = (weight) => {
+      const { value, low, high } = rate(right, rows.map(weight), units);
+      return `${percent(value)} (95% interval: ${(100 * Math.max(low, 0)).toFixed(1)} to ${(100 * high).toFixed(1)})`;
+    };
+    const balanced = sizes.filter(Boolean).length > 1
+      ? `; with the classes weighted equally, ${told((row) => 1 / sizes[label[row]])}` : "";
+    return `${counted(rows.length, "example")}. Right: ${told(() => 1)}${balanced}.`;
+  }
+
+  extend() {
+    const start = $("grid").childElementCount;
+    $("grid").append(...this.rows.slice(start, start + PAGE).map((row) => this.card(row)));
+    $("more").hidden = start + PAGE >= this.rows.length;
+  }
+
+  card(row) {
+    const { table } = this;
+    const right = table.label[row] === table.answer[row];
+    const said = right ? "✓ right" : `✗ called ${table.className(table.answer[row])}`;
+    const face = table.picture(row)
+      ? make("img", { src: table.picture(row), alt: table.nameOf(row) })
+      : make("span", { className: "name" }, table.nameOf(row));
+    const button = make("button", { type: "button", className: "card", onclick: () => changeView({ open: row }) },
+      face, make("strong", {}, table.className(table.label[row])),
+      `${said}, ${percent(table.confidence[row] / 1000, 0)}`);
+    return make("li", { className: right ? "" : "wrong" }, button, ...(this.marking ? this.marks.buttons(row) : []));
+  }
+}
+
+if ($("explorer")) readTable().then((table) => new Explorer(table));
