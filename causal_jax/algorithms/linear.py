@@ -19,6 +19,8 @@ DECAY = 1e-4
 """Weak, because a strong penalty favours a shortcut, which has the larger variance."""
 AMPLE = 4000
 """With fewer examples than this, as weighted, a head on given features needs a stronger penalty."""
+SITE_ALONE = 5.0
+"""What the penalty is multiplied by where offsets cancel the only shortcut that it would favour."""
 
 
 class Scaling(NamedTuple):
@@ -47,22 +49,29 @@ def _of_unit_length(z: np.ndarray) -> np.ndarray:
     return z / np.sqrt(np.einsum("nf,nf->n", z, z) + 1e-24)[:, None]
 
 
-def training_terms(
-    data: Dataset, offsets: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """The weights and offsets under which a head learns nothing from how common each class is."""
-    if offsets is None:
-        return logistic.balancing_weights(data), None
-    return np.ones(len(data)), offsets + data.log_priors()
+class Objective(NamedTuple):
+    """Under which a head learns nothing from how common each class is. `decay` is a multiple."""
 
+    weights: np.ndarray
+    offsets: np.ndarray | None
+    decay: float
 
-def scarcity(data: Dataset, *, embedded: bool) -> float:
-    """What to multiply the decay by. A rare class would otherwise be fitted to its noise.
+    @classmethod
+    def of(cls, data: Dataset, offsets: np.ndarray | None, *, embedded: bool) -> "Objective":
+        """Offsets that are all zero remove the site alone.
 
-    An embedding needs none, as its variance lies in few directions.
-    """
-    effective = 1 / np.square(logistic.balancing_weights(data)).sum()
-    return 1.0 if embedded else max(1.0, AMPLE / float(effective))
+        On given features, a rare class would be fitted to its noise, so it raises the decay. An
+        embedding needs no such help, as its variance lies in few directions.
+        """
+        balancing = logistic.balancing_weights(data)
+        decay = 1.0 if embedded else max(1.0, AMPLE * float(np.square(balancing).sum()))
+        if offsets is None:
+            return cls(balancing, None, decay)
+        if offsets.any():
+            return cls(np.ones(len(data)), offsets + data.log_priors(), decay)
+        sizes = data.counts().sum(axis=0).clip(1).astype(np.float32)
+        priors = offsets + data.log_priors() - np.log(sizes)
+        return cls(1 / sizes[data.labels], priors, max(decay, SITE_ALONE))
 
 
 def balanced_accuracy(logits: np.ndarray, data: Dataset) -> np.ndarray:
@@ -86,8 +95,8 @@ class BalancedLinear(Method):
     def _fit(self, sources: Sources, embedded: bool) -> Fitted:
         data, classes = sources.train, len(sources.train.classes)
         scaling = Scaling.of(z := np.asarray(data.inputs), embedded=embedded)
-        weights, offsets = training_terms(data, data.offsets)
-        decay = self.decay * scarcity(data, embedded=embedded)
+        weights, offsets, multiple = Objective.of(data, data.offsets, embedded=embedded)
+        decay = self.decay * multiple
         found = logistic.fit(
             scaling(z), data.labels, classes, decay=decay, weights=weights, offsets=offsets
         )

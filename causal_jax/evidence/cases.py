@@ -207,10 +207,10 @@ class Case:
     @property
     def stands(self) -> bool:
         """A suspect that is expected to tell the class needs more against it than a cost."""
-        if self.suspect.may_be_the_cause:
-            return self.is_safe_to_remove
         if self.suspect.between_sources:  # A site may just be shifted, and then nothing was learnt.
             return self.without is None or self.without.gains
+        if self.suspect.tells_the_class and self.suspect.is_a_question:
+            return self.is_safe_to_remove
         return not self.suspect.tells_the_class or self.is_unstable
 
     @property

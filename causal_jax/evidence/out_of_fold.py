@@ -151,9 +151,9 @@ class Evidence:
         offsets, seen = None, [suspect for suspect in self.removed if not suspect.vanishes]
         if seen:
             offsets = joint_expert(seen, data, self.weights * self.trained)(data)
-        weights, offsets = linear.training_terms(data, offsets)
+        weights, offsets, multiple = linear.Objective.of(data, offsets, embedded=embedded)
         z, weights = Scaling.of(z, embedded=embedded)(z), weights * self.trained
-        decay = linear.DECAY * linear.scarcity(data, embedded=embedded)
+        decay = linear.DECAY * multiple
         heads = logistic.fit(
             z, data.labels, len(data.classes), decay=decay, weights=weights, offsets=offsets
         )

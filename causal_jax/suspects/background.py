@@ -8,17 +8,14 @@ from PIL import Image
 
 from causal_jax.bases.part_maps import PartMaps
 from causal_jax.data.record import Dataset
-from causal_jax.suspects.expert import fit_expert
 from causal_jax.suspects.protocol import Context, Suspect, Swap
 from causal_jax.suspects.region import Region, lacking, unstable_parts
-from causal_jax.training import logistic
 
 COVER = 0.02, 0.6
 """The least and the most of the frame that an object may take up, to be moved."""
-CLEAR_OF_THE_EDGE, MOSTLY_AT_THE_EDGE = 0.25, 1.0
-"""Levels of `Parts.edge`."""
-MORE_TELLING = 0.08
-"""The accuracy that the inner parts may add to that of the outer ones, in a true background."""
+IN_BETWEEN, BLURRED = (0.4, 0.9), 0.12
+"""Parts whose `edge` is in this range are neither plainly object nor plainly background. If they
+cover this much of the frame, some of the object passes for background, as hair or a lesion does."""
 
 
 class Background(Region):
@@ -27,18 +24,19 @@ class Background(Region):
     name = "background"
     is_a_question = True
 
-    def __init__(self, context: Context, chosen: Iterable[int]) -> None:
-        assert context.parts is not None
-        super().__init__(maps := context.parts, chosen)
+    def __init__(self, maps: PartMaps, chosen: Iterable[int]) -> None:
+        super().__init__(maps, chosen)
         self.hides = tuple(np.flatnonzero(maps.background & maps.pooled).tolist())
-        self.tells_the_class = self.may_be_the_cause = _holds_the_object(maps, context.data)
+        in_between = np.digitize(maps.parts.edge, IN_BETWEEN) == 1
+        self.may_be_the_cause = bool(maps.parts.area[in_between].sum() > BLURRED)
+        self.tells_the_class = self.may_be_the_cause
 
     @classmethod
     def named(cls, name: str, context: Context) -> Self:
         assert context.parts is not None
         if not context.parts.background.any():
             raise lacking("these images have no central object, and so no background to presume")
-        return cls(context, np.flatnonzero(context.parts.background))
+        return cls(context.parts, np.flatnonzero(context.parts.background))
 
     @classmethod
     def find(cls, context: Context) -> Iterator[Self]:
@@ -46,7 +44,7 @@ class Background(Region):
             return
         unstable = maps.background & (not context.foreign and unstable_parts(context))
         if 0 < unstable.sum() < maps.background.sum():
-            yield cls(context, np.flatnonzero(unstable))
+            yield cls(maps, np.flatnonzero(unstable))
         yield cls.named(cls.name, context)
 
     @classmethod
@@ -67,25 +65,6 @@ class Background(Region):
             return paste(own, objects[row], other, objects[donor])
 
         return Swap((cover >= COVER[0]) & (cover <= COVER[1]), composite)
-
-
-def _holds_the_object(maps: PartMaps, data: Dataset) -> bool:
-    """Whether some of the object passes for background, as hair or a large lesion does.
-
-    Then no part keeps clear of the edge, or the inner parts tell much more than the outer ones.
-    """
-    edge, areas = np.asarray(maps.parts.edge), maps.areas(data)
-    if edge.min() > CLEAR_OF_THE_EDGE:
-        return True
-    weights = logistic.balancing_weights(data)
-
-    def accuracy(among: np.ndarray) -> float:
-        values = np.sqrt(areas[:, among] / areas[:, among].sum(axis=1, keepdims=True).clip(1e-9))
-        [says] = fit_expert(values, data, weights, Region.decay)(values)
-        return float(weights @ (says.argmax(axis=1) == data.labels))
-
-    outer = edge >= MOSTLY_AT_THE_EDGE
-    return accuracy(maps.background) > accuracy(outer) + MORE_TELLING
 
 
 def paste(

@@ -8,6 +8,7 @@ import synthetic
 
 import causal_jax
 from causal_jax import Dataset, Head
+from causal_jax.algorithms.linear import Objective
 from causal_jax.data.record import Subset
 
 pytestmark = pytest.mark.filterwarnings("ignore::causal_jax.errors.DataWarning")
@@ -113,9 +114,8 @@ def test_a_head_that_cheats_is_caught_on_examples_where_the_cue_tells_nothing(tm
 
 
 def test_removed_is_not_said_if_the_saved_model_still_leans_on_it(monkeypatch):
-    monkeypatch.setattr(
-        "causal_jax.algorithms.linear.training_terms", lambda d, _: (np.ones(len(d)), None)
-    )
+    plain = Objective.of
+    monkeypatch.setattr(Objective, "of", lambda data, _, **more: plain(data, None, **more))
     summary = fit(world(cues=[0.9], named=True), ignore="column:cue0").summary
     [asked] = summary["shortcuts"]
     assert (summary["verdict"], asked["asked"], asked["removed"]) == ("shortcut", True, False)
