@@ -7,7 +7,7 @@ import numpy as np
 
 from causal_jax.evidence.answer_case import AnswerCase
 from causal_jax.evidence.cases import Case
-from causal_jax.evidence.causes import Causes, causes_of, face_of, uncovered
+from causal_jax.evidence.causes import SAME, Causes, causes_of, face_of, uncovered
 from causal_jax.evidence.out_of_fold import Evidence
 from causal_jax.evidence.summary import Swaps
 from causal_jax.suspects import registry
@@ -69,6 +69,10 @@ def examine(
     found = [c for c, is_found in zip(cases, passed, strict=True) if is_found]
     found = [case for case in found if case in before or case.stands]
     cases = _one_of_each_name([*found, *cases])
+    causes = causes_of([c for c in found if c in cases], [c for c in found if c in before])
+    # Once a cause is found, a face needs less evidence to give it its name.
+    likely = (c for c in cases if c not in found and c.p <= FALSE_DISCOVERIES and c.stands)
+    found += [c for c in likely if any(c.likeness(leader) >= SAME for leader in causes)]
     causes = causes_of([c for c in found if c in cases], [c for c in found if c in before])
     findings = Findings(evidence, cases, causes, before)
     for case in findings.others:

@@ -14,8 +14,9 @@ from causal_jax.suspects.region import Region, lacking, unstable_parts
 COVER = 0.02, 0.6
 """The least and the most of the frame that an object may take up, to be moved."""
 IN_BETWEEN, BLURRED = (0.4, 0.9), 0.12
-"""Parts whose `edge` is in this range are neither plainly object nor plainly background. If they
-cover this much of the frame, some of the object passes for background, as hair or a lesion does."""
+"""The `Parts.edge` of those that are neither object nor background, and the most they cover."""
+UNEVEN = 0.35
+"""The most that `Parts.edge` deviates among the parts of a background, which can lie anywhere."""
 
 
 class Background(Region):
@@ -27,9 +28,7 @@ class Background(Region):
     def __init__(self, maps: PartMaps, chosen: Iterable[int]) -> None:
         super().__init__(maps, chosen)
         self.hides = tuple(np.flatnonzero(maps.background & maps.pooled).tolist())
-        in_between = np.digitize(maps.parts.edge, IN_BETWEEN) == 1
-        self.may_be_the_cause = bool(maps.parts.area[in_between].sum() > BLURRED)
-        self.tells_the_class = self.may_be_the_cause
+        self.tells_the_class = self.may_be_the_cause = _holds_the_object(maps)
 
     @classmethod
     def named(cls, name: str, context: Context) -> Self:
@@ -65,6 +64,13 @@ class Background(Region):
             return paste(own, objects[row], other, objects[donor])
 
         return Swap((cover >= COVER[0]) & (cover <= COVER[1]), composite)
+
+
+def _holds_the_object(maps: PartMaps) -> bool:
+    """Whether some of the object passes for background, as hair or a large lesion does."""
+    edge, area = maps.parts.edge, maps.parts.area
+    spread = np.sqrt(np.cov(edge, aweights=area * maps.background + 1e-9, bias=True))
+    return bool(area[np.digitize(edge, IN_BETWEEN) == 1].sum() > BLURRED or spread > UNEVEN)
 
 
 def paste(

@@ -31,7 +31,7 @@ def test_a_model_predicts_what_it_did(stored):
 def test_scores_and_the_account_give_a_report(stored):
     assert pns.Scores.load(stored / "fit" / "scores.npz").sf.shape == (1, 2)
     removed = "shortcuts" in causal_jax.load(stored / "fit").summary
-    said = "trained to ignore part 0" if removed else "PNS kept"
+    said = "art 0 of the images" if removed else "PNS kept"
     assert said in causal_jax.write_report(stored / "fit")
 
 
