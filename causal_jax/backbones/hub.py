@@ -1,6 +1,8 @@
 """Handing a Transformers or timm checkpoint to the family that can load it."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -56,11 +58,19 @@ def _read_config(checkpoint: Checkpoint, size: int) -> BackboneConfig:
 
 def _normalisation(checkpoint: Checkpoint, kind: str) -> tuple[Channels, Channels]:
     """The mean and deviation that the checkpoint states, or else the usual ones for its kind."""
-    stated = {k.removeprefix("image_"): v for k, v in checkpoint.json(PREPROCESSING).items()}
-    pixels = stated or checkpoint.json(CONFIG).get("pretrained_cfg", {})
-    if not pixels.get("do_normalize", True):
-        return (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
-    mean, std = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+    stated = checkpoint.json(PREPROCESSING) or checkpoint.json(CONFIG).get("pretrained_cfg", {})
     if kind.startswith(("vit", "siglip")):
-        mean = std = (0.5, 0.5, 0.5)
-    return tuple(pixels.get("mean", mean)), tuple(pixels.get("std", std))
+        return stated_normalisation(stated) or ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
+    return stated_normalisation(stated) or ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+def stated_normalisation(stated: Mapping[str, Any]) -> tuple[Channels, Channels] | None:
+    """For pixels from 0 to 1, whatever range Transformers or timm states them for."""
+    stated = {key.removeprefix("image_"): value for key, value in stated.items()}
+    if not stated.get("do_normalize", True):
+        stated |= {"mean": 0.0, "std": 1.0}
+    if stated.get("mean") is None or stated.get("std") is None:
+        return None
+    white = 255 * (stated.get("rescale_factor", 1 / 255) if stated.get("do_rescale", True) else 1)
+    mean, std = (np.broadcast_to(stated[key], 3) / round(white, 6) for key in ("mean", "std"))
+    return tuple(mean.tolist()), tuple(std.tolist())

@@ -93,6 +93,10 @@ class ResNet(Family):
     @staticmethod
     def read_layout(theirs: Config) -> dict[str, Any]:
         if (kind := theirs.get("architecture")) in _TIMM_DEPTHS:
+            given = {"global_pool": theirs.get("global_pool", "avg")} | theirs.get("model_args", {})
+            harmless = ("num_classes", "drop_rate", "drop_path_rate")
+            usual = {name: None for name in given if name not in harmless}
+            insist(given, **usual | {"global_pool": "avg"})
             bottleneck = kind in ("resnet50", "resnet101")
             widths = tuple((256 if bottleneck else 64) << stage for stage in range(4))
             depths = _TIMM_DEPTHS[kind]

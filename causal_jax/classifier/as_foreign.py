@@ -8,7 +8,8 @@ from causal_jax._internal.layout import MODEL
 from causal_jax.classifier.model import Classifier, load
 from causal_jax.classifier.model_file import is_model
 from causal_jax.errors import InputError
-from causal_jax.foreign.model import Foreign, Overrides
+from causal_jax.foreign.model import Foreign
+from causal_jax.foreign.pixels import Overrides, Pixels
 
 
 def if_ours(model: Any) -> Classifier | None:
@@ -26,4 +27,5 @@ def as_foreign(model: Classifier, given: Any, overrides: Overrides) -> Foreign:
     if len(model.input_shape) == 1:
         raise InputError(f"{name} reads features; write its predictions, and give --predictions")
     classes = overrides.classes or model.classes
-    return Foreign(name, lambda x: model.predict(x).probabilities, model.input_shape[0], classes)
+    pixels = Pixels((model.input_shape[0], model.input_shape[1]))
+    return Foreign(name, lambda x: model.predict(x).probabilities, pixels, classes)

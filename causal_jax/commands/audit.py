@@ -1,5 +1,6 @@
 """`audit`: the findings and the report of `fit`, for a model that we did not train."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -32,11 +33,14 @@ from causal_jax.evidence.summary import Summary
 from causal_jax.evidence.swaps import intervened
 from causal_jax.foreign import sanity
 from causal_jax.foreign.formats import open_model
-from causal_jax.foreign.model import Foreign, Overrides
+from causal_jax.foreign.model import Foreign
+from causal_jax.foreign.onnx_file import lines_of
+from causal_jax.foreign.pixels import Overrides
 from causal_jax.suspects.protocol import Context
 from causal_jax.training.setup import Setup
 
 DRAWS, FEWEST_DRAWS, MOST_ANSWERS = 4000, 60, 6000
+OTHER = "(another class)"
 
 
 class Answered(NamedTuple):
@@ -64,6 +68,7 @@ def audit(
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
     classes: Sequence[str] | None = None,
+    architecture: str | None = None,
     by: str | None = None,
     backbone: str | None = None,
     describe: bool = False,
@@ -81,19 +86,24 @@ def audit(
 
     Args:
         model: a function from uint8 images `[n, size, size, 3]` to scores `[n, classes]`, a PyTorch
-            module, an ONNX file, a Hugging Face or timm classifier, a run folder of ours, or
-            `file.py:function`.
-        predictions: in place of the model, a table of its answers, with `path` and `label`.
+            or Flax module, an ONNX or PyTorch file, a Hugging Face or timm classifier, a run folder
+            of ours, or `file.py:function`.
+        predictions: in place of the model, a table with `path`, and its answers in `label` or its
+            probabilities in a column for each class.
         draws: the most images that the model is given. Half are intact, and half composites.
         size, mean, std: the model's preprocessing, for pixels from 0 to 1, if it states none.
         classes: the names of its outputs, in order, if it states none. The default is sorted.
+            One name that ends in `.txt` is a file of them.
+        architecture: timm's name for the network, if the model is a state dict.
         backbone: the one that cuts the images into parts.
 
     The other arguments are those of `fit`.
     """
     if (model is None) == (predictions is None):
         raise InputError("give the model with --model, or its answers with --predictions, not both")
-    overrides = Overrides(size, mean, std, classes)
+    if classes and len(classes) == 1 and classes[0].endswith(".txt"):
+        classes = lines_of(storage.as_path(classes[0]))
+    overrides = Overrides(size, mean, std, classes, architecture)
     if model is None and overrides != Overrides():
         raise InputError("--size, --mean, --std and --classes describe a --model; leave them out")
     if draws < FEWEST_DRAWS:
@@ -116,7 +126,7 @@ def audit(
     contents = [unseen.fingerprint(), unseen.table_fingerprint(), logits.tolist()]
     wishes = [looking, draws, seed, setup.describe_all(), setup.describer_key]
     name = foreign.name if foreign else f"the answers in {predictions}"
-    asked = Summary.begin(raw, name, setup, seed).replace(
+    asked = Summary.begin(unseen, name, setup, seed).replace(
         request=storage.fingerprint([contents, wishes]),
         command=command_words(data, reading, training, Looking(by=by), seed=seed),
         concerns=[*gate.concerns, *sanity.too_good(unseen, logits), *concerns],
@@ -150,7 +160,9 @@ def _by_the_model(
     )
     gate = unseen_by(ours, data, np.ones(len(data), bool))
     sample = data.take(gate.rows[stratified(data.take(gate.rows), most, seed)])
-    return Answered(sample, foreign.logits(sample), foreign, gate, concerns, data)
+    return Answered(
+        *_with_other_answers(sample, foreign.logits(sample)), foreign, gate, concerns, data
+    )
 
 
 def _from_a_table(
@@ -159,12 +171,19 @@ def _from_a_table(
     data, _, concerns = stages.check(data, reading.skip_unreadable)
     origin = storage.as_path(source).name if isinstance(source, str | os.PathLike) else None
     answers = read_answers(storage.as_path(table), data, reading.encoding, origin)
-    if lacking := int((answers < 0).sum()):
+    if lacking := int((~answers.any(axis=1)).sum()):
         warn(f"{lacking:,} of {len(data):,} examples have no answer, and are left out")
-    gate = unseen_by(None, data, answers >= 0)
+    gate = unseen_by(None, data, answers.sum(axis=1) > 0)
     rows = gate.rows[stratified(data.take(gate.rows), MOST_ANSWERS, seed)]
-    logits = np.log(np.eye(len(data.classes), dtype=np.float32)[answers[rows]] + 1e-6)
-    return Answered(data.take(rows), logits, None, gate, concerns, data)
+    answered = _with_other_answers(data.take(rows), np.log(answers[rows] + 1e-6))
+    return Answered(*answered, None, gate, concerns, data)
+
+
+def _with_other_answers(data: Dataset, logits: np.ndarray) -> tuple[Dataset, np.ndarray]:
+    """Answers that are no class of the data are wrong, and get a class with no examples."""
+    if (logits.argmax(axis=1) < len(data.classes)).all():
+        return data, logits[:, :-1]
+    return dataclasses.replace(data, classes=(*data.classes, OTHER)), logits
 
 
 def _examined(answered: Answered, setup: Setup, calls: int, seed: int) -> Findings:
@@ -176,7 +195,6 @@ def _examined(answered: Answered, setup: Setup, calls: int, seed: int) -> Findin
     context = Context(data, setup, foreign=True).with_parts(sample, seed).with_traits(sample, seed)
     findings, model = examine(Evidence.of(context, seed, answered.logits)), answered.model
     if model:
-        findings = intervened(
-            findings, lambda x: model.scores(x, data.classes).argmax(1), calls, seed
-        )
+        classes = answered.whole.classes
+        findings = intervened(findings, lambda x: model.answers(x, classes), calls, seed)
     return described(findings, setup.describer, seed) if setup.describer else findings

@@ -42,6 +42,10 @@ class AnswerCase(Case):
         return evidence.held_out(log_softmax(found._replace(bias=0 * found.bias)(values), axis=-1))
 
     @property
+    def chance(self) -> float:
+        return 1 / len(self.evidence.data.classes)
+
+    @property
     def strength(self) -> float:
         return self.cost.value
 

@@ -55,8 +55,8 @@ def intervened(findings: Findings, answer: Answer, calls: int, seed: int) -> Fin
         background=scores(replaced, moved),
         of=case.suspect.name,
     )
-    pictures = {}
-    if len(flipped := np.flatnonzero(intact.right & control & ~moved)[:SHOWN]):
+    pictures, is_named = {}, said[:, 0] < len(data.classes)
+    if len(flipped := np.flatnonzero(intact.right & control & ~moved & is_named)[:SHOWN]):
         pictures = {
             "flipped.images": np.stack(
                 [gallery.thumbnail(swap.images(*trios[at, :2])) for at in flipped]

@@ -4,17 +4,20 @@ import dataclasses
 import os
 from typing import Any
 
+from flax import nnx
+
 from causal_jax._internal import storage
 from causal_jax.errors import InputError
-from causal_jax.foreign.function import from_file, open_function
-from causal_jax.foreign.model import Foreign, Overrides
+from causal_jax.foreign import pytorch
+from causal_jax.foreign.function import from_file, open_flax, open_function
+from causal_jax.foreign.model import Foreign
 from causal_jax.foreign.onnx_file import open_onnx
+from causal_jax.foreign.pixels import Overrides
 from causal_jax.foreign.pretrained import open_pretrained
-from causal_jax.foreign.pytorch import open_module
 
 
 def open_model(model: Any, overrides: Overrides) -> Foreign:
-    """A function, a PyTorch module, or the name of any kind of model."""
+    """A function, a PyTorch or Flax module, or the name of any kind of model."""
     if isinstance(model, str | os.PathLike):
         found = _named(os.fspath(model), overrides)
     elif callable(model):
@@ -30,6 +33,8 @@ def _named(name: str, overrides: Overrides) -> Foreign:
     path = storage.as_path(name)
     if path.suffix.lower() == ".onnx":
         return open_onnx(path, overrides)
+    if path.is_file() and path.suffix.lower() in pytorch.SUFFIXES:
+        return pytorch.open_file(path, overrides)
     if path.is_file():
         raise InputError(
             f"can't tell what model {name} holds; export it to ONNX, or load it in a function "
@@ -39,4 +44,6 @@ def _named(name: str, overrides: Overrides) -> Foreign:
 
 
 def _callable(name: str, model: Any, overrides: Overrides) -> Foreign:
-    return (open_module if hasattr(model, "state_dict") else open_function)(name, model, overrides)
+    if hasattr(model, "state_dict"):
+        return pytorch.open_module(name, model, overrides)
+    return (open_flax if isinstance(model, nnx.Module) else open_function)(name, model, overrides)

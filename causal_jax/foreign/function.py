@@ -1,16 +1,23 @@
-"""A model that is a Python function of uint8 images, given as itself or as `file.py:function`."""
+"""A model that is a Python function or a Flax module, given as itself or as `file.py:function`."""
 
 import runpy
 from typing import Any
 
 from causal_jax._internal import storage
 from causal_jax.errors import InputError
-from causal_jax.foreign.model import Foreign, Overrides
+from causal_jax.foreign.model import Foreign
+from causal_jax.foreign.pixels import Overrides, Pixels
 
 
 def open_function(name: str, function: Any, overrides: Overrides) -> Foreign:
     overrides.refuse_normalisation("a function")
-    return Foreign(name, function, overrides.size or 224)
+    return Foreign(name, function, Pixels((overrides.size or 224,) * 2))
+
+
+def open_flax(name: str, module: Any, overrides: Overrides) -> Foreign:
+    """It is given normalised floats, with the channels last."""
+    pixels = Pixels().settled(overrides, name)
+    return Foreign(name, lambda images: module(pixels.normalised(images)), pixels)
 
 
 def from_file(name: str) -> Any:

@@ -2,60 +2,53 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from causal_jax._internal import progress
-from causal_jax._internal.wording import some, warn
-from causal_jax.data.images import to_pillow
-from causal_jax.data.readers import names
+from causal_jax.data.images import Images, to_pillow, workers
 from causal_jax.data.record import Dataset
 from causal_jax.errors import CausalJaxError, InputError
+from causal_jax.foreign.outputs import columns_of
+from causal_jax.foreign.pixels import Pixels
 
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BATCH = 32
-Scorer = Callable[[np.ndarray], Any]
-
-
-class Overrides(NamedTuple):
-    """What the user says of a model. It replaces what the model says of itself."""
-
-    size: int | None = None
-    mean: Sequence[float] | None = None
-    std: Sequence[float] | None = None
-    classes: Sequence[str] | None = None
-
-    def normalisation(self, own: Any = None) -> tuple[np.ndarray, np.ndarray]:
-        if own is None and (self.mean is None or self.std is None):
-            warn("the model states no normalisation, so it gets ImageNet's; see --mean and --std")
-        pairs = zip((self.mean, self.std), own or IMAGENET, strict=True)
-        mean, std = (
-            np.array(usual if given is None else given, np.float32) for given, usual in pairs
-        )
-        if not {mean.size, std.size} <= {1, 3} or (std <= 0).any():
-            raise InputError("--mean and --std each take one number or three, and --std above 0")
-        return mean, std
-
-    def refuse_normalisation(self, kind: str) -> None:
-        if self.mean is not None or self.std is not None:
-            raise InputError(f"{kind} is given the pixels as they are; leave out --mean and --std")
 
 
 @dataclasses.dataclass(frozen=True)
 class Foreign:
-    """`function` takes uint8 `[n, size, size, 3]`. `outputs` names its scores, if that is known."""
+    """`function` takes uint8 images as `pixels` sizes them. `outputs` may name its scores."""
 
     name: str
-    function: Scorer
-    size: int
+    function: Callable[[np.ndarray], Any]
+    pixels: Pixels
     outputs: Sequence[str] | None = None
 
-    def scores(self, images: np.ndarray, classes: Sequence[str]) -> np.ndarray:
-        """`[n, classes]`, for images of any size."""
-        side, bilinear = (self.size, self.size), Image.Resampling.BILINEAR
-        sized = np.array([to_pillow(x).convert("RGB").resize(side, bilinear) for x in images])
+    def answers(self, images: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+        """The number of each image's class. One past the last stands for any other answer."""
+        return self._by_class(self.scores(list(map(to_pillow, images))), classes).argmax(axis=1)
+
+    def logits(self, data: Dataset) -> np.ndarray:
+        """`[n, classes + 1]`. The last is the best of its outputs that are no class of the data."""
+        inputs, found = data.inputs, []
+
+        def whole(row: int) -> Image.Image:
+            return inputs.decoded(row) if isinstance(inputs, Images) else to_pillow(inputs[row])
+
+        with progress.bar("Asking the model", len(data)) as advance:
+            for rows in np.split(np.arange(len(data)), range(BATCH, len(data), BATCH)):
+                found.append(self.scores(list(workers().map(whole, rows))))
+                self.columns(data.classes, found[0].shape[1])  # Refuses before the long work.
+                advance(len(rows))
+        scores = np.concatenate(found)
+        are_chances = scores.min() >= 0 and scores.sum(axis=1).max() <= 1.001
+        return self._by_class(np.log(scores + 1e-9) if are_chances else scores, data.classes)
+
+    def scores(self, images: Sequence[Image.Image]) -> np.ndarray:
+        """`[n, outputs]`, for images of any size."""
+        sized = np.array(list(workers().map(self.pixels.sized, images)))
         try:
             found: Any = self.function(sized)
             found = getattr(found, "logits", found)
@@ -75,38 +68,13 @@ class Foreign:
                 f"{self.name} gives one score, which could be a logit or a probability; give a "
                 "score for each class, through a function that returns 0 and s, or 1 - p and p"
             )
-        return found[:, self.columns(classes, found.shape[1])]
-
-    def logits(self, data: Dataset) -> np.ndarray:
-        """`[n, classes]` for a dataset of images. Probabilities are taken to their logarithms."""
-        inputs, found = data.inputs, []
-        inputs = inputs if isinstance(inputs, np.ndarray) else inputs.resized(self.size)
-        with progress.bar("Asking the model", len(data)) as advance:
-            for rows in np.split(np.arange(len(data)), range(BATCH, len(data), BATCH)):
-                found.append(self.scores(inputs[rows], data.classes))
-                advance(len(rows))
-        scores = np.concatenate(found)
-        are_chances = scores.min() >= 0 and scores.sum(axis=1).max() <= 1.001
-        return np.log(scores + 1e-9) if are_chances else scores
+        return found
 
     def columns(self, classes: Sequence[str], count: int) -> list[int]:
         """Which of `count` outputs is that of each class."""
-        outputs = self.outputs
-        if outputs is None and all(name.isdecimal() and int(name) < count for name in classes):
-            outputs = list(map(str, range(count)))
-        outputs = outputs or sorted(classes)
-        if len(outputs) != count:
-            raise InputError(
-                f"{self.name} gives {count} scores, for the {len(outputs)} classes "
-                f"{some(outputs)}; name each of its outputs in order, with --classes a,b"
-            )
-        # ImageNet gives each class several names.
-        places = {
-            names.key(n): at for at, all_ in enumerate(outputs) for n in (*all_.split(","), all_)
-        }
-        if strangers := [name for name in classes if names.key(name) not in places]:
-            raise InputError(
-                f"{self.name} has no output for {some(strangers)}, only for {some(outputs, 10)}; "
-                "name its outputs in order as the data names them, with --classes a,b"
-            )
-        return [places[names.key(name)] for name in classes]
+        return columns_of(classes, self.outputs, count, self.name)
+
+    def _by_class(self, scores: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+        own = self.columns(classes, scores.shape[1])
+        others = np.delete(scores, own, axis=1).max(axis=1, initial=-np.inf)
+        return np.column_stack([scores[:, own], others])

@@ -1,7 +1,6 @@
 """A Transformers or timm classifier, by its name on the hub or in a folder."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
@@ -10,30 +9,39 @@ from causal_jax.backbones.checkpoint import CONFIG, PREPROCESSING, Checkpoint
 from causal_jax.backbones.extraction import extract_features
 from causal_jax.backbones.hub import load_backbone
 from causal_jax.errors import InputError
-from causal_jax.foreign.model import Foreign, Overrides
+from causal_jax.foreign.model import Foreign
+from causal_jax.foreign.outputs import names_in
+from causal_jax.foreign.pixels import Overrides, Pixels
 
 
 def open_pretrained(name: str, overrides: Overrides) -> Foreign:
     checkpoint = Checkpoint.find(name)
-    with checkpoint.reading():
-        theirs, pixels = checkpoint.json(CONFIG), checkpoint.json(PREPROCESSING)
-        size: Any = pixels.get("crop_size") or pixels.get("size") or theirs.get("image_size")
-        size = size or theirs.get("pretrained_cfg", {}).get("input_size", [224])[-1]
-        size = overrides.size or (next(iter(size.values())) if isinstance(size, dict) else size)
-    backbone = load_backbone(checkpoint.folder, size=size)
-    mean, std = overrides.normalisation((backbone.config.mean, backbone.config.std))
-    pixels = {"mean": tuple(mean.ravel().tolist()), "std": tuple(std.ravel().tolist())}
-    backbone.config = dataclasses.replace(backbone.config, **pixels)
     if not (layer := checkpoint.last_layer):
         raise InputError(f"{name} is a backbone with no classifier; to train one, use fit")
-    weight, bias = (checkpoint[f"{layer}.{part}"].astype(np.float32) for part in ("weight", "bias"))
+    with checkpoint.reading():
+        theirs, pixels, outputs = (
+            checkpoint.json(CONFIG),
+            Pixels(),
+            names_in(checkpoint.json(CONFIG)),
+        )
+        if "pretrained_cfg" in theirs:
+            pixels = Pixels.of_timm(theirs["pretrained_cfg"])
+        elif stated := checkpoint.json(PREPROCESSING):
+            pixels = Pixels.of_transformers(stated)
+        weight, bias = (checkpoint[f"{layer}.{p}"].astype(np.float32) for p in ("weight", "bias"))
+    if pixels.sides is None and (side := theirs.get("image_size")):
+        pixels = pixels._replace(sides=(side, side))
+    pixels = pixels.settled(overrides, name)
+    assert pixels.sides and pixels.normalisation
+    if pixels.sides[0] != pixels.sides[1]:
+        raise InputError(f"{name} reads images of {pixels.sides}, not square; export it to ONNX")
+    backbone = load_backbone(checkpoint.folder, size=pixels.sides[0])
+    mean, std = (tuple(np.resize(each, 3).tolist()) for each in pixels.normalisation)
+    backbone.config = dataclasses.replace(backbone.config, mean=mean, std=std)
     reads = FAMILIES[backbone.config.family].classifier_reads(weight.shape[1])
-    labels = [
-        label for _, label in sorted(theirs.get("id2label", {}).items(), key=lambda p: int(p[0]))
-    ]
-    labels = theirs.get("label_names") or [n for n in labels if not n.startswith("LABEL_")]
 
     def run(images: np.ndarray) -> np.ndarray:
-        return extract_features(backbone, images, cache=False)[:, reads] @ weight.T + bias
+        logits = extract_features(backbone, images, cache=False)[:, reads] @ weight.T + bias
+        return np.hstack([0 * logits, logits]) if len(bias) == 1 else logits
 
-    return Foreign(name, run, size, labels or None)
+    return Foreign(name, run, pixels, outputs if len(bias) > 1 else None)

@@ -13,10 +13,10 @@ from tiny_backbones import write_tiny_backbone
 
 import causal_jax
 from causal_jax.backbones.hub import load_backbone
-from causal_jax.data.record import Subset
+from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError
 from causal_jax.foreign.formats import open_model
-from causal_jax.foreign.model import Overrides
+from causal_jax.foreign.pixels import Overrides
 from causal_jax.suspects.background import paste
 
 pytestmark = pytest.mark.filterwarnings("ignore::causal_jax.errors.DataWarning")
@@ -122,8 +122,8 @@ def test_a_hub_classifier_is_read_with_its_own_size_and_order_of_classes(
     safetensors.numpy.save_file(safetensors.numpy.load_file(file) | head, file)
     images = FAIR.inputs[:2, :32, :32]
     expected = np.asarray(load_backbone(tmp_path, size=32)(images))[:, :reads] @ weight.T + 1
-    found = open_model(tmp_path, Overrides()).scores(images, ["cat", "dog"])
-    np.testing.assert_allclose(found, expected[:, ::-1], atol=1e-3)
+    found = open_model(tmp_path, Overrides()).logits(Dataset.from_arrays(images, ["cat", "dog"]))
+    np.testing.assert_allclose(found[:, :2], expected[:, ::-1], atol=1e-3)
 
 
 def test_an_onnx_file_gets_its_pixels_as_pytorch_would_give_them(tmp_path):
@@ -137,7 +137,7 @@ def test_an_onnx_file_gets_its_pixels_as_pytorch_would_give_them(tmp_path):
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
     (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
     found = open_model(tmp_path / "m.onnx", Overrides(mean=[0.5], std=[1, 2, 4])).scores(
-        FAIR.inputs[:3], "abc"
+        list(map(Image.fromarray, FAIR.inputs[:3]))
     )
     expected = (FAIR.inputs[:3].mean(axis=(1, 2)) / 255 - 0.5) / [1, 2, 4]
     np.testing.assert_allclose(found, expected, atol=0.01)
