@@ -9,6 +9,7 @@ it does as well in the worst source, and that model gains on the conflicting exa
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -149,13 +150,20 @@ class Case:
         return self._gap(right, rows)
 
     def _gap(self, values: np.ndarray, rows: np.ndarray | bool = True) -> Mean:
-        """From the agreeing examples down to the conflicting, with one mixture of classes."""
+        return Mean.minus(*self._sides(values, rows))
+
+    def _rates(self, right: np.ndarray) -> dict[str, Any]:
+        sides = zip(("agreeing", "conflicting"), self._sides(right), strict=True)
+        return {name: mean.rate() if mean.size else None for name, mean in sides}
+
+    def _sides(self, values: np.ndarray, rows: np.ndarray | bool = True) -> list[Mean]:
+        """Over the agreeing examples and the conflicting ones, with one mixture of classes."""
         examples, sides = self.evidence.examples, (rows & ~self.conflicts, rows & self.conflicts)
         cells = 2 * examples.data.labels + (0 if self.exposed is None else self.exposed)
         sizes = [np.bincount(cells, side) for side in sides]
         say = np.minimum(np.minimum(*sizes), AMPLE)
         each = (side * (say / n.clip(1))[cells] for side, n in zip(sides, sizes, strict=True))
-        return Mean.minus(*(examples.mean(values, weights) for weights in each))
+        return [examples.mean(values, weights) for weights in each]
 
     @property
     def is_measured(self) -> bool:
@@ -242,7 +250,7 @@ class Case:
             gain = self._gap(evidence.examples.right - after.astype(float))
         return Without(
             accuracy=self._mean(after).rate(),
-            conflicting=self._mean(after, self.conflicts).rate() if self.conflicts.any() else None,
+            **self._rates(after),
             worst_source=[mean.value for mean in worst],
             loss=shown,
             gain=gain.difference(),
@@ -271,7 +279,7 @@ class Case:
             unstable=self.is_unstable,
             accuracy=self._mean(right).rate(),
             conflicts=int(conflicts.sum()),
-            conflicting=self._mean(right, conflicts).rate() if conflicts.any() else None,
+            **self._rates(right),
             cost=self.cost.difference() if self.is_measured else None,
             without=self.without if found else None,
             covered=self.uncovered is not None or self.exposed is not None,

@@ -69,10 +69,11 @@ def _listed(case: Case, findings: Findings) -> Shortcut:
     remains = case.cost.difference() if case.is_measured else None
     has_fallen = remains is not None and remains.value < max(COST, before.cost.value / 2)
     now, without = case.record(found=False), before.without
+    rates = {name: now[name] for name in ("accuracy", "agreeing", "conflicting")}
     return before.record(found=before.p <= FALSE_DISCOVERIES).replace(
         removed=has_fallen and case not in findings.found,
         asked=case.suspect.name in case.evidence.context.setup.ignore,
-        without=without and without.replace(accuracy=now.accuracy, conflicting=now.conflicting),
+        without=without and without.replace(**rates),
         remains=remains,
         faces=faces,
     )

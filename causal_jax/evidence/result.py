@@ -24,12 +24,16 @@ FORMAT_VERSION = 3
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Result:
-    """The `summary`, the segments' `scores`, the `gallery`'s arrays and the table of `examples`."""
+    """The `summary`, the segments' `scores`, the `gallery`'s arrays and the table of `examples`.
+
+    Those that are `pictured` get their thumbnails when it is written.
+    """
 
     summary: Summary
     scores: pns.Scores | None = None
     gallery: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     examples: "pyarrow.Table | None" = None
+    pictured: Sequence[Examples] = ()
 
     def adding(self, summary: Summary, pictures: Mapping[str, Any]) -> Self:
         return dataclasses.replace(self, summary=summary, gallery={**self.gallery, **pictures})
@@ -37,23 +41,22 @@ class Result:
     def with_table(
         self, answers: Mapping[str, Sequence[Examples]], splits: Mapping[str, Sequence[Dataset]]
     ) -> Self:
-        """With its examples' thumbnails too. The arguments are those of `table_of`."""
-        pictures = thumbnails_of([each for some in answers.values() for each in some])
-        table = table_of(answers, splits)
-        return dataclasses.replace(
-            self.adding(self.summary.holding(table), pictures), examples=table
-        )
+        """The arguments are those of `table_of`."""
+        table, pictured = table_of(answers, splits), [e for some in answers.values() for e in some]
+        summary = self.summary.holding(table)
+        return dataclasses.replace(self, summary=summary, examples=table, pictured=pictured)
 
     def write(self, folder: Path) -> None:
         """Writes its files into an empty folder, such as `run_folder.writing` gives."""
-        held = {SCORES: self.scores, GALLERY: self.gallery, EXAMPLES: self.examples}
+        gallery = {**self.gallery, **thumbnails_of(self.pictured)}
+        held = {SCORES: self.scores, GALLERY: gallery, EXAMPLES: self.examples}
         files = [name for name, content in held.items() if content]
         header = {"format_version": FORMAT_VERSION, "files": files}
         storage.write_json(folder / SUMMARY, header | self.summary.to_json())
         if self.scores:
             self.scores.save(folder / SCORES)
-        if self.gallery:
-            arrays = {"format_version": FORMAT_VERSION, **self.gallery}
+        if gallery:
+            arrays = {"format_version": FORMAT_VERSION, **gallery}
             storage.write_arrays(folder / GALLERY, arrays, compress=True)
         if self.examples:
             import pyarrow.parquet

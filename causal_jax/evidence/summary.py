@@ -115,7 +115,7 @@ class Without(Record, frozen=True):
     """How a classifier does once a suspect is removed.
 
     Attributes:
-        accuracy, conflicting: on all examples, and on the conflicting ones.
+        accuracy, agreeing, conflicting: on all examples, and on those of either side.
         worst_source: the accuracy there, before and after.
         loss, gain: in the worst source, and on the conflicting examples.
         sufficient, gains: whether the second and the third test for removing it are passed.
@@ -128,6 +128,7 @@ class Without(Record, frozen=True):
     gain: Estimate
     sufficient: bool
     gains: bool
+    agreeing: Estimate | None = None
 
 
 class Shortcut(Record, frozen=True, kw_only=True):
@@ -143,7 +144,8 @@ class Shortcut(Record, frozen=True, kw_only=True):
         instability, unstable: the gap in that between two sources, and whether it is clear.
         accuracy: of the model, before any removal.
         conflicts: the number of examples where the suspect speaks against the true class.
-        conflicting, cost: the model's accuracy on those, and how far below the rest that is.
+        conflicting, agreeing, cost: the model's accuracy on those and on the rest, with the classes
+            mixed alike, and the gap between the two.
         reliance: its PNS: how often it is both necessary and sufficient for a right answer.
         description: words that match it, chosen by a model.
         phrases: those that it consists of, if it is made of words.
@@ -175,6 +177,7 @@ class Shortcut(Record, frozen=True, kw_only=True):
     phrases: list[str] | None = None
     twin_of: str | None = None
     segments: list[int] | None = None
+    agreeing: Estimate | None = None
     faces: list[str] | None = None
     covered: bool = False
     remains: Estimate | None = None

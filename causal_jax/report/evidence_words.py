@@ -29,19 +29,15 @@ def evidence(shortcut: Shortcut, summary: Summary) -> str:
 
 
 def chart(shortcut: Shortcut) -> list[tuple[str, Estimate]]:
-    """The model's accuracy in all and where the suspect misleads, and the same without it."""
-    without, after = shortcut.without, "Now" if shortcut.ignored else "If ignored"
-    before = "Before" if shortcut.ignored else "Now"
-    bars = {
-        f"{before}: all examples": shortcut.accuracy,
-        f"{before}: where it misleads": shortcut.conflicting,
-    }
-    if without:
-        bars |= {
-            f"{after}: all examples": without.accuracy,
-            f"{after}: where it misleads": without.conflicting,
-        }
-    return [(name, rate) for name, rate in bars.items() if rate]
+    """The model's accuracy where the suspect agrees and misleads, and the same without it."""
+    names = ("Before", "Now") if shortcut.ignored else ("Now", "If ignored")
+    return [
+        (f"{name}: where it {side}", rate)
+        for name, model in zip(names, (shortcut, shortcut.without), strict=True)
+        if model
+        for side, rate in (("agrees", model.agreeing), ("misleads", model.conflicting))
+        if rate
+    ]
 
 
 def swapped(swaps: Swaps) -> str:
@@ -90,13 +86,21 @@ def _link_and_cost(shortcut: Shortcut, summary: Summary) -> Iterator[str]:
         yield from _change(shortcut.cost, shortcut.remains)
     else:
         model = "A plain classifier" if summary.judged == "linear head" else "The model"
-        yield (
-            f"{model} is right on {shortcut.accuracy.value:.0%} of examples, and on "
-            f"{shortcut.conflicting.value:.0%} of the {shortcut.conflicts:,} where it points to "
-            "the wrong class."
-        )
+        yield _both_sides(model, shortcut, "points to the wrong class")
         if shortcut.found and not shortcut.covered:
-            yield f"Within a class, that is a cost of {points(shortcut.cost)}."
+            yield f"That is a cost of {points(shortcut.cost)}."
+
+
+def _both_sides(model: str, shortcut: Shortcut, misleads: str) -> str:
+    """Before format 3, the accuracy on all examples stood in place of that on the rest."""
+    assert shortcut.conflicting is not None
+    rest = f"{shortcut.accuracy.value:.0%} of all"
+    if shortcut.agreeing:
+        rest = f"{shortcut.agreeing.value:.0%} of the rest, with the classes mixed alike"
+    return (
+        f"{model} is right on {shortcut.conflicting.value:.0%} of the {shortcut.conflicts:,} "
+        f"examples where it {misleads}, and on {rest}."
+    )
 
 
 def _change(before: Estimate, after: Estimate) -> Iterator[str]:
@@ -114,12 +118,9 @@ def _sway(shortcut: Shortcut, summary: Summary) -> Iterator[str]:
     """The evidence against a model that we did not train."""
     if shortcut.conflicting and shortcut.cost:
         moves = "move" if shortcut.cost.low > 0 else "may move"
-        yield (
-            f"Among examples of one class, the model's answers {moves} with it. The model is right "
-            f"on {shortcut.accuracy.value:.0%} of examples, and on "
-            f"{shortcut.conflicting.value:.0%} of the {shortcut.conflicts:,} where it pushes away "
-            "from the true class. The worst group can be far below that."
-        )
+        yield f"Among examples of one class, the model's answers {moves} with it."
+        yield _both_sides("The model", shortcut, "pushes away from the true class")
+        yield "The worst group can be far below that."
     if summary.swaps and summary.swaps.of == shortcut.name:
         yield swapped(summary.swaps)
 

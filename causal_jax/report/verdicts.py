@@ -32,7 +32,7 @@ def headline(summary: Summary) -> str | None:
     if summary.shortcuts is None:
         return None
     removed = [subject(s) for _, s in summary.leading if s.removed]
-    done = f" It no longer leans on {listed(removed)}." if removed else ""
+    done = f" Removed: {listed(removed)}." if removed else ""
     if summary.verdict == "clear":
         return f"Clear: nothing that was examined costs the model 5 points.{done}"
     if summary.verdict == "unclear":

@@ -20,8 +20,8 @@ function explain(table, row) {
     .map(([name, own]) => [name, `${own.support[row]}%`, own.conflicts[row] ? "misleads" : "agrees"]);
   return [
     make("h3", { id: "detail-title" }, table.nameOf(row)),
-    make("p", {}, `It is ${table.className(table.label[row])}, and was called ` +
-      `${table.className(table.answer[row])}. ${ANSWERED_BY[table.source[row]]}`),
+    make("p", {}, `True class: ${table.classes[table.label[row]]}. ` +
+      `Answer: ${table.classes[table.answer[row]]}. ${ANSWERED_BY[table.source[row]]}`),
     make("p", { className: "quiet" }, facts.join(" · ")),
     make("div", { className: "pair" },
       picture ? make("div", { className: "outlined" }, picture, outline) : null,
@@ -48,7 +48,7 @@ function swaps(table, row, outline) {
     const trait = name.startsWith("trait:") && table.detail("traits", row)[name.slice(6)] / 10;
     return [
       mask ? make("button", { type: "button", title: "Outline it", onclick: () => draw(outline, mask) }, name) : name,
-      mask ? `${percent(sum(mask) / mask.length, 0)} of the image` : trait === false ? "" : trait.toFixed(1),
+      mask ? `${percent(sum(mask) / mask.length)} of the image` : trait === false ? "" : trait.toFixed(1),
       without[at] === answer ? `stays, at ${left[at]}%` : `becomes ${table.className(without[at])}: necessary`,
       alone[at] === answer ? "stays: sufficient" : `becomes ${table.className(alone[at])}`,
     ];
