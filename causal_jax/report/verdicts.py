@@ -36,7 +36,7 @@ def headline(summary: Summary) -> str | None:
     if summary.verdict == "clear":
         return f"Clear: nothing that was examined costs the model 5 points.{done}"
     if summary.verdict == "unclear":
-        return f"Unclear: the model could have a shortcut, though none was shown.{done}"
+        return f"Unclear: a shortcut can't be ruled out.{done}"
     if kept := [subject(s) for _, s in summary.leading if s.found and not s.removed]:
         return f"Shortcut: the model leans on {listed(kept)}.{done}"
     if summary.verdict == "shortcut":
@@ -57,8 +57,8 @@ def grounds(summary: Summary) -> Iterator[str]:
             "and so can one that never misleads in these examples."
         )
     elif summary.verdict == "unclear":
-        doubts = [s for s in summary.shortcuts or () if not _is_settled(s)]
-        if names := [s.name for s in (*doubts, *(summary.open or ()))]:
+        left = [f"what is left of {s.name}" for s in summary.shortcuts or () if not _is_settled(s)]
+        if names := [*left, *(s.name for s in summary.open or ())]:
             yield f"Still open: {some(names, 12)}."
         yield from (f"{gap[:1].upper()}{gap[1:]}." for gap in summary.gaps or ())
 

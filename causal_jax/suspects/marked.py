@@ -31,12 +31,15 @@ class Marked(Suspect):
 
     @classmethod
     def choices(cls, context: Context) -> list[str]:
-        has_features = context.setup.backbone is not None or not context.data.holds_images
-        return [f"{PREFIX}FILE.csv"] * has_features
+        return [f"{PREFIX}FILE.csv"] * context.can_have_traits
 
     @classmethod
     def accepts(cls, name: str, context: Context) -> bool:
-        sides, labels = _sides(name, context.data), context.data.labels
+        (sides, strangers), labels = _sides(name, context.data), context.data.labels
+        if strangers:
+            warn(
+                f"skipped {count(len(strangers), 'mark')} of no training example: {some(strangers)}"
+            )
         if lone := [s for s in np.unique(sides[sides != ""]) if len(set(labels[sides == s])) < 2]:
             warn(
                 f"the side {some(lone)} of {name.removeprefix(PREFIX)} has examples of only one "
@@ -47,7 +50,7 @@ class Marked(Suspect):
     @classmethod
     def named(cls, name: str, context: Context) -> Self:
         pool = context.pool or context.data
-        return cls(name, Probe.fit(pool, _sides(name, pool), embedded=context.traits_embedded))
+        return cls(name, Probe.fit(pool, _sides(name, pool)[0], embedded=context.traits_embedded))
 
     @classmethod
     def find(cls, context: Context) -> list[Self]:
@@ -64,9 +67,9 @@ class Marked(Suspect):
         return 8
 
 
-def _sides(name: str, data: Dataset) -> np.ndarray:
+def _sides(name: str, data: Dataset) -> tuple[np.ndarray, list[str]]:
     file = storage.as_path(name.removeprefix(PREFIX))
-    sides = read_marks(file, data)
+    sides, strangers = read_marks(file, data)
     names, sizes = np.unique(sides[sides != ""], return_counts=True)
     if len(names) < 2 or sizes.min() < FEWEST:
         found = some(
@@ -77,4 +80,4 @@ def _sides(name: str, data: Dataset) -> np.ndarray:
             "for each of two sides, with every class on both, and none from a test split or a "
             "target"
         )
-    return sides
+    return sides, strangers

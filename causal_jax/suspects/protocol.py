@@ -53,6 +53,10 @@ class Context:
         backbone = self.setup.describing
         return backbone is not None and min(backbone.grid[:2]) >= SMALLEST_GRID
 
+    @property
+    def can_have_traits(self) -> bool:
+        return self.setup.backbone is not None or not self.data.holds_images
+
     def with_parts(self, sample: Dataset, seed: int) -> Self:
         """Fits them on the `sample`, if its tokens were kept."""
         if sample.tokens is None or not (backbone := self.setup.describing):

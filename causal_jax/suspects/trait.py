@@ -53,8 +53,7 @@ class Trait(Suspect):
 
     @classmethod
     def choices(cls, context: Context) -> list[str]:
-        has_features = context.setup.backbone is not None or not context.data.holds_images
-        return [f"{PREFIX}0 to {PREFIX}{COUNT - 1}"] * has_features
+        return [f"{PREFIX}0 to {PREFIX}{COUNT - 1}"] * context.can_have_traits
 
     @classmethod
     def accepts(cls, name: str, context: Context) -> bool:

@@ -78,3 +78,5 @@ def test_poor_marks_are_refused_or_warned_of(tmp_path):
         fit(ignore=marks(tmp_path, MARKED[:5]))
     with pytest.warns(DataWarning, match="only one class"):
         fit(ignore=marks(tmp_path, [*MARKED[:5], *MARKED[-5:]]))
+    with pytest.warns(DataWarning, match="skipped 5 marks of no training example"):
+        fit(BARE.take(np.delete(np.arange(1800), MARKED[::4])), ignore=marks(tmp_path))

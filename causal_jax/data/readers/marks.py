@@ -12,8 +12,8 @@ from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
 
 
-def read_marks(source: Path, data: Dataset) -> np.ndarray:
-    """`[n]`, the side that the table gives each example, or "". Other examples are passed over."""
+def read_marks(source: Path, data: Dataset) -> tuple[np.ndarray, list[str]]:
+    """`[n]`, the side that the table gives each example or "", and the paths that name none."""
     if not source.is_file():
         raise InputError(f"{source} does not exist; give a CSV file with the columns path,side")
     table = tables.read_table(source, options := Options.checked(None, None))
@@ -23,9 +23,12 @@ def read_marks(source: Path, data: Dataset) -> np.ndarray:
             f"{source} has the columns {some(table.header, 20)}; it needs path and side"
         )
     finder, sides = RowFinder(data, source.parent), np.full(len(data), "", object)
+    strangers = []
     for place, name, said in zip(table.places, table.cells[path], table.text(side), strict=True):
-        if said and (row := finder.row_of(str(name))) is not None:
-            if sides[row] not in ("", names.key(said)):
-                raise InputError(f"{place} puts {name} on a second side; keep one")
+        if (row := finder.row_of(str(name))) is None:
+            strangers.append(str(name))
+        elif said and sides[row] not in ("", names.key(said)):
+            raise InputError(f"{place} puts {name} on a second side; keep one")
+        elif said:
             sides[row] = names.key(said)
-    return sides.astype(str)
+    return sides.astype(str), strangers
