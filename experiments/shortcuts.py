@@ -97,7 +97,7 @@ def worst_groups(
         f"{task.name}, seed {seed}: {first.summary['verdict']} ({names}), then {after['verdict']}"
     )
     if task.by == "domain":
-        note += "; " + _left_out(after, fit(settings={"remove": "never"}).summary)
+        note += "; " + _left_out(first.summary, fit(settings={"remove": "never"}).summary)
     elif (traits := context_of(place, traits=True).traits) is not None:
         old, new = (100 * each["traits"][0]["reliance"]["value"] for each in (first.summary, after))
         match = _match(traits(np.asarray(known.inputs))[:, 0], known, task.by)

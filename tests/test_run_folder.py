@@ -87,7 +87,7 @@ def test_finished_work_is_not_replaced_unasked(command, first, second):
 
 @pytest.mark.parametrize("flag", ["", " --overwrite"])
 def test_a_fit_stopped_in_its_report_draws_it_and_fits_nothing(command, monkeypatch, flag):
-    def interrupt(folder):
+    def interrupt(folder, **_):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:

@@ -48,23 +48,26 @@ class Modes(NamedTuple):
         sizes = np.bincount(labels)
         weights = 1 / sizes[labels] / len(sizes)
         upper = 1.0 * (values > np.mean(np.quantile(values, [0.05, 0.95])))
+        weighted = weights * values
+        mean, square, floor = weighted.sum(), weighted @ values, 1e-4 * values.var() + 1e-30
         for _ in range(rounds):
-            shares = (np.bincount(labels, upper) + 0.1) / (sizes + 0.2)
-            ends = [np.average(values, weights=weights * s + 1e-30) for s in (1 - upper, upper)]
-            low, high = (np.square(values - end) for end in ends)
-            variance = weights @ ((1 - upper) * low + upper * high) + 1e-4 * values.var() + 1e-30
-            odds = (low - high) / (2 * variance) + logit(shares)[labels]
+            shares, mass = (np.bincount(labels, upper) + 0.1) / (sizes + 0.2), weights @ upper
+            high = (weighted @ upper + 1e-9 * mean) / (mass + 1e-9)
+            low = (mean - weighted @ upper + 1e-9 * mean) / (1 - mass + 1e-9)
+            variance = max(square - mass * high**2 - (1 - mass) * low**2, 0) + floor
+            odds = (values - (low + high) / 2) * ((high - low) / variance) + logit(shares)[labels]
             upper = expit(odds)
-        mixed = np.log1p(-shares)[labels] - low / (2 * variance) + np.logaddexp(0, odds)
+        below = np.square(values - low)
+        mixed = np.log1p(-shares)[labels] - below / (2 * variance) + np.logaddexp(0, odds)
         spread = np.square(values - (np.bincount(labels, values) / sizes)[labels])
         own = ((np.bincount(labels, spread) + variance) / (sizes + 1))[labels]
         gains = mixed + spread / (2 * own) + np.log(own / variance) / 2
         is_high = (shares > shares.mean())[labels]
         sides = [gains[side] for side in (is_high, ~is_high) if side.any()]
         surety = min(np.sign(side.sum()) * np.sqrt(2 * abs(side.sum())) for side in sides)
-        gap = abs(ends[1] - ends[0]) / np.sqrt(variance)
+        gap = abs(high - low) / np.sqrt(variance)
         gain = min(side.mean() for side in sides)
-        return cls(upper, shares, *map(float, (np.mean(ends), gap, gain, surety)))
+        return cls(upper, shares, *map(float, ((low + high) / 2, gap, gain, surety)))
 
 
 class Traits(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from causal_jax.data.record import Dataset
 from causal_jax.evidence.cases import COST, Case
 from causal_jax.evidence.findings import Findings
 from causal_jax.evidence.power import weakest_found
@@ -21,7 +22,8 @@ def with_verdict(summary: Summary, findings: Findings) -> Summary:
     context = findings.evidence.context
     if findings.found:
         return summary.replace(verdict="shortcut")
-    weakest = weakest_found(context, summary.seed) if context.traits else None
+    is_worth_testing = context.traits is not None and _units(context.data) >= FEWEST
+    weakest = weakest_found(context, summary.seed) if is_worth_testing else None
     gaps = list(_gaps(findings, weakest))
     unsettled = gaps or summary.open or not all(map(_is_gone, findings.ignored))
     return summary.replace(
@@ -52,10 +54,9 @@ def _is_gone(case: Case) -> bool:
 def _gaps(findings: Findings, weakest: float | None) -> Iterator[str]:
     """What the audit could not look at, and what would mend that."""
     evidence, data = findings.evidence, findings.evidence.data
-    units = len(data) if data.groups is None else len(np.unique(data.groups))
     # A suspect that splits the examples in half has about twice the error of the accuracy.
     reach = 2 * 1.96 * evidence.mean(evidence.examples.right).error
-    if (factor := max(FEWEST / units, (reach / COST) ** 2)) > 1:
+    if (factor := max(FEWEST / _units(data), (reach / COST) ** 2)) > 1:
         yield (
             f"the {len(data):,} examples that were judged are too few to rule out a cost of 5 "
             f"points; it would take about {_rounded((factor - 1) * len(data)):,} more, from new "
@@ -72,6 +73,10 @@ def _gaps(findings: Findings, weakest: float | None) -> Iterator[str]:
             "cues that nobody named were not looked for, as there were no features to look in; "
             "use a pretrained backbone, and images of more than 32 pixels a side"
         )
+
+
+def _units(data: Dataset) -> int:
+    return len(data) if data.groups is None else len(np.unique(data.groups))
 
 
 def _rounded(number: float) -> int:

@@ -51,16 +51,17 @@ def grounds(summary: Summary) -> Iterator[str]:
         names = [s.name for s in (*(summary.shortcuts or ()), *(summary.cleared or ()))]
         searched = f"{len(summary.traits or ())} traits were searched for cues that nobody named."
         yield f"Examined: {some(names, 30)}. {searched}" if names else searched
-        yield (
-            f"A cue that was planted as a test was noticed once its states lay "
-            f"{summary.weakest_found:g} standard deviations apart. A fainter one can be missed, "
-            "and so can one that never misleads in these examples."
-        )
     elif summary.verdict == "unclear":
         left = [f"what is left of {s.name}" for s in summary.shortcuts or () if not _is_settled(s)]
         if names := [*left, *(s.name for s in summary.open or ())]:
             yield f"Still open: {some(names, 12)}."
         yield from (f"{gap[:1].upper()}{gap[1:]}." for gap in summary.gaps or ())
+    if summary.weakest_found:
+        yield (
+            "A cue that was planted as a test was noticed once its states lay "
+            f"{summary.weakest_found:g} standard deviations apart. A fainter one can be missed, "
+            "and so can one that never misleads in these examples."
+        )
 
 
 def next_step(summary: Summary, folder: str) -> Step | None:

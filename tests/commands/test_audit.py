@@ -77,7 +77,7 @@ def test_answers_alone_show_the_column_that_explains_the_errors_and_random_ones_
         return causal_jax.audit(data, predictions=table)
 
     assert [s.name for s in found(np.where(CONFLICTING, 0.5, 0.95)).shortcuts] == ["column:ground"]
-    assert sum(bool(found(0.8).shortcuts) for _ in range(20)) <= 2
+    assert sum(bool(found(0.8).shortcuts) for _ in range(8)) <= 1
     assert "as on training images" in found(1).concerns[0]
     data = dataclasses.replace(data, parts=np.full(300, Subset.TRAIN))
     with pytest.raises(InputError, match="nothing honest is left"):

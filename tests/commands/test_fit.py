@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import synthetic
+from conftest import slow_but_for
 from tiny_backbones import write_tiny_backbone
 
 import causal_jax
@@ -27,7 +28,7 @@ def photos(tmp_path_factory):
     return synthetic.write_folder(folder, PICTURES), {"backbone": str(backbone), "size": 32}
 
 
-@pytest.mark.parametrize("method", ["pns", "lda", "erm"])
+@pytest.mark.parametrize("method", slow_but_for(["pns", "lda", "erm"], "pns"))
 def test_replacing_the_targets_features_changes_nothing_in_the_model(method):
     both = DATA, synthetic.with_other_targets(DATA, "b")
     first, second = (causal_jax.fit(data, method=method, targets=["b"], trials=2) for data in both)
@@ -81,7 +82,8 @@ def test_a_moved_model_predicts_what_fit_evaluated_with_no_backbone_folder(photo
 
 
 @pytest.mark.parametrize(
-    "method", ["erm", "cace-nd", "casn", "mtl", "arm", "pns-paper", "pns-cace"]
+    "method",
+    slow_but_for(["erm", "cace-nd", "casn", "mtl", "arm", "pns-paper", "pns-cace"], "casn", "mtl"),
 )
 def test_every_kind_of_network_survives_saving(method, tmp_path):
     model = causal_jax.fit(DATA, method=method, targets=["d"], out=tmp_path, **QUICK)

@@ -74,9 +74,7 @@ def test_the_command_in_the_report_runs_and_removes_what_it_names(command):
     assert (found["name"], found["removed"]) == ("domain-cue", True)
 
 
-@pytest.mark.parametrize(
-    "method", slow_but_for([None, "erm", "mixup", "cace-nd"], None, "erm", "mixup")
-)
+@pytest.mark.parametrize("method", slow_but_for([None, "erm", "mixup", "cace-nd"], None, "erm"))
 def test_a_column_is_ignored_by_any_method_that_trains_by_cross_entropy(method):
     data, fair = synthetic.cued((0.95, 0.95, 0.5)), synthetic.cued((0.5,), seed=1)
     plain, mended = (

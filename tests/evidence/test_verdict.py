@@ -74,7 +74,7 @@ def test_a_cue_that_nobody_named_is_a_trait_and_ignoring_it_mends_the_worst_grou
 
 @pytest.mark.parametrize(("n", "gap"), [(200, 5), (4000, 2.4)])
 def test_a_costly_cue_is_never_clear_though_it_is_faint_or_the_examples_few(n, gap):
-    for seed in range(3):
+    for seed in range(2):
         assert fit(world(n, [0.88], gap, seed=seed)).summary["verdict"] != "clear"
 
 

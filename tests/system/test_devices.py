@@ -35,7 +35,7 @@ def stop_after_one_checkpoint(folder, monkeypatch):
             worker.training(folder / "checkpoints")
 
 
-@pytest.mark.parametrize("hosts", slow_but_for([1, 2], 2), ids=["four devices", "two hosts"])
+@pytest.mark.parametrize("hosts", slow_but_for([1, 2], 1), ids=["four devices", "two hosts"])
 def test_many_devices_agree_with_one_and_open_its_checkpoint(
     hosts, start, place, private_cache, monkeypatch
 ):
