@@ -18,7 +18,8 @@ OFFLINE = "--disable-quic --no-first-run --disable-background-networking --disab
 VIEWS = ("result=right", "result=wrong", "sort=unsure", "split=test", "mark=1", "sort=high:trait:0")
 UNTIL_DRAWN = """view => new Promise((done) => {
   const start = performance.now();
-  const drawn = () => requestAnimationFrame(() => setTimeout(() => done(performance.now() - start)));
+  const stop = () => done(performance.now() - start);
+  const drawn = () => requestAnimationFrame(() => setTimeout(stop));
   addEventListener("hashchange", drawn, { once: true });
   location.hash = view;
 })"""
