@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from causal_jax.commands.export import export
     from causal_jax.commands.fit import fit
     from causal_jax.commands.inspect import inspect
+    from causal_jax.commands.repair import repair
     from causal_jax.commands.score import score
     from causal_jax.data.record import Dataset
     from causal_jax.head import Head
@@ -40,6 +41,7 @@ __all__ = [
     "load",
     "pns",
     "register",
+    "repair",
     "score",
     "suspects",
     "write_report",
@@ -58,6 +60,7 @@ _HOMES = {
     "inspect": "commands.inspect",
     "load": "classifier.model",
     "register": "algorithms.registry",
+    "repair": "commands.repair",
     "score": "commands.score",
     "write_report": "report",
 }

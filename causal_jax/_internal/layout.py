@@ -5,6 +5,8 @@ SUMMARY, EXAMPLES = "summary.json", "examples.parquet"
 SCORES, GALLERY = "scores.npz", "gallery.npz"
 SWEEP, ROWS, PAGE = "sweep.json", "results.jsonl", "report.html"
 CHECKPOINTS, COMPARISON = "checkpoints", "comparison.json"
+MENDED, BEFORE = "model", "before"
+"""The folders of a repair."""
 
 AUDIT = (SUMMARY, EXAMPLES, SCORES, GALLERY)
 TABLES = ("tables.md", "tables.tex", "tables.csv")

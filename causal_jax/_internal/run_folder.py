@@ -98,7 +98,7 @@ def _commit(draft: Path, manifest: Manifest, outdated: Sequence[str], request: s
         elif owner == Owner.US and (name not in drafts or name == SUMMARY):
             storage.delete(folder / name)
     for name in sorted(drafts, key=lambda name: (name == SUMMARY, name != MODEL)):
-        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         storage.mirror().push(drafts[name].replace(folder / name))
     kept = {name: entries for name, entries in files.items() if name not in owners}
     with contextlib.suppress(StorageError):  # The manifest above is true too, only longer.

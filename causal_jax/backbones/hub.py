@@ -8,7 +8,7 @@ import numpy as np
 
 from causal_jax.backbones.backbone import FAMILIES, Backbone, BackboneConfig
 from causal_jax.backbones.checkpoint import CONFIG, PREPROCESSING, Checkpoint
-from causal_jax.backbones.family import OWN_FEATURES
+from causal_jax.backbones.family import OWN_FEATURES, Config, Tensors
 from causal_jax.errors import InputError
 from causal_jax.models.weights import build_with
 
@@ -28,12 +28,26 @@ def load_backbone(name: str | Path = DEFAULT_BACKBONE, *, size: int = 224) -> Ba
     """
     checkpoint = Checkpoint.find(name)
     with checkpoint.reading():
-        config = _read_config(checkpoint, size)
-        weights = FAMILIES[config.family].read_weights(checkpoint, dict(config.layout), size)
-        named = {f"net.{key}": value for key, value in weights}
-        for key, value in named.items():
-            if not np.isfinite(value).all():
-                raise ValueError(f"{key} has NaN or infinite values")
+        return backbone_from(checkpoint.json(CONFIG), checkpoint, size, _normalisation(checkpoint))
+
+
+def backbone_from(
+    theirs: Config, tensors: Tensors, size: int, normalisation: tuple[Channels, Channels]
+) -> Backbone:
+    """From a checkpoint's configuration and tensors."""
+    kind = _kind(theirs)
+    name = next((name for name, family in FAMILIES.items() if kind in family.kinds), None)
+    if name is None:
+        known = ", ".join(kind for family in FAMILIES.values() for kind in family.kinds)
+        raise InputError(f"this checkpoint is a {kind!r}, and we load {known}; {OWN_FEATURES}")
+    layout = FAMILIES[name].read_layout(theirs)
+    if size < (least := layout.get("patch", 8)):
+        raise InputError(f"an image size of {size} is too small here; use at least {least}")
+    named = {f"net.{k}": value for k, value in FAMILIES[name].read_weights(tensors, layout, size)}
+    for key, value in named.items():
+        if not np.isfinite(value).all():
+            raise ValueError(f"{key} has NaN or infinite values")
+    config = BackboneConfig(name, size, *normalisation, tuple(layout.items()))
     return build_with(config.build, named)
 
 
@@ -43,23 +57,14 @@ def is_fine_tuned(name: str | Path) -> bool:
     return bool(layer := checkpoint.last_layer) and len(checkpoint[f"{layer}.weight"]) < BROAD
 
 
-def _read_config(checkpoint: Checkpoint, size: int) -> BackboneConfig:
-    theirs = checkpoint.json(CONFIG)
-    kind = theirs.get("model_type") or theirs.get("architecture")
-    name = next((name for name, family in FAMILIES.items() if kind in family.kinds), None)
-    if name is None:
-        known = ", ".join(kind for family in FAMILIES.values() for kind in family.kinds)
-        raise InputError(f"this checkpoint is a {kind!r}, and we load {known}; {OWN_FEATURES}")
-    layout = FAMILIES[name].read_layout(theirs)
-    if size < (least := layout.get("patch", 8)):
-        raise InputError(f"an image size of {size} is too small here; use at least {least}")
-    return BackboneConfig(name, size, *_normalisation(checkpoint, str(kind)), tuple(layout.items()))
+def _kind(theirs: Config) -> str:
+    return str(theirs.get("model_type") or theirs.get("architecture"))
 
 
-def _normalisation(checkpoint: Checkpoint, kind: str) -> tuple[Channels, Channels]:
+def _normalisation(checkpoint: Checkpoint) -> tuple[Channels, Channels]:
     """The mean and deviation that the checkpoint states, or else the usual ones for its kind."""
     stated = checkpoint.json(PREPROCESSING) or checkpoint.json(CONFIG).get("pretrained_cfg", {})
-    if kind.startswith(("vit", "siglip")):
+    if _kind(checkpoint.json(CONFIG)).startswith(("vit", "siglip")):
         return stated_normalisation(stated) or ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
     return stated_normalisation(stated) or ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 

@@ -3,7 +3,7 @@
 JAX is imported only once a command runs, so `--help` answers at once.
 """
 
-from causal_jax.cli import commands, models, runtime, sweeps
+from causal_jax.cli import commands, foreign, models, runtime, sweeps
 
 
 def main() -> None:
@@ -16,7 +16,8 @@ def main() -> None:
         models.evaluate,
         models.predict,
         models.export,
-        models.audit,
+        foreign.audit,
+        foreign.repair,
         models.compare,
         commands.score,
     ):

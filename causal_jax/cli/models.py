@@ -3,19 +3,15 @@
 import functools
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 import causal_jax
 from causal_jax._internal import storage
 from causal_jax._internal.wording import printable_lines
 from causal_jax.cli import options
-from causal_jax.cli.commands import show_report
 from causal_jax.cli.runtime import started
-
-FAILED = 3
-"""The exit code of `--fail-on`. That of an error is 1, and of a wrong flag 2."""
 
 
 def evaluate(
@@ -123,74 +119,6 @@ def compare(
     print(formats.terminal(overviews.comparison_table(found)), end="")
     if out:
         print(f"\nThe page is {storage.shown(out / 'report.html')}")
-
-
-def audit(
-    data: options.Data,
-    out: options.Out,
-    model: Annotated[
-        str | None,
-        Option(help="An ONNX or PyTorch file, a hub classifier, a run, or file.py:function."),
-    ] = None,
-    predictions: Annotated[
-        Path | None, Option(help="In place of the model, a table of its answers or probabilities.")
-    ] = None,
-    draws: Annotated[int, Option(help="The most images to give the model.")] = 4000,
-    size: Annotated[int | None, Option(help="The side of the images that it reads.")] = None,
-    mean: Annotated[str, Option(help="Its normalisation, as 0.485,0.456,0.406.")] = "",
-    std: Annotated[str, Option(help="The same, as 0.229,0.224,0.225.")] = "",
-    classes: Annotated[str, Option(help="Its outputs in order, as a,b or FILE.txt.")] = "",
-    architecture: Annotated[str | None, Option(help="timm's name, for a state dict.")] = None,
-    as_json: options.Json = False,
-    fail_on: Annotated[
-        Literal["shortcut", "unclear"] | None,
-        Option(help=f"Exit with {FAILED} at this verdict, or a worse one."),
-    ] = None,
-    by: options.By = None,
-    backbone: Annotated[str | None, Option(help="The one that finds the images' parts.")] = None,
-    describe: options.Describe = False,
-    describer: options.Describer = None,
-    splits: options.Splits = None,
-    column: options.Columns = None,
-    encoding: options.Encoding = None,
-    seed: options.Seed = 0,
-    skip_unreadable: options.SkipUnreadable = False,
-    overwrite: options.Overwrite = False,
-    no_images: options.NoImages = False,
-    precision: options.Precision = "auto",
-    backend: options.Backend = "auto",
-) -> None:
-    """Find the shortcuts of a model that you trained elsewhere, and write a report."""
-    with started(backend):
-        quiet = functools.partial(causal_jax.write_report, images=not no_images)
-        summary = causal_jax.audit(
-            data,
-            model=model,
-            predictions=predictions,
-            out=out,
-            draws=draws,
-            size=size,
-            mean=options.numbers(mean),
-            std=options.numbers(std),
-            classes=options.names(classes) or None,
-            architecture=architecture,
-            by=by,
-            backbone=backbone,
-            describe=describe,
-            describer=describer,
-            splits=splits,
-            columns=column,
-            encoding=encoding,
-            precision=precision,
-            seed=seed,
-            skip_unreadable=skip_unreadable,
-            overwrite=overwrite,
-            then=quiet if as_json else functools.partial(show_report, no_images=no_images),
-        )
-    if as_json:
-        print(json.dumps(summary.to_json(), indent=1))
-    if fail_on and summary.verdict in ("shortcut", fail_on):
-        raise Exit(FAILED)
 
 
 def export(

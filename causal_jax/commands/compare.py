@@ -67,7 +67,7 @@ def compare(
         run_folder.refuse_finished(folder, [COMPARISON], overwrite)
     results = list(map(Result.load, folders))
     if data is None:
-        shared, on, picture = _from_tables(results, names, by)
+        shared, on, picture = from_tables(results, names, by)
     else:
         shared, on, picture = _from_models(folders, data, Reading(splits, columns, encoding), by)
     found = comparison.compared(names, [result.summary for result in results], shared, on)
@@ -83,7 +83,7 @@ def compare(
     return found
 
 
-def _from_tables(results: Sequence[Result], names: Sequence[str], by: str | None) -> Found:
+def from_tables(results: Sequence[Result], names: Sequence[str], by: str | None) -> Found:
     if old := [n for n, result in zip(names, results, strict=True) if result.examples is None]:
         raise InputError(
             f"{listed(old)} has no {EXAMPLES}, as an earlier release wrote it; give the examples "

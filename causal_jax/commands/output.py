@@ -8,8 +8,10 @@ from pathlib import Path
 from causal_jax._internal import devices, run_folder, storage
 from causal_jax._internal.layout import (
     AUDIT,
+    BEFORE,
     CHECKPOINTS,
     COMPARISON,
+    MENDED,
     MODEL,
     PAGE,
     REPORT,
@@ -17,6 +19,7 @@ from causal_jax._internal.layout import (
     SUMMARY,
     SWEEP,
 )
+from causal_jax._internal.manifest import Manifest
 from causal_jax.errors import InputError
 from causal_jax.training import checkpoints
 
@@ -31,7 +34,7 @@ class Output:
         out: the folder, or None to write nothing.
         overwrite: whether finished work may be replaced.
         last_step: the run's last step.
-        with_model: whether the run saves a model too.
+        with_model, with_repair: whether the run saves a model of ours too, or a mended one.
     """
 
     def __init__(
@@ -41,13 +44,18 @@ class Output:
         last_step: LastStep | None,
         *,
         with_model: bool = False,
+        with_repair: bool = False,
     ) -> None:
         self.folder = folder = None if out is None else storage.as_path(out)
         self.overwrite, self.last_step = overwrite, last_step
-        self.results = (MODEL, SEEN, *AUDIT) if with_model else AUDIT
+        self.results: tuple[str, ...] = (MODEL, SEEN, *AUDIT) if with_model else AUDIT
         self.last = PAGE if last_step else SUMMARY
         if folder is None:
             return
+        if with_repair:
+            self.results += _of_a_repair(folder)
+        elif f"{BEFORE}/{SUMMARY}" in Manifest.of(folder).files and (folder / BEFORE).is_dir():
+            raise InputError(f"{storage.shown(folder)} holds a repair; choose another folder")
         run_folder.refuse_strangers(folder, [*self.results, *(REPORT if last_step else ())])
         run_folder.refuse_other_kind(folder, SWEEP, "a sweep")
         if (folder / COMPARISON).is_file():
@@ -89,3 +97,10 @@ class Output:
             with run_folder.writing(self.folder, (*self.results, *REPORT), request) as draft:
                 for write in writers:
                     write(draft)
+
+
+def _of_a_repair(folder: Path) -> tuple[str, ...]:
+    """All that is in the model's folder counts, as a loader could take it for part of the model."""
+    found = [folder / MENDED, *(folder / MENDED).rglob("*")]
+    mended = (path.relative_to(folder).as_posix() for path in found if path.is_file())
+    return *(f"{BEFORE}/{name}" for name in AUDIT), *mended

@@ -12,7 +12,7 @@ from causal_jax.data import high_depth
 from causal_jax.data.high_depth import HighDepth, Levels
 from causal_jax.errors import InputError
 
-DECODING_VERSION = 2
+DECODING_VERSION = 3
 """Part of the feature cache's key. Raise it when `decode` changes any pixel."""
 
 MAX_PIXELS = 80_000_000

@@ -8,9 +8,10 @@ import numpy as np
 from causal_jax._internal import notebook
 from causal_jax._internal.wording import class_name, listed
 from causal_jax.evidence.estimates import Mean
-from causal_jax.evidence.summary import Estimate, Record, Summary, Tabled
+from causal_jax.evidence.summary import Line, Record, Summary, Tabled
 
 FORMAT_VERSION = 1
+BALANCED, MISLED = "Classes weighted equally", ", where it misleads"
 CHANGES = 48
 """Of the examples whose answer changed, the most of each kind that are listed."""
 
@@ -30,15 +31,6 @@ class Shared(NamedTuple):
     units: np.ndarray | None
     misled: Mapping[str, np.ndarray]
     answers: np.ndarray
-
-
-class Line(Record, frozen=True):
-    """Each run's `accuracy` on some examples, and each later run's `change` from the first."""
-
-    name: str
-    examples: int
-    accuracy: list[Estimate]
-    change: list[Estimate]
 
 
 class Change(Record, frozen=True):
@@ -76,15 +68,7 @@ class Comparison(Tabled, frozen=True, kw_only=True):
 
     @property
     def cells(self) -> list[list[str]]:
-        def later(line: Line) -> Iterator[str]:
-            for rate, gap in zip(line.accuracy[1:], line.change, strict=True):
-                yield f"{100 * rate.value:.1f}"
-                yield f"{100 * gap.value:+z.1f} [{100 * gap.low:+z.1f}, {100 * gap.high:+z.1f}]"
-
-        return [
-            [line.name, f"{line.examples:,}", f"{100 * line.accuracy[0].value:.1f}", *later(line)]
-            for line in self.lines
-        ]
+        return [line.cells for line in self.lines]
 
     @property
     def sentences(self) -> list[str]:
@@ -150,14 +134,14 @@ def _groups(shared: Shared) -> Iterator[tuple[str, np.ndarray]]:
     """Each with its examples' weights."""
     classes, label, sizes = np.unique(shared.labels, return_inverse=True, return_counts=True)
     yield "All examples", np.ones(len(label))
-    yield "Classes weighted equally", 1 / sizes[label]
+    yield BALANCED, 1 / sizes[label]
     several = len(set(shared.conditions.tolist())) > 1
     for at, condition in sorted({*zip(label.tolist(), shared.conditions.tolist(), strict=True)}):
         name = class_name(classes[at]) + f", {condition}" * several
         yield name, 1.0 * ((label == at) & (shared.conditions == condition))
     for name, rows in shared.misled.items():
         if rows.any():
-            yield f"{name}, where it misleads", rows / sizes[label]
+            yield name + MISLED, rows / sizes[label]
 
 
 def _line(name: str, weights: np.ndarray, right: np.ndarray, shared: Shared) -> Line:
@@ -177,3 +161,16 @@ def _leaned_on(summary: Summary) -> dict[str, set[str]] | None:
 def _not_in(own: dict[str, set[str]] | None, other: dict[str, set[str]] | None) -> list[str]:
     known = {name for names in (other or {}).values() for name in names}
     return [name for name, names in (own or {}).items() if not names & known]
+
+
+def gain_in(lines: Sequence[Line]) -> Line | None:
+    """A weak line that the second run clearly raises, while the rest stay above where it was."""
+    [balanced] = (line for line in lines if line.name == BALANCED)
+    groups = [line for line in lines[2:] if not line.name.endswith(MISLED)]
+    worst = min(groups, key=lambda line: line.accuracy[0].value)
+    lowest = min(line.accuracy[1].value for line in groups)
+    weak = [(line, balanced.accuracy[1].value) for line in lines if line.name.endswith(MISLED)]
+    for line, rest in (*weak, (worst, lowest), (balanced, 1.0)):
+        if line.change[0].low > 0 and rest > line.accuracy[0].value:
+            return line
+    return None

@@ -56,13 +56,13 @@ def examine(
     evidence: Evidence, ignored: Sequence[Case] = (), among: Sequence[Suspect] | None = None
 ) -> Findings:
     """Examines what the model has `ignored`, and the usual suspects or else those `among`."""
-    before = {Case(case.suspect, evidence): case for case in ignored}
-    taken = {case.suspect.name for case in ignored}
-    hidden = {part for case in ignored for part in case.suspect.hides}
+    before = {case_of(case.suspect, evidence): case for case in ignored}
+    taken, foreign = {case.suspect.name for case in ignored}, evidence.context.foreign
+    hidden = {part for case in ignored for part in case.suspect.hides if not foreign}
     enough = len(evidence.data) >= FEWEST_EXAMPLES
     usual = (evidence.usual if among is None else among) if enough else []
     fresh = (s for s in usual if s.name not in taken and not (s.parts and hidden >= {*s.parts}))
-    cases = [_case(suspect, evidence) for suspect in fresh]
+    cases = [case_of(suspect, evidence) for suspect in fresh]
     cases = [*uncovered([c for c in cases if c.suspect.is_a_question or c.stands]), *before]
     # A link too perfect to measure is no sign that a removal failed.
     passed = discoveries(np.array([1 if c in before and c.is_scarce else c.p for c in cases]))
@@ -98,7 +98,7 @@ def to_remove(evidence: Evidence, *, unasked: bool) -> list[Case]:
     return cases
 
 
-def _case(suspect: Suspect, evidence: Evidence) -> Case:
+def case_of(suspect: Suspect, evidence: Evidence) -> Case:
     """Another's model is judged by its answers, unless only the domains can accuse the suspect."""
     by_domains = suspect.tells_the_class and not suspect.is_a_question
     return (AnswerCase if evidence.context.foreign and not by_domains else Case)(suspect, evidence)

@@ -310,6 +310,48 @@ class Evaluation(Tabled, frozen=True, kw_only=True):
         return notebook.card(f"Accuracy (%): {self.on}", header, cells, *self.concerns)
 
 
+class Line(Record, frozen=True):
+    """Each run's `accuracy` on some examples, and each later run's `change` from the first."""
+
+    name: str
+    examples: int
+    accuracy: list[Estimate]
+    change: list[Estimate]
+
+    @property
+    def cells(self) -> list[str]:
+        cells = [self.name, f"{self.examples:,}", f"{100 * self.accuracy[0].value:.1f}"]
+        for rate, gap in zip(self.accuracy[1:], self.change, strict=True):
+            change = f"{100 * gap.value:+z.1f} [{100 * gap.low:+z.1f}, {100 * gap.high:+z.1f}]"
+            cells += [f"{100 * rate.value:.1f}", change]
+        return cells
+
+
+WHOLE = "the whole network"
+
+
+class Repair(Record, frozen=True, kw_only=True):
+    """What `repair` did.
+
+    Attributes:
+        removed, swapped: the suspects, and those of them that were exchanged in pixels.
+        trained: `the last layer`, `the whole network` or `nothing`, on so many `examples`.
+        runtime, gap: what loaded the result, and how far its scores were from the intended ones.
+        lines: the original beside the result, as `compare` gives them.
+        gain: the line that shows that it helped, if any does.
+    """
+
+    removed: list[str]
+    swapped: list[str]
+    trained: str
+    examples: int
+    runtime: str
+    gap: float
+    lines: list[Line]
+    helped: bool
+    gain: Line | None
+
+
 class Summary(Tabled, frozen=True, kw_only=True):
     """How a model was made, and how well it does.
 
@@ -337,6 +379,7 @@ class Summary(Tabled, frozen=True, kw_only=True):
             fitted before any shortcut was removed.
         swapped: the segments whose swaps the table of examples holds, in order.
         command: the words of a command that repeats the run, but for its `--out`.
+        model: the flags that name an audited model, if `repair` can mend it.
     """
 
     dataset: str
@@ -375,6 +418,8 @@ class Summary(Tabled, frozen=True, kw_only=True):
     described: str | None = None
     temperature: float | None = None
     swapped: list[str] | None = None
+    model: list[str] | None = None
+    repair: Repair | None = None
 
     def _repr_html_(self) -> str:
         rows = [

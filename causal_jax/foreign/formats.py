@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from pathlib import Path
 from typing import Any
 
 from flax import nnx
@@ -9,7 +10,8 @@ from flax import nnx
 from causal_jax._internal import storage
 from causal_jax.errors import InputError
 from causal_jax.foreign import pytorch
-from causal_jax.foreign.function import from_file, open_flax, open_function
+from causal_jax.foreign.flax_module import open_flax
+from causal_jax.foreign.function import from_file, open_function
 from causal_jax.foreign.model import Foreign
 from causal_jax.foreign.onnx_file import open_onnx
 from causal_jax.foreign.pixels import Overrides
@@ -30,7 +32,7 @@ def open_model(model: Any, overrides: Overrides) -> Foreign:
 def _named(name: str, overrides: Overrides) -> Foreign:
     if name.rpartition(":")[0].endswith(".py"):
         return _callable(name, from_file(name), overrides)
-    path = storage.as_path(name)
+    path = _file_in(storage.as_path(name))
     if path.suffix.lower() == ".onnx":
         return open_onnx(path, overrides)
     if path.is_file() and path.suffix.lower() in pytorch.SUFFIXES:
@@ -41,6 +43,14 @@ def _named(name: str, overrides: Overrides) -> Foreign:
             "of your own and give file.py:function"
         )
     return open_pretrained(name, overrides)
+
+
+def _file_in(path: Path) -> Path:
+    """A folder such as `repair` writes stands for the one model's file in it."""
+    if not path.is_dir() or any(path.glob("*.safetensors")):
+        return path
+    files = [file for file in path.iterdir() if file.suffix.lower() in (".onnx", *pytorch.SUFFIXES)]
+    return files[0] if len(files) == 1 and files[0].name != "pytorch_model.bin" else path
 
 
 def _callable(name: str, model: Any, overrides: Overrides) -> Foreign:

@@ -1,4 +1,4 @@
-"""A model that is a Python function or a Flax module, given as itself or as `file.py:function`."""
+"""A model that is a Python function, given as itself or as `file.py:function`."""
 
 import runpy
 from typing import Any
@@ -12,12 +12,6 @@ from causal_jax.foreign.pixels import Overrides, Pixels
 def open_function(name: str, function: Any, overrides: Overrides) -> Foreign:
     overrides.refuse_normalisation("a function")
     return Foreign(name, function, Pixels((overrides.size or 224,) * 2))
-
-
-def open_flax(name: str, module: Any, overrides: Overrides) -> Foreign:
-    """It is given normalised floats, with the channels last."""
-    pixels = Pixels().settled(overrides, name)
-    return Foreign(name, lambda images: module(pixels.normalised(images)), pixels)
 
 
 def from_file(name: str) -> Any:

@@ -11,20 +11,27 @@ from causal_jax._internal import progress
 from causal_jax.data.images import Images, to_pillow, workers
 from causal_jax.data.record import Dataset
 from causal_jax.errors import CausalJaxError, InputError
+from causal_jax.foreign.last_layer import Function, LastLayer, Weights, gap
 from causal_jax.foreign.outputs import columns_of
 from causal_jax.foreign.pixels import Pixels
 
 BATCH = 32
+TOLERANCE = 0.02
+"""Of the largest score. It allows for half precision."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Foreign:
-    """`function` takes uint8 images as `pixels` sizes them. `outputs` may name its scores."""
+    """`function` takes uint8 images as `pixels` sizes them. `outputs` may name its scores.
+
+    `last_layer` looks for that, in a format that can be written back.
+    """
 
     name: str
     function: Callable[[np.ndarray], Any]
     pixels: Pixels
     outputs: Sequence[str] | None = None
+    last_layer: Callable[[], LastLayer] | None = None
 
     def answers(self, images: np.ndarray, classes: Sequence[str]) -> np.ndarray:
         """The number of each image's class. One past the last stands for any other answer."""
@@ -32,11 +39,7 @@ class Foreign:
 
     def logits(self, data: Dataset) -> np.ndarray:
         """`[n, classes + 1]`. The last is the best of its outputs that are no class of the data."""
-        inputs, found = data.inputs, []
-
-        def whole(row: int) -> Image.Image:
-            return inputs.decoded(row) if isinstance(inputs, Images) else to_pillow(inputs[row])
-
+        whole, found = pictures_of(data), []
         with progress.bar("Asking the model", len(data)) as advance:
             for rows in np.split(np.arange(len(data)), range(BATCH, len(data), BATCH)):
                 found.append(self.scores(list(workers().map(whole, rows))))
@@ -70,6 +73,28 @@ class Foreign:
             )
         return found
 
+    def to_mend(self, data: Dataset) -> LastLayer:
+        """Its last layer, once that is seen to give its scores on some of the data."""
+        if self.last_layer is None:
+            raise InputError(
+                f"{self.name} can only be asked, and has no weights to mend; give the model "
+                "itself, as a module, an ONNX or PyTorch file, or a Transformers or timm folder"
+            )
+        layer = self.last_layer()
+        if self.gap_from(layer.weights, layer.features, data) > TOLERANCE:
+            raise InputError(
+                f"the scores of {self.name} are not those of its last linear layer; give a model "
+                "that ends in that layer, or in a softmax or a sigmoid after it"
+            )
+        return layer
+
+    def gap_from(self, weights: Weights, features: Function, data: Dataset) -> float:
+        """Between its scores and those of a layer, on a batch of the data."""
+        rows = np.unique(np.linspace(0, len(data) - 1, BATCH).astype(int))
+        images = list(workers().map(pictures_of(data), rows))
+        scores, z = self.scores(images), features(np.array(list(map(self.pixels.sized, images))))
+        return gap(scores, weights(z)) if z.shape[1] == weights.weight.shape[1] else np.inf
+
     def columns(self, classes: Sequence[str], count: int) -> list[int]:
         """Which of `count` outputs is that of each class."""
         return columns_of(classes, self.outputs, count, self.name)
@@ -78,3 +103,10 @@ class Foreign:
         own = self.columns(classes, scores.shape[1])
         others = np.delete(scores, own, axis=1).max(axis=1, initial=-np.inf)
         return np.column_stack([scores[:, own], others])
+
+
+def pictures_of(data: Dataset) -> Callable[[int], Image.Image]:
+    """From a row to its image, at its own size."""
+    images = data.images
+    assert images is not None
+    return images.decoded if isinstance(images, Images) else lambda row: to_pillow(images[row])

@@ -1,7 +1,9 @@
 """A model in an ONNX file, with what its metadata and the files beside it say."""
 
 import re
+import shutil
 from collections.abc import Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +11,12 @@ import numpy as np
 
 from causal_jax._internal.wording import some
 from causal_jax.backbones.checkpoint import CONFIG, PREPROCESSING, Checkpoint
+from causal_jax.backbones.family import Tensors
 from causal_jax.data.readers.text import read_text
 from causal_jax.errors import InputError
+from causal_jax.foreign.last_layer import LastLayer, Saved, Weights
 from causal_jax.foreign.model import Foreign
+from causal_jax.foreign.onnx_layer import OnnxLayer, maker
 from causal_jax.foreign.outputs import names_in, stated_names
 from causal_jax.foreign.pixels import Overrides, Pixels
 
@@ -22,6 +27,7 @@ _RANGES = {
     "normalized_1_1": ([0.5], [0.5]),
 }
 _NAMES = ("classes", "labels", "names", "class_names")
+_BESIDE = (CONFIG, PREPROCESSING, "labels.txt")
 
 
 def open_onnx(path: Path, overrides: Overrides) -> Foreign:
@@ -42,19 +48,33 @@ def open_onnx(path: Path, overrides: Overrides) -> Foreign:
         pixels = pixels._replace(normalisation=_RANGES["nominalrange_0_255"])
     pixels, output = pixels.settled(overrides, str(path)), _scores(session, path)
 
-    def run(images: np.ndarray) -> np.ndarray:
+    def ask(session: Any, name: str, images: np.ndarray) -> np.ndarray:
         x = pixels.normalised(images).round(0 if dtype == "u1" else 8)
         x = x @ np.array([[0.299], [0.587], [0.114]]) if channels == 1 else x
-        x, batch = (
-            (x if channels_last else x.transpose(0, 3, 1, 2)).astype(dtype),
-            shape[0] or len(x),
-        )
+        x, batch = (x if channels_last else x.transpose(0, 3, 1, 2)), shape[0] or len(x)
         batches = np.arange(-(-len(x) // batch) * batch).reshape(-1, batch) % len(x)
-        found = np.concatenate([session.run([output], {given.name: x[b]})[0] for b in batches])
-        found = found[: len(x)].reshape(len(x), -1)
-        return _as_two(found, _last_step(path, output)) if found.shape[1] == 1 else found
+        found = [session.run([name], {given.name: x[b].astype(dtype)})[0] for b in batches]
+        return np.concatenate(found)[: len(x)].reshape(len(x), -1)
 
-    return Foreign(str(path), run, pixels, outputs)
+    def run(session: Any, images: np.ndarray) -> np.ndarray:
+        found = ask(session, output, images)
+        return _as_two(found, last_step()) if found.shape[1] == 1 else found
+
+    def last_layer() -> LastLayer:
+        layer = OnnxLayer(path, output)
+
+        def save(folder: Path, weights: Weights, _: Tensors) -> Saved:
+            layer.save(folder / path.name, weights)
+            for file in filter(Path.is_file, (path.parent / name for name in _BESIDE)):
+                shutil.copyfile(file, folder / file.name)
+            return Saved(path.name, "ONNX Runtime", partial(run, onnx_session(folder / path.name)))
+
+        return LastLayer(
+            layer.weights, partial(ask, onnx_session(layer.tapped()), layer.reads), save
+        )
+
+    last_step = cache(partial(_last_step, path, output))
+    return Foreign(str(path), partial(run, session), pixels, outputs, last_layer)
 
 
 def _stated_pixels(about: Mapping[str, str], beside: Checkpoint) -> Pixels:
@@ -103,14 +123,7 @@ def _last_step(path: Path, output: str) -> str:
     """The operator that gives an output its values."""
     import onnx
 
-    makers = {
-        name: node
-        for node in onnx.load(path, load_external_data=False).graph.node
-        for name in node.output
-    }
-    while makers[output].op_type in ("Identity", "Squeeze", "Unsqueeze", "Reshape", "Flatten"):
-        output = makers[output].input[0]
-    return makers[output].op_type
+    return maker(onnx.load(path, load_external_data=False).graph, output).op_type
 
 
 def _as_two(score: np.ndarray, last_step: str) -> np.ndarray:

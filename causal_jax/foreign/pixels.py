@@ -106,6 +106,19 @@ class Pixels(NamedTuple):
             raise InputError(f"{name} doesn't say what size of image it reads; pass --size")
         return found._replace(normalisation=(mean, std))
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Of one image, as the model reads it."""
+        assert self.sides is not None
+        return *self.sides, 3
+
+    def for_a_backbone(self, name: str) -> tuple[int, Any]:
+        """The side and the normalisation, for the same network in JAX."""
+        assert self.sides and self.normalisation
+        if self.sides[0] != self.sides[1]:
+            raise InputError(f"{name} reads images of {self.sides}, not square; export it to ONNX")
+        return self.sides[0], [tuple(np.resize(each, 3).tolist()) for each in self.normalisation]
+
     def sized(self, image: Image.Image) -> np.ndarray:
         """uint8 `[height, width, 3]`."""
         assert self.sides is not None

@@ -11,6 +11,16 @@ NEAR_CHANCE = 0.15
 FLAWLESS = 0.995
 
 
+def is_near_chance(data: Dataset, logits: np.ndarray) -> bool:
+    right = logits.argmax(axis=1) == data.labels
+    accuracy = np.mean([right[data.labels == label].mean() for label in np.unique(data.labels)])
+    return bool(accuracy < _enough(len(data.classes)))
+
+
+def _enough(classes: int) -> float:
+    return 1 / classes + NEAR_CHANCE * (1 - 1 / classes)
+
+
 def refuse_chance(data: Dataset, logits: np.ndarray, model: Foreign | None) -> None:
     """Stops at a model that does little better than guessing, and says the likely cause."""
     from scipy.optimize import linear_sum_assignment
@@ -20,7 +30,7 @@ def refuse_chance(data: Dataset, logits: np.ndarray, model: Foreign | None) -> N
         raise InputError("the examples to audit are all of one class; give two or more")
     said = np.eye(classes)[logits.argmax(axis=1)]
     shares = np.stack([said[data.labels == label].mean(axis=0) for label in present])
-    enough = 1 / classes + NEAR_CHANCE * (1 - 1 / classes)
+    enough = _enough(classes)
     if (accuracy := shares[np.arange(len(present)), present].mean()) >= enough:
         return
     truth, answer = linear_sum_assignment(shares, maximize=True)
@@ -33,7 +43,10 @@ def refuse_chance(data: Dataset, logits: np.ndarray, model: Foreign | None) -> N
                 f", so try --classes {','.join(data.classes[meant[at]] for at in sorted(meant))}"
             )
     elif model:
-        cause = "its preprocessing is probably wrong: check --size, --mean and --std"
+        cause = (
+            "its preprocessing is probably wrong: check --size, --mean and --std. If it is right, "
+            "the model may only cheat; add some of its training images as a training split"
+        )
     raise InputError(
         f"the model is right on only {accuracy:.0%} of intact examples, where guessing gives "
         f"{1 / classes:.0%}; {cause}"

@@ -6,14 +6,21 @@ from collections.abc import Sequence
 
 from causal_jax.algorithms import registry
 from causal_jax.errors import InputError
-from causal_jax.evidence.summary import Summary
+from causal_jax.evidence.summary import WHOLE, Summary
 
 
 def ignoring(summary: Summary, names: Sequence[str], out: str) -> str:
-    """The command that fits on the same data, without these suspects too."""
+    """The command that fits or repairs on the same data, without these suspects too."""
     if summary.command is None:
         asked = [shortcut.name for shortcut in summary.shortcuts or () if shortcut.asked]
-        return f"causal_jax.fit(…, ignore={[*asked, *names]!r})"
+        call = "repair" if summary.repair or summary.model else "fit"
+        return f"causal_jax.{call}(…, ignore={[*(_repaired(summary) or asked), *names]!r})"
+    if summary.model:
+        flags = (word for name in (*_repaired(summary), *names) for word in ("--ignore", name))
+        tuned = ["--fine-tune"] if summary.repair and summary.repair.trained == WHOLE else []
+        return shlex.join(
+            ["causal-jax", "repair", *summary.command, *summary.model, *flags, *tuned, "--out", out]
+        )
     words = summary.command if _can_ignore(summary) else _without_the_method(summary.command)
     return _fit([*words, *(word for name in names for word in ("--ignore", name))], out)
 
@@ -31,6 +38,10 @@ def as_folder(name: str) -> str:
     'column-scanner-model'
     """
     return re.sub(r"\W+", "-", name).strip("-")
+
+
+def _repaired(summary: Summary) -> list[str]:
+    return summary.repair.removed if summary.repair else []
 
 
 def _fit(words: Sequence[str], out: str) -> str:

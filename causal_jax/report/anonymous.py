@@ -23,9 +23,16 @@ def of_run(result: Result) -> Result:
         summary = summary.replace(
             concerns=[hidden + "; those can make these figures too high" * bool(whole.leaks)]
         )
+    if repair := whole.repair:
+        repair = repair.replace(
+            removed=list(map(unfiled, repair.removed)),
+            lines=[line.replace(name=unfiled(line.name)) for line in repair.lines],
+            gain=repair.gain and repair.gain.replace(name=unfiled(repair.gain.name)),
+        )
+    summary = summary.replace(repair=repair, model=whole.model and ["--model", "MODEL"])
     ignored = [word for s in summary.shortcuts or () if s.asked for word in ("--ignore", s.name)]
     return dataclasses.replace(
-        result, summary=summary.replace(command=["DATA", *ignored]), gallery={}
+        result, summary=summary.replace(command=["DATA", *ignored * (not repair)]), gallery={}
     )
 
 

@@ -116,7 +116,12 @@ def _change(before: Estimate, after: Estimate) -> Iterator[str]:
 
 def _sway(shortcut: Shortcut, summary: Summary) -> Iterator[str]:
     """The evidence against a model that we did not train."""
-    if shortcut.conflicting and shortcut.cost:
+    if shortcut.cost and shortcut.remains:
+        yield (
+            f"Where it pushes away from the true class, it cost the original "
+            f"{points(shortcut.cost)}. It costs the repaired model {points(shortcut.remains)}."
+        )
+    elif shortcut.conflicting and shortcut.cost:
         moves = "move" if shortcut.cost.low > 0 else "may move"
         yield f"Among examples of one class, the model's answers {moves} with it."
         yield _both_sides("The model", shortcut, "pushes away from the true class")

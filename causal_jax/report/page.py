@@ -15,7 +15,7 @@ from causal_jax import pns
 from causal_jax.evidence.comparison import Comparison
 from causal_jax.evidence.result import Result
 from causal_jax.evidence.summary import mean_accuracy
-from causal_jax.report import advice, evidence_words, explorer, pictures, verdicts
+from causal_jax.report import advice, evidence_words, explorer, pictures, repairs, verdicts
 from causal_jax.report.findings import findings, sentence
 from causal_jax.report.tables import Table
 
@@ -68,6 +68,8 @@ def model_page(result: Result, figures: Mapping[str, bytes], folder: str, *, ima
         images=images,
         explorer=rows,
         marking=can_mark and advice.ignoring(summary, ["examples:marks.csv"], f"{folder}-marked"),
+        repair=list(repairs.sentences(summary, folder)),
+        repair_table=repairs.table(summary),
         headline=verdicts.headline(summary),
         grounds=list(verdicts.grounds(summary)),
         sections=verdicts.sections(summary, folder),

@@ -69,8 +69,13 @@ def next_step(summary: Summary, folder: str) -> Step | None:
     if not (names := [s.name for _, s in summary.leading if not s.ignored]):
         return None
     these, them = ("these", "them") if names[1:] else ("this cue", "it")
-    out = f"{folder}-{'fit' if summary.judged == 'answers' else 'ignoring'}"
-    text = f"If {these} should not decide the class, fit a model that ignores {them}:"
+    verb, ending = "fit a model that ignores", "fit" if summary.judged == "answers" else "ignoring"
+    if summary.model or summary.repair:
+        verb, ending = (
+            "repair the model so that it ignores",
+            "again" if summary.repair else "repaired",
+        )
+    text, out = f"If {these} should not decide the class, {verb} {them}:", f"{folder}-{ending}"
     return Step(text, advice.ignoring(summary, names, out))
 
 
@@ -102,6 +107,8 @@ def _is_settled(shortcut: Shortcut) -> bool:
 
 
 def _outcome(shortcut: Shortcut, summary: Summary, folder: str) -> tuple[str, str | None]:
+    if summary.repair and shortcut.removed:
+        return "The repair removed it.", None
     if summary.judged == "answers":
         return "More training examples like those where it misleads would also help.", None
     if not shortcut.ignored:

@@ -20,6 +20,7 @@ from causal_jax.report import (
     formats,
     overviews,
     page,
+    repairs,
     segment_figures,
     sweep_figures,
     verdicts,
@@ -68,6 +69,10 @@ def _of_comparison(folder: Path, *, images: bool) -> str:
 def _lines(result: Result, folder: str) -> Iterator[str]:
     """The verdicts and findings, for a terminal."""
     summary = result.summary
+    if summary.repair:
+        yield from (" ".join(repairs.sentences(summary, folder)), "")
+    if table := repairs.table(summary):
+        yield formats.terminal(table)
     if headline := verdicts.headline(summary):
         yield from (headline, *verdicts.grounds(summary), "")
     sections = verdicts.sections(summary, folder)

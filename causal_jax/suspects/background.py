@@ -4,15 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Self
 
 import numpy as np
-from PIL import Image
 
 from causal_jax.bases.part_maps import PartMaps
 from causal_jax.data.record import Dataset
+from causal_jax.suspects.pasting import COVER, paste
 from causal_jax.suspects.protocol import Context, Suspect, Swap
 from causal_jax.suspects.region import Region, lacking, unstable_parts
 
-COVER = 0.02, 0.6
-"""The least and the most of the frame that an object may take up, to be moved."""
 IN_BETWEEN, BLURRED = (0.4, 0.9), 0.12
 """The `Parts.edge` of those that are neither object nor background, and the most they cover."""
 UNEVEN = 0.35
@@ -71,24 +69,3 @@ def _holds_the_object(maps: PartMaps) -> bool:
     edge, area = maps.parts.edge, maps.parts.area
     spread = np.sqrt(np.cov(edge, aweights=area * maps.background + 1e-9, bias=True))
     return bool(area[np.digitize(edge, IN_BETWEEN) == 1].sum() > BLURRED or spread > UNEVEN)
-
-
-def paste(
-    image: np.ndarray, mask: np.ndarray, donor: np.ndarray, its_own: np.ndarray
-) -> np.ndarray:
-    """The patches of `image` in `mask`, on `donor` with the patches in `its_own` painted out."""
-    from scipy import ndimage
-
-    hole = _enlarged(ndimage.binary_dilation(its_own), donor) > 0.5
-    ground = donor.astype(np.float32)
-    if not hole.all():
-        nearest = ndimage.distance_transform_edt(hole, return_distances=False, return_indices=True)
-        filled = ndimage.uniform_filter(ground[tuple(nearest)], (len(donor) // 12,) * 2 + (0,))
-        ground = np.where(hole[..., None], filled, ground)
-    alpha = _enlarged(mask, image)[..., None]
-    return np.round(alpha * image + (1 - alpha) * ground).astype(np.uint8)
-
-
-def _enlarged(mask: np.ndarray, image: np.ndarray) -> np.ndarray:
-    coarse = Image.fromarray(mask.astype(np.float32))
-    return np.asarray(coarse.resize(image.shape[1::-1], Image.Resampling.BILINEAR))

@@ -17,7 +17,7 @@ from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError
 from causal_jax.foreign.formats import open_model
 from causal_jax.foreign.pixels import Overrides
-from causal_jax.suspects.background import paste
+from causal_jax.suspects.pasting import paste
 
 pytestmark = pytest.mark.filterwarnings("ignore::causal_jax.errors.DataWarning")
 FAIR = synthetic.scenes((0.5,), each=150, seed=1, signal=8)

@@ -1,0 +1,272 @@
+"""Repairing small models that lean on the ground, and reading the result with its own runtime."""
+
+import dataclasses
+import json
+import shlex
+
+import jax.numpy as jnp
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import safetensors.numpy
+import synthetic
+from flax import nnx
+from onnx import helper, numpy_helper
+from tiny_backbones import write_tiny_backbone
+
+import causal_jax
+from causal_jax.backbones.hub import load_backbone
+from causal_jax.commands.repair_rows import divided
+from causal_jax.data import checks
+from causal_jax.data.record import Subset
+from causal_jax.errors import InputError
+from causal_jax.evidence.comparison import BALANCED, gain_in
+from causal_jax.evidence.result import read_summary
+from causal_jax.evidence.summary import Estimate, Line
+from causal_jax.foreign.fine_tuning import Batch, fine_tuned, their_tensors
+from causal_jax.foreign.formats import open_model
+from causal_jax.foreign.last_layer import Weights
+from causal_jax.foreign.mending import in_place_of
+from causal_jax.foreign.pixels import Overrides
+from causal_jax.report import verdicts
+
+pytestmark = pytest.mark.filterwarnings("ignore::causal_jax.errors.DataWarning")
+PLAIN = {"mean": [0], "std": [1], "size": 48}
+
+
+def with_splits(columns=False):
+    """The ground gives the class nine times in ten in training, and says nothing in the test."""
+    parts = synthetic.scenes((0.9,), 120, 0), synthetic.scenes((0.5,), 110, 1)
+    inputs, labels = (np.concatenate([getattr(p, k) for p in parts]) for k in ("inputs", "labels"))
+    ground = np.concatenate([part.columns["ground"] for part in parts])
+    data = causal_jax.Dataset.from_arrays(inputs, np.array(synthetic.CLASSES)[labels])
+    subsets = np.repeat([Subset.TRAIN, Subset.TEST], list(map(len, parts)))
+    return dataclasses.replace(data, parts=subsets, columns={"ground": ground} if columns else {})
+
+
+FRESH = synthetic.scenes((0.0,), 60, 2)
+"""In all of these the ground misleads."""
+
+
+def features(x):
+    """The square's green, the ground's blue, and the ground's green, from pixels of 0 to 1."""
+    square = jnp.maximum(x[..., :1] - 0.6, 0)
+    tint = (square * x[..., 1:2]).sum(axis=(1, 2)) / (square.sum(axis=(1, 2)) + 1e-6)
+    return jnp.concatenate([tint, x[..., 1:].mean(axis=(1, 2))], axis=1)
+
+
+CHEAT, HONEST = (np.float32([[20, 0, 9]]), [-12.9]), (np.float32([[20, 0, 0]]), [-9.41])
+
+
+def graph(path, weights, last="Identity"):
+    """`features`, and one output."""
+    steps = [
+        ("Split", ["x"], ["r", "g", "b"], {"axis": 1}),
+        ("Sub", ["r", "red"], ["above"], {}),
+        ("Relu", ["above"], ["square"], {}),
+        ("Mul", ["square", "g"], ["green"], {}),
+        ("GlobalAveragePool", ["green"], ["sum"], {}),
+        ("GlobalAveragePool", ["square"], ["area"], {}),
+        ("Add", ["area", "little"], ["some"], {}),
+        ("Div", ["sum", "some"], ["tint"], {}),
+        ("GlobalAveragePool", ["g"], ["gs"], {}),
+        ("GlobalAveragePool", ["b"], ["bs"], {}),
+        ("Concat", ["tint", "gs", "bs"], ["all"], {"axis": 1}),
+        ("Flatten", ["all"], ["z"], {}),
+        ("Gemm", ["z", "weight", "bias"], ["sums"], {"transB": 1}),
+        (last, ["sums"], ["logits"], {}),
+    ]
+    held = {"red": 0.6, "little": 1e-9, "weight": weights[0], "bias": weights[1]}
+    made = helper.make_graph(
+        [helper.make_node(*step[:3], **step[3]) for step in steps],
+        "tint",
+        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["n", 3, 48, 48])],
+        [helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(np.float32(each), name) for name, each in held.items()],
+    )
+    opsets = [helper.make_opsetid("", 13)]
+    onnx.save(helper.make_model(made, opset_imports=opsets, ir_version=8), path)
+    return path
+
+
+def onnx_accuracy(path):
+    x = FRESH.inputs.transpose(0, 3, 1, 2) / np.float32(255)
+    [chances] = onnxruntime.InferenceSession(path).run(None, {"x": x})
+    return ((chances[:, 0] > 0.5) == FRESH.labels).mean()
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+    return str(write_tiny_backbone(folder, "dinov2", patch_size=32, image_size=224))
+
+
+def test_an_onnx_cheat_comes_back_honest_in_the_same_graph(tiny, tmp_path):
+    original, out = graph(tmp_path / "m.onnx", CHEAT, "Sigmoid"), tmp_path / "run"
+    before = original.read_bytes()
+    done = causal_jax.repair(with_splits(), model=original, out=out, backbone=tiny, **PLAIN)
+    assert original.read_bytes() == before
+    assert onnx_accuracy(original) < 0.3 < 0.9 < onnx_accuracy(done.model)
+    old, new = (onnx.load(path).graph for path in (original, done.model))
+    assert old.node == new.node and old.initializer[:2] == new.initializer[:2]
+    record = done.summary.repair
+    assert "background" in record.swapped and record.helped
+    assert [s.removed for s in done.summary.shortcuts if s.name == "background"] == [True]
+    assert causal_jax.compare(out / "before", out).lines == record.lines
+    assert "The repair helped" in causal_jax.write_report(out)
+    assert "The repair helped" in causal_jax.write_report(out, images=False)
+    assert open_model(out / "model", Overrides(**PLAIN)).name == str(done.model)
+
+    with pytest.raises(InputError, match="would replace"):
+        causal_jax.repair(with_splits(), model=done.model, out=out, overwrite=True, **PLAIN)
+    with pytest.raises(InputError, match="holds a repair"):
+        causal_jax.audit(with_splits(), model=original, out=out, overwrite=True, **PLAIN)
+    (out / "model" / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match=r"notes\.txt would be replaced"):
+        causal_jax.repair(with_splits(), model=original, out=out, overwrite=True, **PLAIN)
+
+
+def test_an_honest_model_is_left_as_it_is(tmp_path):
+    original = graph(tmp_path / "m.onnx", HONEST)
+    done = causal_jax.repair(
+        with_splits(True), model=original, out=tmp_path / "run", backbone="none", **PLAIN
+    )
+    assert done.model.read_bytes() == original.read_bytes()
+    assert "Nothing was repaired" in causal_jax.write_report(tmp_path / "run")
+
+
+def test_an_audits_advice_is_a_repair_that_runs(command, tmp_path):
+    data, original = with_splits(True), graph(tmp_path / "m.onnx", CHEAT, "Sigmoid")
+    np.savez("d.npz", features=data.inputs, labels=data.labels, parts=data.parts, **data.columns)
+    assert not command("audit d.npz --model m.onnx --mean 0 --std 1 --backbone none --out a")[0]
+    summary = read_summary(tmp_path / "a")[0]
+    words = shlex.split(verdicts.next_step(summary, "a").command)
+    code, shown = command(" ".join([*words[1:], "--json"]))
+    assert not code and json.loads(shown)["repair"]["removed"] == ["column:ground"]
+    assert onnx_accuracy(tmp_path / "a-repaired" / "model" / original.name) > 0.9
+
+
+class Net(nnx.Module):
+    def __init__(self):
+        self.last = nnx.Linear(3, 2, rngs=nnx.Rngs(0))
+        self.unused = nnx.Linear(2, 2, rngs=nnx.Rngs(0))
+        self.last.kernel[...] = jnp.array([0 * CHEAT[0][0], CHEAT[0][0]]).T
+        self.last.bias[...] = jnp.array([0, *CHEAT[1]])
+
+    def __call__(self, x):
+        return nnx.softmax(self.last(features(x)))
+
+
+def test_a_flax_module_comes_back_as_a_mended_copy():
+    net = Net()
+    done = causal_jax.repair(
+        with_splits(True), model=net, ignore="column:ground", backbone="none", **PLAIN
+    )
+    old, new = ((m(FRESH.inputs / 255).argmax(1) == FRESH.labels).mean() for m in (net, done.model))
+    assert old < 0.3 < 0.9 < new
+
+
+def test_what_cannot_be_mended_is_refused_by_name(tmp_path):
+    data, told = with_splits(), {"backbone": "none", "out": tmp_path / "run"}
+    with pytest.raises(InputError, match="no weights to mend"):
+        causal_jax.repair(data, model=lambda x: x[:, 0, 0, :2], size=48, **told)
+    with pytest.raises(InputError, match="ends in Tanh"):
+        causal_jax.repair(data, model=graph(tmp_path / "m.onnx", CHEAT, "Tanh"), **told, **PLAIN)
+    with pytest.raises(InputError, match="--fine-tune trains a"):
+        causal_jax.repair(data, model=Net(), fine_tune=True, **told, **PLAIN)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    "shares", [(1, 0, 0, 0), (0, 6, 0, 4), (0, 6, 3, 1), (0, 5, 5, 0), (0, 0, 0, 1)]
+)
+def test_no_patient_that_is_scored_was_trained_on_or_chose_anything(shares):
+    rng, data = np.random.default_rng(0), synthetic.features("a", each=200)
+    parts = rng.choice(4, len(data), p=np.divide(shares, sum(shares)))
+    patients = np.where(rng.random(len(data)) < 0.9, 1000 * parts, 0) + rng.integers(200, size=600)
+    data = checks.review(dataclasses.replace(data, parts=parts, groups=patients)).data
+    train, choose, score, _ = divided(data, 0, choosing=True)
+    scored = set(patients[score.rows])
+    assert scored and not scored & set(patients[np.r_[train.numbers, choose.numbers]])
+    taught = set(patients[parts == Subset.TRAIN])
+    assert not taught & (scored | set(patients[choose.numbers]))
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_new_rows_take_their_places_among_other_outputs(bias):
+    rng = np.random.default_rng(0)
+    z = np.column_stack([rng.normal(size=(200, 4)), np.full(200, 3.0)])
+    old = Weights(rng.normal(size=(5, 5)), rng.normal(size=5) if bias else None)
+    new = Weights(rng.normal(size=(2, 5)), rng.normal(size=2))
+    found = in_place_of(old, new, [3, 1], z)(z)
+    np.testing.assert_allclose(found[:, [0, 2, 4]], old(z)[:, [0, 2, 4]], atol=1e-9)
+    np.testing.assert_allclose(found[:, [3, 1]].sum(1), old(z)[:, [3, 1]].sum(1), atol=1e-9)
+    assert (found[:, [3, 1]].argmax(axis=1) == new(z).argmax(axis=1)).all()
+
+
+def test_a_model_that_merely_turns_its_answers_round_has_not_helped():
+    def lines(*pairs):
+        names = "All", BALANCED, "cat", "dog", "background, where it misleads"
+        return [
+            Line(name, 99, [Estimate(x, x, x) for x in (a, b)], [Estimate(b - a, b - a - 0.1, 1)])
+            for name, (a, b) in zip(names, pairs, strict=True)
+        ]
+
+    assert gain_in(lines(*[(0.8, 0.2)] * 4, (0.3, 0.7))) is None
+    assert gain_in(lines(*[(0.8, 0.78)] * 4, (0.3, 0.7))).name.startswith("background")
+
+
+def classifier(folder, kind):
+    folder = write_tiny_backbone(folder, kind)
+    tensors = safetensors.numpy.load_file(folder / "model.safetensors")
+    width = load_backbone(folder, size=32).grid[2] * (2 if kind == "dinov2" else 1)
+    last = {"classifier.weight": np.zeros((2, width), "f4"), "classifier.bias": np.zeros(2, "f4")}
+    safetensors.numpy.save_file(tensors | last, folder / "model.safetensors")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "kind", ["resnet", "dinov2", pytest.param("siglip", marks=pytest.mark.slow)]
+)
+def test_fine_tuned_weights_go_back_into_their_own_checkpoint(tmp_path, kind):
+    told = Overrides(**PLAIN | {"size": 32})
+    layer = open_model(classifier(tmp_path / "old", kind), told).last_layer()
+    images = synthetic.scenes(each=4, side=32).inputs
+    head = Weights(
+        np.random.default_rng(0).normal(size=layer.weights.weight.shape).astype("f4"),
+        np.zeros(2, "f4"),
+    )
+    batch = Batch(images, np.arange(8) % 2, np.zeros((8, 2), "f4"))
+    body, head = fine_tuned(layer.body(), head, lambda step: batch, 30)
+    (new := tmp_path / "new").mkdir()
+    layer.save(new, head, tensors := their_tensors(body))
+    intended = head(np.asarray(body.backbone(images))[:, body.reads])
+    np.testing.assert_allclose(open_model(new, told).function(images), intended, atol=1e-3)
+    assert np.abs(head(layer.features(images)) - intended).max() > 0.01
+    assert not [name for name in tensors if "running" in name or "position" in name]
+
+
+@pytest.mark.parametrize("name", ["module", "traced.pt", "program.pt2", "weights.pth"])
+def test_pytorchs_formats_come_back_as_they_came(tmp_path, name):
+    torch, timm = pytest.importorskip("torch"), pytest.importorskip("timm")
+    module, x = timm.create_model("resnet18", num_classes=1).eval(), torch.rand(2, 3, 48, 48)
+    torch.jit.trace(module, x).save(tmp_path / "traced.pt")
+    torch.export.save(torch.export.export(module, (x,)), tmp_path / "program.pt2")
+    torch.save({"state_dict": module.state_dict(), "epoch": 3}, tmp_path / "weights.pth")
+    told, before = Overrides(**PLAIN, architecture="resnet18"), module(x).detach()
+    layer = open_model(module if name == "module" else tmp_path / name, told).to_mend(FRESH)
+    (out := tmp_path / "out").mkdir()
+    given = layer.save(out, Weights(-2 * layer.weights.weight, -2 * layer.weights.bias), {}).model
+    if name == "weights.pth":
+        content, given = torch.load(out / name), timm.create_model("resnet18", num_classes=1).eval()
+        given.load_state_dict(content["state_dict"])
+        assert content["epoch"] == 3
+    elif name != "module":
+        given = (
+            torch.jit.load(out / name)
+            if name == "traced.pt"
+            else torch.export.load(out / name).module()
+        )
+    np.testing.assert_allclose(given(x).detach(), -2 * before, atol=1e-4)
+    assert torch.equal(module(x), before)
