@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
-from causal_jax.data import high_depth
+from causal_jax.data import dicom, high_depth
 from causal_jax.data.high_depth import HighDepth, Levels
 from causal_jax.errors import InputError
 
@@ -28,7 +28,7 @@ FORMATS = {
     "PPM": (".ppm", ".pgm", ".pbm"),
     "AVIF": (".avif",),
     "HEIF": (".heic", ".heif"),
-    "DICOM": (".dcm", ".dicom"),
+    "DICOM": (".dcm", ".dicom", ".dic", ".dc3", ".ima"),
 }
 """The formats that are decoded, whatever the file is called, and their usual extensions."""
 
@@ -89,7 +89,7 @@ def opened(file: Encoded, raw: bytes | None = None) -> Opened:
 
 def _open(raw: bytes) -> Opened:
     if raw[128:132] == b"DICM":
-        return Opened(high_depth.from_dicom(raw, MAX_PIXELS))
+        return Opened(dicom.from_dicom(raw, MAX_PIXELS))
     if raw[:2] in (b"II", b"MM") and (scan := high_depth.from_tiff(raw, MAX_PIXELS)):
         return Opened(scan)
     image: Image.Image

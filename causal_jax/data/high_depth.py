@@ -24,13 +24,15 @@ _TURNS: dict[int, Any] = {
 class HighDepth(NamedTuple):
     """`values` `[height, width]` or with three channels, and the `levels` of the file's type.
 
-    If it `is_final`, as after a DICOM window, no range of the whole dataset replaces them.
+    If it `is_final`, as after a DICOM window, no range of the whole dataset replaces them. If it
+    `is_negative`, it is inverted last, so that one range suits both polarities.
     """
 
     values: np.ndarray
     levels: Levels
     alpha: np.ndarray | None = None
     is_final: bool = False
+    is_negative: bool = False
 
     @classmethod
     def of(cls, values: np.ndarray, bits: int = 16) -> Self:
@@ -53,6 +55,7 @@ class HighDepth(NamedTuple):
             max(self.levels[1], float(self.values.max())),
         )
         scaled = (self.values.astype(np.float32) - black) * (255 / (white - black))
+        scaled = 255 - scaled if self.is_negative else scaled
         image = Image.fromarray(np.round(scaled).clip(0, 255).astype(np.uint8))
         if self.alpha is not None:
             image.putalpha(Image.fromarray(np.round(255 * self.alpha).astype(np.uint8)))
@@ -98,34 +101,3 @@ def from_tiff(raw: bytes, most_pixels: int) -> HighDepth | None:
         if page.bitspersample <= 8:
             image = image._replace(is_final=True)
         return image.inverted() if page.photometric == 0 else image
-
-
-def from_dicom(raw: bytes, most_pixels: int) -> HighDepth:
-    """The first frame, rescaled, and through its first window if it has one."""
-    try:
-        import pydicom
-        from pydicom import pixels
-    except ImportError:
-        raise ValueError(
-            "it is DICOM, which needs pip install '.[dicom]' in the checkout"
-        ) from None
-
-    scan = pydicom.dcmread(io.BytesIO(raw))
-    if scan.Rows * scan.Columns > most_pixels:
-        raise Image.DecompressionBombError
-    values, kind = pixels.pixel_array(scan, index=0), scan.PhotometricInterpretation
-    if kind == "PALETTE COLOR":
-        values = pixels.apply_color_lut(values, scan)
-    if values.ndim == 3:
-        return HighDepth.of(values, 8 * values.itemsize)._replace(is_final=True)
-    half = 2 ** (scan.BitsStored - 1)
-    ends = np.array([-half, half - 1] if scan.PixelRepresentation else [0, 2 * half - 1])
-    values, ends = (pixels.apply_modality_lut(each, scan) for each in (values, ends))
-    windowed = "VOILUTSequence" in scan or scan.get("WindowWidth") is not None
-    if windowed:
-        far = np.array([-(2**30), 2**30])
-        values, ends = (pixels.apply_voi_lut(each, scan) for each in (values, far))
-    image = HighDepth(
-        values, (float(ends.min()), float(ends.max())), is_final=windowed or half <= 128
-    )
-    return image.inverted() if kind == "MONOCHROME1" else image

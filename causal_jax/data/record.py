@@ -61,6 +61,8 @@ class Dataset:
         official: whether this is a published benchmark, whose protocol a sweep must keep.
         numbers: `[n]`, each example's row in the data as it was read.
         general: `[n, features]` from a general backbone, if the inputs are not that one's features.
+        tasks: the `columns` that hold many labels an image, in place of `labels`.
+        positive: the data's own classes that were joined into the class `positive`.
     """
 
     inputs: np.ndarray | Images
@@ -83,6 +85,8 @@ class Dataset:
     official: bool = False
     numbers: np.ndarray | None = None
     general: np.ndarray | None = None
+    tasks: tuple[str, ...] = ()
+    positive: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for field in ("labels", "domains", "paths", "parts", "groups"):

@@ -8,7 +8,7 @@ from causal_jax._internal import overlap, progress
 from causal_jax.algorithms.linear import DECAY
 from causal_jax.backbones.extraction import extract_features
 from causal_jax.backbones.family import Tensors
-from causal_jax.data.images import to_pillow, workers
+from causal_jax.data.images import to_pillow
 from causal_jax.foreign.fine_tuning import Batch, fine_tuned, their_tensors
 from causal_jax.foreign.last_layer import Function, LastLayer, Weights
 from causal_jax.foreign.model import BATCH, Foreign, pictures_of
@@ -55,7 +55,9 @@ def features_of(model: Foreign, features: Function, lessons: Lessons, drawn: Dra
     batches = np.split(np.arange(len(drawn.rows)), range(BATCH, len(drawn.rows), BATCH))
     found = []
     with progress.bar("Reading the model's features", len(drawn.rows)) as advance:
-        for images in overlap.prefetch(lambda at: _images(model, lessons, drawn.take(at)), batches):
+        for images in overlap.prefetch(
+            lambda at: _images(model, lessons, drawn.take(at)), batches, 2
+        ):
             found.append(np.asarray(features(images), np.float32))
             advance(len(images))
     return np.concatenate(found)
@@ -106,11 +108,11 @@ def _rows(weights: Weights) -> np.ndarray:
 
 
 def _images(model: Foreign, lessons: Lessons, drawn: Drawn) -> np.ndarray:
-    """As the model reads them."""
+    """As the model reads them. A swap waits for the decoding threads, so it can't run on one."""
     intact = pictures_of(lessons.data)
 
     def image(row: int, donor: int, swap: int) -> np.ndarray:
         made = intact(row) if swap < 0 else to_pillow(lessons.swaps[swap].images(row, donor))
         return model.pixels.sized(made)
 
-    return np.array(list(workers().map(image, drawn.rows, drawn.donors, drawn.swaps)))
+    return np.array(list(map(image, drawn.rows, drawn.donors, drawn.swaps)))

@@ -19,6 +19,7 @@ import causal_jax
 from causal_jax.backbones.hub import load_backbone
 from causal_jax.commands.repair_rows import divided
 from causal_jax.data import checks
+from causal_jax.data.images import Images
 from causal_jax.data.record import Subset
 from causal_jax.errors import InputError
 from causal_jax.evidence.comparison import BALANCED, gain_in
@@ -105,7 +106,13 @@ def tiny(tmp_path_factory):
 def test_an_onnx_cheat_comes_back_honest_in_the_same_graph(tiny, tmp_path):
     original, out = graph(tmp_path / "m.onnx", CHEAT, "Sigmoid"), tmp_path / "run"
     before = original.read_bytes()
-    done = causal_jax.repair(with_splits(), model=original, out=out, backbone=tiny, **PLAIN)
+    data = with_splits()
+    files = sorted(
+        synthetic.write_folder(tmp_path / "d", data).rglob("*.png"), key=lambda f: f.name
+    )
+    done = causal_jax.repair(
+        data.with_inputs(Images(files)), model=original, out=out, backbone=tiny, **PLAIN
+    )
     assert original.read_bytes() == before
     assert onnx_accuracy(original) < 0.3 < 0.9 < onnx_accuracy(done.model)
     old, new = (onnx.load(path).graph for path in (original, done.model))

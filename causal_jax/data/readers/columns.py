@@ -8,9 +8,9 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 
 from causal_jax._internal.wording import count, listed, some, warn
-from causal_jax.data.readers import names
+from causal_jax.data.readers import many_labels, names
 from causal_jax.data.readers.examples import Annotation
-from causal_jax.data.readers.options import NONE, Options
+from causal_jax.data.readers.options import MANY, NONE, Options
 from causal_jax.data.record import Subset
 from causal_jax.errors import InputError
 
@@ -18,12 +18,15 @@ ALIASES = {
     "path": "path filepath imagepath imgpath filename file imagefile imagename image img "
     "imgfilename imagefilename imgname",
     "label": "label labels class classname category classid labelid target y "
-    "diagnosis dx finding species breed",
+    "diagnosis dx finding species breed findinglabels",
     "domain": "domain domains domainname domainid site hospital center centre environment env",
     "split": "split subset partition",
     "group": "patientid patient subjectid participantid personid lesionid caseid slideid group",
 }
 """The names that each column may have, without case or spacing. The earliest one wins."""
+
+FEWEST_LABELS = 3
+"""So many columns of yes and no, in a table with no classes, are taken for labels unasked."""
 
 UNLABELLED = object()
 """The label of an example whose class a dataset keeps secret, as in some test splits."""
@@ -75,6 +78,8 @@ def candidates(header: Sequence[str]) -> dict[str, list[int]]:
         role: [at for alias in aliases.split() for at, name in enumerate(keys) if name == alias]
         for role, aliases in ALIASES.items()
     }
+    if {"lesionid", "dxtype", "dataset"} <= {*keys}:  # HAM10000's name for its sources.
+        found["domain"].append(keys.index("dataset"))
     return {role: positions for role, positions in found.items() if positions}
 
 
@@ -115,7 +120,7 @@ def label_columns(table: Table, options: Options) -> list[int]:
     if wanted is not None:
         found = [position(table.header, name.strip()) for name in wanted.split(",")]
         return [at for at in found if at is not None] if found[1:] and None not in found else []
-    if "label" in candidates(table.header):
+    if "label" in candidates(table.header) or MANY in options.columns:
         return []
     spoken_for = {at for positions in candidates(table.header).values() for at in positions}
     binary = [
@@ -127,9 +132,47 @@ def label_columns(table: Table, options: Options) -> list[int]:
     return binary if binary[1:] and all(row.count("1") == 1 for row in rows) else []
 
 
-def has_labels(table: Table, options: Options) -> bool:
-    """Whether `annotations` would find the classes."""
-    if label_columns(table, options) or options.pattern("label"):
+def many_label_columns(table: Table, options: Options) -> list[int]:
+    """Those of many labels an image: as the user listed them, or all that say yes or no."""
+    header, wanted = table.header, options.listed(MANY)
+    if wanted and wanted != [many_labels.ALL]:
+        if lacking := [name for name in wanted if position(header, name) is None]:
+            raise table.lacks(MANY, lacking[0])
+        return [at for name in wanted if (at := position(header, name)) is not None]
+    if listed_by_the_user := label_columns(table, options):
+        rows = zip(*map(table.text, listed_by_the_user), strict=True)
+        return listed_by_the_user if any(row.count("1") > 1 for row in rows) else []
+    spoken_for = {at for positions in candidates(header).values() for at in positions}
+    spoken_for |= {at for n in options.columns.values() if (at := position(header, n)) is not None}
+    if not wanted and ("label" in options.columns or "label" in candidates(header)):
+        named = options.columns.get("label")
+        at = position(header, named) if named else candidates(header)["label"][0]
+        return [at] if at is not None and many_labels.lists_labels(table.text(at)) else []
+    found = [
+        at
+        for at, cells in enumerate(table.cells)
+        if at not in spoken_for
+        and many_labels.is_label([*map(cell, {*map(str, filter(_is_given, cells))})])
+    ]
+    return found if wanted or len(found) >= FEWEST_LABELS else []
+
+
+def _is_given(value: object) -> bool:
+    return value is not None
+
+
+def has_labels(table: Table, options: Options, *, guessing: bool = True) -> bool:
+    """Whether `annotations` would find the classes, if need be by `guessing` at many labels."""
+    if MANY in options.columns:
+        return all(
+            n == many_labels.ALL or position(table.header, n) is not None
+            for n in options.listed(MANY)
+        )
+    if (
+        label_columns(table, options)
+        or options.pattern("label")
+        or (guessing and many_label_columns(table, options))
+    ):
         return True
     wanted = options.columns.get("label")
     if wanted is None:
@@ -156,11 +199,20 @@ def annotations(
     one_hot, used = label_columns(table, options), list(inputs)
     values: dict[str, list[str]] = {}
     how = [f"the images or features from {table.header[at]!r}" for at in inputs[:1]]
-    if one_hot:
+    tasks: dict[str, list[str]] = {}
+    if many := many_label_columns(table, options):
+        tasks = many_labels.understood(
+            {table.header[at]: table.text(at) for at in many}, table.source
+        )
+        values["label"], used = [MANY] * len(files), used + many
+        how.append(
+            f"{count(len(tasks), 'label')} from {some(repr(table.header[at]) for at in many)}"
+        )
+    elif one_hot:
         values["label"], used = _from_one_hot(table, one_hot), used + one_hot
         how.append(f"the label from the one-hot {some(repr(table.header[at]) for at in one_hot)}")
     chosen = {}
-    for role in ("label", "domain", "split", "group")[bool(one_hot) :]:
+    for role in ("label", "domain", "split", "group")[bool(values) :]:
         if (at := choose(table, role, options, used)) is not None:
             values[role], chosen[role] = table.text(at), at
             used.append(at)
@@ -185,7 +237,8 @@ def annotations(
         at for at in others if not any(isinstance(v, list | dict | bytes) for v in table.cells[at])
     ]
     extras = {table.header[at]: table.text(at) for at in plain}
-    return _rows(table, values, extras, secret, blanks_are_meant="label" in options.columns)
+    rows = _rows(table, values, tasks | extras, secret, blanks_are_meant="label" in options.columns)
+    return [row and row._replace(tasks=tuple(tasks)) for row in rows] if tasks else rows
 
 
 def _rows(
@@ -254,12 +307,8 @@ def from_names(files: Sequence[str], role: str, options: Options) -> list[str]:
 
 
 def _from_one_hot(table: Table, positions: Sequence[int]) -> list[str]:
-    labels = []
-    for place, *row in zip(table.places, *map(table.text, positions), strict=True):
-        if row.count("1") > 1:
-            raise InputError(f"{place} has several classes; an example must have exactly one")
-        labels.append(table.header[positions[row.index("1")]] if "1" in row else "")
-    return labels
+    rows = zip(*map(table.text, positions), strict=True)
+    return [table.header[positions[row.index("1")]] if "1" in row else "" for row in rows]
 
 
 def cell(value: object) -> str:

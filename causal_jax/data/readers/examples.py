@@ -20,6 +20,7 @@ class Annotation(NamedTuple):
     subset: Subset = Subset.ANY
     group: str | None = None
     columns: Mapping[str, str] = {}
+    tasks: tuple[str, ...] = ()
 
 
 class Example(NamedTuple):
@@ -62,6 +63,9 @@ def numbered(
         groups=names.number(groups)[1] if grouped else None,
         group_names=np.array([each.group or "" for each in about]) if grouped else None,
         columns={c: np.array([each.columns.get(c, "")[:80] for each in about]) for c in others},
+        tasks=tuple(
+            dict.fromkeys(task for tasks in dict.fromkeys(e.tasks for e in about) for task in tasks)
+        ),
     )
 
 

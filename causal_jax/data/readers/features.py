@@ -9,13 +9,16 @@ import numpy as np
 
 from causal_jax._internal import storage
 from causal_jax._internal.wording import listed, some, warn
-from causal_jax.data.readers import columns, names
-from causal_jax.data.readers.options import NONE, ROLES, Options
+from causal_jax.data.readers import columns, many_labels, names
+from causal_jax.data.readers.options import MANY, NONE, ROLES, Options
 from causal_jax.data.record import Dataset, Subset, check_inputs
-from causal_jax.errors import InputError
+from causal_jax.errors import InputError, unknown
 
 FORMAT_VERSION = 1
 _OURS = ("format_version", "name", "classes", "domain_names", "parts", "groups")
+_TASKS, _NAMES = "\0tasks", "label_names"
+_BY_SPLIT = (("{}_images", "{}_labels"), ("x_{}", "y_{}"))
+"""As MedMNIST and Keras name their arrays."""
 _ARRAYS = dict(zip(ROLES, ("paths", "labels", "domains", "split", "groups"), strict=True))
 
 
@@ -49,15 +52,18 @@ def read_feature_rows(path: str | Path) -> tuple[np.ndarray, np.ndarray | None]:
 def _load(path: Path, chosen: Mapping[str, str], *, labelled: bool) -> dict[str, np.ndarray]:
     """The arrays, with those that the user chose under the usual names of their roles."""
     with storage.opened_arrays(path) as held:
+        held = _joined(held)
         found = list(held)
         usual = ("features", "paths", "format_version", *((*_ARRAYS.values(), *_OURS) * labelled))
         arrays = {name: held[name] for name in found if name in usual}
         for name in (name for name in found if name not in usual and labelled):
             with contextlib.suppress(ValueError):  # It holds Python objects.
                 arrays[name] = held[name]
+    if labelled:
+        arrays |= _many_labels(arrays, chosen)
     if "format_version" in arrays:
         storage.check_version(arrays["format_version"].tolist(), FORMAT_VERSION, path)
-    wanted = ["features", *(name for name in chosen.values() if name != NONE)]
+    wanted = ["features", *(name for role, name in chosen.items() if name != NONE and role != MANY)]
     if missing := [
         n for n in wanted + ["labels"] * (labelled and "label" not in chosen) if n not in arrays
     ]:
@@ -69,17 +75,58 @@ def _load(path: Path, chosen: Mapping[str, str], *, labelled: bool) -> dict[str,
         usable = [name for name in arrays if name not in chosen.values()]
         if patients := columns.candidates(usable).get("group"):
             arrays["groups"] = arrays[usable[patients[0]]]
-    renamed = {_ARRAYS[role]: arrays.get(name) for role, name in chosen.items()}
+    renamed = {_ARRAYS[role]: arrays.get(name) for role, name in chosen.items() if role != MANY}
     arrays = {n: a for n, a in (arrays | renamed).items() if a is not None}
     if chosen:
         arrays.pop("format_version", None)
-    unused = [name for name in found if name not in (*usual, *chosen.values())]
+    unused = [name for name in found if name not in (*usual, *chosen.values(), _NAMES)]
     if unused and labelled and "domains" not in arrays and "domain" not in chosen:
         warn(
             f"{path} has no array named domains; if one of {some(unused)} is, pass "
             "--column domain=NAME"
         )
     return arrays
+
+
+def _joined(held: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+    """One set of arrays, from a set for each split."""
+    for inputs, labels in _BY_SPLIT:
+        splits = [s for s in names.SUBSETS if {inputs.format(s), labels.format(s)} <= held.keys()]
+        if splits and "features" not in held:
+            x, y = ([held[name.format(split)] for split in splits] for name in (inputs, labels))
+            if x[0].ndim == 4 and min(x[0].shape[1:]) > 4:
+                raise InputError("the file holds volumes; take a slice of each, and save those")
+            split = np.repeat(splits, list(map(len, y)))
+            return {"features": np.concatenate(x), "labels": np.concatenate(y), "split": split}
+    return held
+
+
+def _many_labels(
+    arrays: Mapping[str, np.ndarray], chosen: Mapping[str, str]
+) -> dict[str, np.ndarray]:
+    """A column for each label, if `labels` has several. They are named by `label_names`."""
+    if (labels := arrays.get("labels", np.zeros(0))).ndim != 2 or labels.shape[1] < 2:
+        return {}
+    known = arrays.get(_NAMES, np.char.add("label ", np.arange(labels.shape[1]).astype(str)))
+    if known.shape != labels.shape[1:]:
+        raise InputError(
+            f"there are {labels.shape[1]} labels, and {known.size} {_NAMES}; give one each"
+        )
+    if MANY not in chosen and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
+        return {
+            "labels": known[labels.argmax(axis=1)] if _NAMES in arrays else labels.argmax(axis=1)
+        }
+    cells = {
+        str(n): list(map(columns.cell, c)) for n, c in zip(known, labels.T.tolist(), strict=True)
+    }
+    found = {
+        name: np.array(each) for name, each in many_labels.understood(cells, "the file").items()
+    }
+    wanted = [name.strip() for name in chosen.get(MANY, many_labels.ALL).split(",")]
+    if wanted != [many_labels.ALL] and (strangers := [n for n in wanted if n not in found]):
+        raise unknown("label", strangers[0], found)
+    tasks = list(found) if wanted == [many_labels.ALL] else wanted
+    return found | {"labels": np.full(len(labels), MANY), _TASKS: np.array(tasks)}
 
 
 def _from_columns(arrays: dict[str, np.ndarray], name: str) -> Dataset:
@@ -107,12 +154,17 @@ def _from_columns(arrays: dict[str, np.ndarray], name: str) -> Dataset:
         places, domain_ids = names.number(domain_names)
         name = names.dataset_name(places, name)
     numbered = Dataset(data.inputs, label_ids, domain_ids, classes, places, name, data.paths)
-    usual = ("features", *_ARRAYS.values(), *_OURS)
+    usual = ("features", *_ARRAYS.values(), *_OURS, _TASKS)
     others = {
         n: a.astype(str) for n, a in arrays.items() if n not in usual and a.shape == (len(data),)
     }
     data = dataclasses.replace(
-        numbered, parts=parts, groups=groups, group_names=group_names, columns=others
+        numbered,
+        parts=parts,
+        groups=groups,
+        group_names=group_names,
+        columns=others,
+        tasks=tuple(map(str, arrays.get(_TASKS, ()))),
     )
     if (splits := _column(arrays, "split")) is None or parts is not None:
         return data

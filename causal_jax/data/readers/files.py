@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path, PurePath
 
@@ -115,8 +114,8 @@ def refuse_depth(route: Route, source: Path) -> None:
 
 
 def _is_dicom(entry: os.DirEntry[str]) -> bool:
-    """Scanners often give their files no extension, or a number for one."""
-    if not re.fullmatch(r"[^.]+(\.\d+)*", entry.name) or entry.name == "DICOMDIR":
+    """Scanners give their files any extension, or none."""
+    if entry.name.upper() == "DICOMDIR" or entry.name.endswith((".json", ".cls", ".txt", ".xml")):
         return False
     try:
         return entry.is_file() and _start(entry.path)[128:] == b"DICM"

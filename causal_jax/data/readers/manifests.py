@@ -76,7 +76,7 @@ def in_folder(
             warn(f"skipped {source}, a sample submission, which holds no true labels")
         elif "confidence" in found.table.header:
             continue  # They are our own predictions.
-        elif not columns.has_labels(found.table, options):
+        elif not columns.has_labels(found.table, options, guessing=False):
             others.append(found)
         elif twin := next((m for m in labelled if set(m.files) == set(found.files)), None):
             warn(f"{twin.source} and {source} list the same images, and the first is used")

@@ -9,10 +9,12 @@ from typing import Self
 from causal_jax.errors import InputError, unknown
 
 ROLES = ("path", "label", "domain", "split", "group")
+MANY, POSITIVE = "labels", "positive"
+"""Two more: the columns of many labels, and the classes that count as a yes."""
 NONE = "none"
 """In place of a column's name, it says that no column plays the role."""
 
-Columns = Mapping[str, str] | Sequence[str] | None
+Columns = Mapping[str, str | Sequence[str]] | Sequence[str] | None
 """For each role, a column's name or a pattern; as a mapping, or as `ROLE=NAME` texts."""
 
 
@@ -35,13 +37,25 @@ class Options:
             if lacking := [text for text in texts if "=" not in text]:
                 raise InputError(f"--column {lacking[0]} has no role; write it as label=NAME")
             columns = {role.strip(): name for role, _, name in (t.partition("=") for t in texts)}
-        if strangers := [role for role in columns if role not in ROLES]:
-            raise unknown("role", strangers[0], ROLES)
+        if strangers := [role for role in columns if role not in (*ROLES, MANY, POSITIVE)]:
+            raise unknown("role", strangers[0], (*ROLES, MANY, POSITIVE))
+        if MANY in columns and {"label", POSITIVE} & {*columns}:
+            raise InputError("--column labels= is for many labels; leave out label= and --positive")
         try:
             codecs.lookup(encoding or "utf-8")
         except LookupError:
             raise InputError(f"unknown encoding {encoding!r}; give one such as shift_jis") from None
-        return cls({role: name or NONE for role, name in columns.items()}, encoding, labelled)
+        names = {r: n if isinstance(n, str) else ",".join(n or ()) for r, n in columns.items()}
+        return cls({role: name or NONE for role, name in names.items()}, encoding, labelled)
+
+    def without(self, *roles: str) -> Self:
+        return dataclasses.replace(
+            self, columns={r: n for r, n in self.columns.items() if r not in roles}
+        )
+
+    def listed(self, role: str) -> list[str]:
+        """The names in `a,b`."""
+        return [name.strip() for name in self.columns.get(role, "").split(",") if name.strip()]
 
     def pattern(self, role: str) -> re.Pattern[str] | None:
         r"""The pattern that takes `role` from a file's name, if one was given.

@@ -73,12 +73,17 @@ class Finder:
     @functools.cached_property
     def _index(self) -> dict[str, list[files.Route]]:
         index = collections.defaultdict(list)
-        for route in files.walk(self.roots[0]).images:
+        # One download of HAM10000 has every folder twice, once in lower case.
+        routes = files.walk(self.roots[0]).images
+        for route in {(*map(str.lower, r[:-1]), r[-1], self._size(r)): r for r in routes}.values():
             if not any(map(names.holds_no_examples, route[:-1])):
                 name = unicodedata.normalize("NFC", route[-1])
                 for spelling in (name, name.rpartition(".")[0]):
                     index[spelling].append(route)
         return index
+
+    def _size(self, route: files.Route) -> int:
+        return self.roots[0].joinpath(*route).lstat().st_size
 
     def _anywhere(self, path: str) -> list[files.Route]:
         """The images whose paths end as `path` does. The table's own split settles a tie."""

@@ -1,0 +1,61 @@
+"""Cells that say whether an image has a label: yes, no, uncertain or nothing."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from causal_jax._internal.wording import some
+from causal_jax.data.readers import names
+from causal_jax.data.tasks import NEGATIVE, POSITIVE
+from causal_jax.errors import InputError
+
+UNCERTAIN, ALL = "uncertain", "all"
+_MEANINGS = {
+    **dict.fromkeys(("1", "yes", "y", "true", "positive", "present"), POSITIVE),
+    **dict.fromkeys(("0", "no", "n", "false", "negative", "absent"), NEGATIVE),
+    **dict.fromkeys(("-1", "u", "?", "uncertain", "unknown"), UNCERTAIN),
+    **dict.fromkeys(("", "na"), ""),
+}
+_BETWEEN = re.compile(r"\s*[|;,]\s*")
+
+Cells = Mapping[str, Sequence[str]]
+
+
+def is_label(cells: Sequence[str]) -> bool:
+    """Whether a column holds nothing but such answers, and some yes."""
+    meanings = {_MEANINGS.get(names.key(cell)) for cell in set(cells)}
+    return POSITIVE in meanings and None not in meanings
+
+
+def lists_labels(cells: Sequence[str]) -> bool:
+    """Whether it is written like `Effusion|Mass`, where some such label also stands alone."""
+    distinct = set(cells)
+    return any(distinct & {*cell.split("|")} for cell in distinct if "|" in cell)
+
+
+def understood(columns: Cells, source: object) -> dict[str, list[str]]:
+    """Each label's cells in one spelling. One column may also list each image's labels.
+
+    Where no cell says no, as in CelebA, −1 does.
+
+    >>> understood({"a": ["1", "-1"], "b": ["", "0"]}, "")
+    {'a': ['positive', 'uncertain'], 'b': ['', 'negative']}
+    >>> understood({"findings": ["a|b", "b"]}, "")
+    {'a': ['positive', 'negative'], 'b': ['positive', 'positive']}
+    """
+    [first, *others] = columns.values()
+    if not others and not is_label(first):
+        rows = [set(_BETWEEN.split(cell)) - {""} for cell in first]
+        return {
+            label: [(POSITIVE if label in row else NEGATIVE) if row else "" for row in rows]
+            for label in sorted(set[str]().union(*rows))
+        }
+    meanings = {c: _MEANINGS.get(names.key(c)) for cells in columns.values() for c in set(cells)}
+    for name, cells in columns.items():
+        if strangers := sorted(cell for cell in set(cells) if meanings[cell] is None):
+            raise InputError(
+                f"the label {name!r} in {source} holds {some(map(repr, strangers))}; write 1 for "
+                "yes, 0 for no, and -1 or nothing where it is not known"
+            )
+    if NEGATIVE not in meanings.values():
+        meanings["-1"] = NEGATIVE
+    return {name: [str(meanings[cell]) for cell in cells] for name, cells in columns.items()}
