@@ -11,7 +11,10 @@ if TYPE_CHECKING:
     from causal_jax import ace, pns, suspects
     from causal_jax.algorithms.registry import register
     from causal_jax.bases.parts import Parts
-    from causal_jax.classifier.model import Classifier, load
+    from causal_jax.classifier.loading import load
+    from causal_jax.classifier.many import ManyLabels
+    from causal_jax.classifier.model import Classifier
+    from causal_jax.commands.adapt import adapt, site
     from causal_jax.commands.audit import audit
     from causal_jax.commands.compare import compare
     from causal_jax.commands.evaluate import evaluate
@@ -29,9 +32,11 @@ __all__ = [
     "Classifier",
     "Dataset",
     "Head",
+    "ManyLabels",
     "PNSSelector",
     "Parts",
     "ace",
+    "adapt",
     "audit",
     "compare",
     "evaluate",
@@ -43,6 +48,7 @@ __all__ = [
     "register",
     "repair",
     "score",
+    "site",
     "suspects",
     "write_report",
 ]
@@ -58,7 +64,10 @@ _HOMES = {
     "export": "commands.export",
     "fit": "commands.fit",
     "inspect": "commands.inspect",
-    "load": "classifier.model",
+    "load": "classifier.loading",
+    "ManyLabels": "classifier.many",
+    "adapt": "commands.adapt",
+    "site": "commands.adapt",
     "register": "algorithms.registry",
     "repair": "commands.repair",
     "score": "commands.score",

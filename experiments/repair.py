@@ -32,8 +32,6 @@ from causal_jax.foreign.formats import open_model
 from causal_jax.foreign.last_layer import Weights
 from causal_jax.foreign.model import Foreign, pictures_of
 from causal_jax.foreign.pixels import Overrides
-from causal_jax.suspects.lessons import Lessons
-from causal_jax.suspects.protocol import Context
 
 TRAINING, VALIDATION, TEST, EPOCHS = 1500, 500, 400, 3
 """Images. `TEST` is the most of each group."""
@@ -127,15 +125,14 @@ def answers(
     shown = auditing.context_of(test, data, setup, seed)
     lessons = lessons_for(removed, train, shown, model, seed, swap=False)
     drawn = lessons.all(0, rng)
-    yield "Control: removal alone", mending.solved(z, drawn, lessons)(z_test).argmax(axis=1)
-    plain = Lessons([], Context(train))
+    yield "Control: removal alone", mending.solved(z, drawn)(z_test).argmax(axis=1)
     for name, cells in (
         ("Control: classes balanced", train.labels),
         ("DFR (uses the true groups)", groups[~data.listed(Subset.TEST)]),
     ):
         cells = np.unique(cells, return_inverse=True)[1]
         weighed = drawn._replace(weights=1 / np.bincount(cells)[cells], offsets=0 * drawn.offsets)
-        yield name, mending.solved(z, weighed, plain)(z_test).argmax(axis=1)
+        yield name, mending.solved(z, weighed)(z_test).argmax(axis=1)
 
 
 def main(
@@ -145,6 +142,7 @@ def main(
     base: Annotated[str, Option(help="The network to start from.")] = "microsoft/resnet-18",
     size: Annotated[int, Option(help="The side of its images.")] = 128,
     seeds: options.Seeds = 3,
+    tuned: Annotated[int, Option(help="How many of them also get --fine-tune.")] = 3,
     backend: options.Backend = "auto",
 ) -> None:
     tasks = {}
@@ -159,14 +157,16 @@ def main(
             for seed in range(seeds):
                 train = data.take(data.listed(Subset.TRAIN))
                 original = cheat(train, base, size, seed, out / f"{task}-{seed}")
-                for name, said in answers(data, groups, original, seed, fine_tune=by == "place"):
+                for name, said in answers(
+                    data, groups, original, seed, fine_tune=by == "place" and seed < tuned
+                ):
                     right = 100.0 * (said == data.labels[test])
                     rates = [right[groups[test] == g].mean() for g in np.unique(groups[test])]
                     print(task, seed, name, np.round(rates, 1), flush=True)
                     worst.setdefault(name, []).append(min(rates))
             print(f"\n| Worst group | {task} |\n| --- | ---: |")
             for name, found in worst.items():
-                error = np.std(found) / max(1, seeds - 1) ** 0.5
+                error = np.std(found) / max(1, len(found) - 1) ** 0.5
                 print(f"| {name} | {np.mean(found):.1f} ± {error:.1f} |")
 
 

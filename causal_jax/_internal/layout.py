@@ -5,6 +5,7 @@ SUMMARY, EXAMPLES = "summary.json", "examples.parquet"
 SCORES, GALLERY = "scores.npz", "gallery.npz"
 SWEEP, ROWS, PAGE = "sweep.json", "results.jsonl", "report.html"
 CHECKPOINTS, COMPARISON = "checkpoints", "comparison.json"
+LABELS = "labels"
 MENDED, BEFORE = "model", "before"
 """The folders of a repair."""
 

@@ -59,7 +59,10 @@ class MaskedBackbone:
         return self.features_and_map(images)[0]
 
     def features_and_map(self, images: jax.Array) -> tuple[jax.Array, jax.Array]:
-        features, tokens = self.base.features_and_map(images)
+        return self.pooled(*self.base.features_and_map(images))
+
+    def pooled(self, features: jax.Array, tokens: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Its features and map, from the base's."""
         tokens = packing.rounded(tokens)
         whole = unit_length(features[:, : self.width - tokens.shape[3]])
         joined = jnp.concatenate([whole, self.pool.mean(tokens)], axis=1)

@@ -3,29 +3,45 @@
 import os
 from typing import Any
 
+import numpy as np
+
 from causal_jax._internal import storage
 from causal_jax._internal.layout import MODEL
-from causal_jax.classifier.model import Classifier, load
+from causal_jax.classifier.loading import is_of_one_label, load
+from causal_jax.classifier.many import ManyLabels
+from causal_jax.classifier.model import Classifier
 from causal_jax.classifier.model_file import is_model
 from causal_jax.errors import InputError
 from causal_jax.foreign.model import Foreign
 from causal_jax.foreign.pixels import Overrides, Pixels
 
 
-def if_ours(model: Any) -> Classifier | None:
+def if_ours(model: Any) -> Classifier | ManyLabels | None:
     """The classifier that `model` is or names, if it is one of ours."""
     if isinstance(model, str | os.PathLike):
         path = storage.as_path(model)
-        return load(path) if is_model(path / MODEL) or is_model(path) else None
-    return model if isinstance(model, Classifier) else None
+        return (
+            load(path)
+            if is_model(path / MODEL) or is_model(path) or is_of_one_label(path)
+            else None
+        )
+    return model if isinstance(model, Classifier | ManyLabels) else None
 
 
-def as_foreign(model: Classifier, given: Any, overrides: Overrides) -> Foreign:
-    """`given` is what the user passed, which names it."""
+def as_foreign(model: Classifier | ManyLabels, given: Any, overrides: Overrides) -> Foreign:
+    """`given` is what the user passed, which names it. Its largest score is its answer."""
     name = "the model" if given is model else os.fspath(given)
     overrides.refuse_normalisation("a model of ours")
-    if len(model.input_shape) == 1:
+    each = list(model.labels.values()) if isinstance(model, ManyLabels) else [model]
+    if len(shape := each[0].input_shape) == 1:
         raise InputError(f"{name} reads features; write its predictions, and give --predictions")
-    classes = overrides.classes or model.classes
-    pixels = Pixels((model.input_shape[0], model.input_shape[1]))
-    return Foreign(name, lambda x: model.predict(x).probabilities, pixels, classes)
+
+    def scores(images: np.ndarray) -> np.ndarray:
+        found = model.predict(images).probabilities
+        sides = [np.c_[1 - p, p] for p in found.T] if isinstance(model, ManyLabels) else [found]
+        weighed = np.array([p / np.array(m.cutoffs or 1) for p, m in zip(sides, each, strict=True)])
+        weighed /= weighed.sum(axis=2, keepdims=True)
+        return weighed[..., 1].T if isinstance(model, ManyLabels) else weighed[0]
+
+    outputs = list(model.labels) if isinstance(model, ManyLabels) else model.classes
+    return Foreign(name, scores, Pixels((shape[0], shape[1])), overrides.classes or outputs)

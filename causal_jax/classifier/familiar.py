@@ -3,7 +3,9 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import bdtrc
 
+from causal_jax._internal.wording import warn
 from causal_jax.algorithms.linear import Scaling
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import stratified
@@ -96,3 +98,13 @@ class Remembered(NamedTuple):
 def features_of(network: Network, inputs: Inputs) -> np.ndarray:
     """What familiarity is judged on: a network's inputs if they are features, or its encoder's."""
     return np.asarray(inputs) if len(inputs.shape) == 2 else encode(network.encoder, inputs)
+
+
+def warn_of_strangers(strangers: int, total: int) -> None:
+    """If they are clearly more than twice the share that held-out examples have."""
+    if 2 * strangers > total or (strangers and bdtrc(strangers - 1, total, 2 * FLAGGED) < 0.01):
+        warn(
+            f"{strangers:,} of {total:,} inputs are unlike the training data, where "
+            f"{FLAGGED:.0%} is usual, so don't rely on these predictions; check the inputs, or fit "
+            "on examples like them"
+        )

@@ -13,8 +13,7 @@ from PIL import Image
 from scipy.special import softmax
 
 from causal_jax._internal import devices, progress, run_folder, storage
-from causal_jax._internal.layout import AUDIT, EXAMPLES, MODEL, SEEN, SUMMARY
-from causal_jax._internal.wording import warn
+from causal_jax._internal.layout import AUDIT, MODEL, SEEN, SUMMARY
 from causal_jax.backbones.backbone import Backbone
 from causal_jax.backbones.extraction import extract_features, extract_tokens
 from causal_jax.backbones.precision_timing import dtype_for
@@ -23,7 +22,8 @@ from causal_jax.bases.masked_backbone import MaskedBackbone
 from causal_jax.bases.parts import Parts
 from causal_jax.classifier import model_file
 from causal_jax.classifier.explanation import Explainer, Explanation
-from causal_jax.classifier.familiar import Familiar, Remembered, features_of
+from causal_jax.classifier.familiar import Familiar, Remembered, features_of, warn_of_strangers
+from causal_jax.classifier.reference import Reference
 from causal_jax.data import model_inputs
 from causal_jax.data.depth import Depth
 from causal_jax.data.images import Images
@@ -33,8 +33,9 @@ from causal_jax.data.record import Dataset
 from causal_jax.data.seen import Seen
 from causal_jax.errors import InputError
 from causal_jax.evidence.examples import read_table
+from causal_jax.evidence.records import at_hand
 from causal_jax.evidence.result import read_summary
-from causal_jax.evidence.summary import Summary, at_hand
+from causal_jax.evidence.summary import Summary
 from causal_jax.models.network import Network
 from causal_jax.models.weights import weights_digest
 from causal_jax.training.evaluation import logits
@@ -47,7 +48,7 @@ CHUNK = 1024
 
 
 class Predictions(NamedTuple):
-    """For each example: its name, its likeliest class, that one's probability, and them all.
+    """For each example: its name, the model's answer, that class's probability, and them all.
 
     With `trust`, also whether it is `unfamiliar`: unlike the training data.
     """
@@ -73,7 +74,10 @@ class Classifier:
         temperature: what the logits are divided by, so that the probabilities are calibrated.
         familiar: what tells inputs that are unlike the training data.
         explainer: what `explain` works from.
-        seen: the record of that data, which is no part of the model's file.
+        shift: what is then added to the logits, for a site's class shares.
+        cutoffs: what the probabilities are divided by, before the largest gives the answer.
+        reference: what a new site is set against.
+        seen: the record of its data, which is no part of the model's file.
         examples: the table of its fit, or that table's file. It is no part of the model's either.
     """
 
@@ -86,6 +90,9 @@ class Classifier:
     temperature: float = 1.0
     familiar: Familiar | Remembered | None = dataclasses.field(default=None, repr=False)
     explainer: Explainer | None = dataclasses.field(default=None, repr=False)
+    shift: tuple[float, ...] | None = dataclasses.field(default=None, repr=False)
+    cutoffs: tuple[float, ...] | None = None
+    reference: Reference | None = dataclasses.field(default=None, repr=False)
     seen: Seen | None = dataclasses.field(default=None, repr=False)
     examples: "pyarrow.Table | Path | None" = dataclasses.field(default=None, repr=False)
 
@@ -118,28 +125,23 @@ class Classifier:
             )
         options = Options.checked(columns, encoding, labelled=False)
         paths, examples = model_inputs.gather(inputs, options, skip_unreadable)
-        examples = self._shaped(examples)
+        examples = self.shaped(examples)
         chunk = CHUNK if self.network.architecture.context == "none" else len(paths)
         strangers = 0
         with progress.bar("Predicting", len(paths)) as advance:
             for start in range(0, len(paths), chunk):
                 rows = np.arange(start, min(start + chunk, len(paths)))
                 part = examples.take(rows) if isinstance(examples, Images) else examples[rows]
-                chances = self._chances(read := self._features(part, cache=False))
-                labels = np.array(self.classes)[chances.argmax(axis=1)]
+                chances = self.chances(read := self._features(part, cache=False))
+                said = self.answers(chances)
                 advance(len(rows))
-                names = paths[start : start + chunk]
-                found = Predictions(names, labels, chances.max(axis=1), chances)
-                if trust and self.familiar:
-                    distances = self.familiar.distances(features_of(self.network, read))
-                    found = found._replace(unfamiliar=(strange := distances > self.familiar.limit))
+                names, sure = paths[start : start + chunk], chances[np.arange(len(rows)), said]
+                found = Predictions(names, np.array(self.classes)[said], sure, chances)
+                if trust:
+                    found = found._replace(unfamiliar=(strange := self.is_unfamiliar(read)))
                     strangers += strange.sum()
                 yield found
-        if 2 * strangers > len(paths):
-            warn(
-                f"{strangers:,} of {len(paths):,} inputs are unlike the training data, so don't "
-                "rely on these predictions; check the inputs, or fit on examples like them"
-            )
+        warn_of_strangers(strangers, len(paths))
 
     def explain(self, image: Any) -> Explanation:
         """Which parts and traits decide the answer for one file, Pillow image, array or vector."""
@@ -153,10 +155,10 @@ class Classifier:
         names, inputs = model_inputs.gather(given, Options(labelled=False), False)
         if len(names) > 1:
             raise InputError(f"explain takes one image, and got {len(names):,}; give one at a time")
-        z = read = inputs = self._shaped(inputs)
+        z = read = inputs = self.shaped(inputs)
         pixels, maps, parts = None, None, self.parts
         if len(inputs.shape) == 4:
-            z, tokens = extract_tokens(self._base, inputs, precision=self._precision)
+            z, tokens = extract_tokens(self.base, inputs, precision=self.precision)
             masked = self.backbone if isinstance(self.backbone, MaskedBackbone) else None
             read, pixels = masked.from_stored(z, tokens) if masked else z, inputs[np.arange(1)][0]
             maps = cutting.over(Parts.assign, parts, tokens) if parts else None
@@ -164,11 +166,11 @@ class Classifier:
             raise InputError(
                 "this model is explained by its images; give one, and not its features"
             )
-        chances, background = self._chances(read), parts.background if parts else None
+        chances, background = self.chances(read), parts.background if parts else None
         found = self.explainer.segments(np.asarray(z), maps, background, chances, self.classes)
         name = "The input" if isinstance(given, np.ndarray) else names[0]
         each = dict(zip(self.classes, chances[0].tolist(), strict=True))
-        return Explanation(name, self.classes[chances.argmax()], each, *found, pixels)
+        return Explanation(name, self.classes[self.answers(chances)[0]], each, *found, pixels)
 
     def to_arrow(self) -> "pyarrow.Table":
         """The table of examples that the figures of its fit come from."""
@@ -194,40 +196,39 @@ class Classifier:
 
     def probabilities(self, data: Dataset) -> np.ndarray:
         """`[n, classes]`, a domain at a time, with the features that the cache already holds."""
-        seen = data.with_inputs(self._features(self._shaped(data.inputs), cache=True))
+        seen = data.with_inputs(self._features(self.shaped(data.inputs), cache=True))
         chances = np.empty((len(data), len(self.classes)), np.float32)
         for domain in np.unique(data.domains):
-            chances[data.domains == domain] = self._chances(
-                seen.take(data.domains == domain).inputs
-            )
+            chances[data.domains == domain] = self.chances(seen.take(data.domains == domain).inputs)
         return chances
 
     def tokens(self, inputs: Any) -> np.ndarray:
         """The backbone's patch tokens `[n, rows, columns, channels]`, which `parts` takes."""
         if self.backbone is None:
             raise InputError("the model has no frozen backbone, and so no patch tokens")
-        images = self._shaped(model_inputs.gather(inputs, Options(labelled=False), False)[1])
-        return cutting.unpacked(extract_tokens(self._base, images, precision=self._precision)[1])
+        images = self.shaped(model_inputs.gather(inputs, Options(labelled=False), False)[1])
+        return cutting.unpacked(extract_tokens(self.base, images, precision=self.precision)[1])
 
     def fingerprint(self) -> str:
         """Changes when the model's answers could."""
-        made = self.classes, self.temperature, self.depth, self.summary.get("request")
+        made: list[Any] = [self.classes, self.temperature, self.depth, self.summary.get("request")]
+        made += (self.shift, self.cutoffs) if self.cutoffs else ()
         return storage.fingerprint([weights_digest(self.network), *made])
 
     @property
-    def _base(self) -> Backbone:
+    def base(self) -> Backbone:
         assert self.backbone is not None
         return self.backbone.base if isinstance(self.backbone, MaskedBackbone) else self.backbone
 
     @property
-    def _precision(self) -> str:
+    def precision(self) -> str:
         """Format 1 records no request, and its `auto` was float32 on every CPU."""
         precision = self.summary["precision"]
         if not self.summary.get("request"):
             return devices.compute_dtype(precision)
-        return dtype_for(self._base, precision)
+        return dtype_for(self.base, precision)
 
-    def _shaped(self, inputs: Inputs) -> Inputs:
+    def shaped(self, inputs: Inputs) -> Inputs:
         side = self.backbone.config.size if self.backbone else None
         return model_inputs.shaped(inputs, self.network.architecture.input_shape, side, self.depth)
 
@@ -235,64 +236,64 @@ class Classifier:
         if self.backbone is None or len(inputs.shape) != 4:
             return inputs
         if cache and isinstance(self.backbone, MaskedBackbone):
-            stored = extract_tokens(self.backbone.base, inputs, precision=self._precision)
+            stored = extract_tokens(self.backbone.base, inputs, precision=self.precision)
             return self.backbone.from_stored(*stored)
         backbone: Any = self.backbone
-        return extract_features(backbone, inputs, precision=self._precision, cache=cache)
+        return extract_features(backbone, inputs, precision=self.precision, cache=cache)
 
-    def _chances(self, inputs: Inputs) -> np.ndarray:
-        return softmax(logits(self.network, inputs) / self.temperature, axis=1)
+    def chances(self, inputs: Inputs) -> np.ndarray:
+        """The probabilities, from what the network reads."""
+        scores = logits(self.network, inputs) / self.temperature
+        return softmax(scores + np.array(self.shift or 0, np.float32), axis=1)
+
+    def answers(self, probabilities: np.ndarray) -> np.ndarray:
+        """The number of the class that the model gives for each row."""
+        return (probabilities / np.array(self.cutoffs or 1)).argmax(axis=1)
+
+    def is_unfamiliar(self, inputs: Inputs) -> np.ndarray:
+        """For what the network reads."""
+        assert self.familiar is not None
+        return self.familiar.distances(features_of(self.network, inputs)) > self.familiar.limit
+
+    def features(self, data: Dataset) -> tuple[Inputs, Dataset]:
+        """What the network reads, and the data with the features that traits are found in."""
+        read = self._features(inputs := self.shaped(data.inputs), cache=True)
+        if self.backbone is None or not data.holds_images:
+            return read, data
+        general = extract_features(self.base, inputs, precision=self.precision)
+        return read, dataclasses.replace(data, general=general)
 
     def save(self, folder: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Writes one file into `folder`. It holds all that `load` needs, and no example."""
         folder = storage.as_path(folder)
         run_folder.refuse_strangers(folder, [MODEL])
         run_folder.refuse_finished(folder, [MODEL], overwrite)
-        if _summary_of(self, folder) is None:
+        if summary_in(folder, self.summary) is None:
             for name in AUDIT:
                 run_folder.refuse_other_kind(folder, name, "the results of another run")
         with run_folder.writing(folder, request=self.summary.get("request")) as draft:
-            self._write_model(draft)
+            model_file.write(draft / MODEL, self.stored)
 
     def write_with_record(self, draft: Path) -> None:
         """Writes the model, and beside it the record of its data, into an empty folder."""
-        self._write_model(draft)
+        model_file.write(draft / MODEL, self.stored)
+        self.write_record(draft)
+
+    def write_record(self, draft: Path) -> None:
         if self.seen:
             self.seen.save(draft / SEEN)
 
-    def _write_model(self, draft: Path) -> None:
-        fields = {k: v for k, v in vars(self).items() if k not in ("seen", "examples")}
-        model_file.write(draft / MODEL, **fields)
+    @property
+    def stored(self) -> dict[str, Any]:
+        """The fields that its file holds."""
+        return {k: v for k, v in vars(self).items() if k not in ("seen", "examples")}
 
 
-def load(path: str | os.PathLike) -> Classifier:
-    """Opens a saved model, given its folder or its file. It needs no network and no cache.
-
-    In the folder of its fit, it also gets its whole summary, and the record of its data.
-    """
-    file = storage.as_path(path)
-    file = file / MODEL if file.is_dir() else file
-    if not file.is_file():
-        raise InputError(f"there is no model at {path}; give the folder that `fit --out` wrote")
-    model = Classifier(**model_file.read(file))
-    storage.refresh(record := file.with_name(SEEN))
-    if whole := _summary_of(model, file.parent):
-        model = dataclasses.replace(model, summary=whole, examples=file.with_name(EXAMPLES))
-    summary, seen = model.summary, None
-    if record.is_file():
-        try:
-            seen = Seen.load(record)
-        except InputError as error:
-            warn(str(error))
-    is_its_own = seen is not None and seen.request == summary.get("request")
-    return dataclasses.replace(model, seen=seen if is_its_own else None)
-
-
-def _summary_of(model: Classifier, folder: Path) -> dict[str, Any] | None:
-    """The summary in `folder`, if it is that of the model's own fit."""
+def summary_in(folder: Path, own: dict[str, Any]) -> dict[str, Any] | None:
+    """The summary in `folder`, if it is the whole of a model's `own`."""
     if (folder / SUMMARY).is_file():
         with contextlib.suppress(InputError):
             found = read_summary(folder)[0].to_json()
-            if all(found.get(key) == model.summary.get(key) for key in ("request", "provenance")):
+            if all(found.get(key) == own.get(key) for key in ("request", "provenance")):
                 return found
     return None

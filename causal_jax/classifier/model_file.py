@@ -18,6 +18,7 @@ from causal_jax.bases.traits import Traits
 from causal_jax.classifier import privacy
 from causal_jax.classifier.explanation import Explainer
 from causal_jax.classifier.familiar import Familiar, Remembered
+from causal_jax.classifier.reference import Reference
 from causal_jax.data.depth import EIGHT_BITS, Depth
 from causal_jax.errors import InputError
 from causal_jax.evidence.effects import Effects
@@ -27,8 +28,32 @@ from causal_jax.models.weights import build_with, named_weights, weights_digest
 FORMAT_VERSION = 3
 
 
-def write(
-    file: Path,
+Stored = tuple[dict[str, Any], dict[str, np.ndarray]]
+"""The metadata and the weights."""
+
+
+def write(file: Path, fields: dict[str, Any]) -> None:
+    """Writes the fields of a `Classifier`, less all that tells of one example."""
+    _write(file, *_packed(**fields))
+
+
+def write_many(file: Path, labels: dict[str, dict[str, Any]], summary: dict[str, Any]) -> None:
+    """The same for a classifier of each label. The backbone that they share is written once."""
+    about, weights = dict[str, Any](), dict[str, np.ndarray]()
+    for at, (label, fields) in enumerate(labels.items()):
+        about[label], own = _packed(**fields)
+        weights |= {n if n.startswith("backbone.") else f"{at}/{n}": w for n, w in own.items()}
+    _write(file, {"labels": about, "summary": privacy.shareable(summary)}, weights)
+
+
+def _write(file: Path, about: dict[str, Any], weights: dict[str, np.ndarray]) -> None:
+    about = {"format_version": FORMAT_VERSION} | about
+    about["sha256"] = _checksum(about, weights)
+    with storage.replacing(file) as scratch:
+        scratch.write_bytes(safetensors.numpy.save(weights, {"causal-jax": json.dumps(about)}))
+
+
+def _packed(
     *,
     network: Network,
     classes: tuple[str, ...],
@@ -39,13 +64,16 @@ def write(
     temperature: float,
     familiar: Familiar | Remembered | None,
     explainer: Explainer | None,
-) -> None:
-    """Writes these fields of a `Classifier`, less all that tells of one example."""
+    shift: tuple[float, ...] | None,
+    cutoffs: tuple[float, ...] | None,
+    reference: Reference | None,
+) -> Stored:
     arrays: dict[str, Any] = {
         "network": network,
         "backbone": backbone,
         "parts": parts,
         "explainer": explainer,
+        "reference": reference,
         "familiar": familiar.summed_up() if isinstance(familiar, Remembered) else familiar,
     }
     if isinstance(backbone, MaskedBackbone):
@@ -55,18 +83,16 @@ def write(
             "pooled": backbone.pool.kept,
         }
     about = {
-        "format_version": FORMAT_VERSION,
         "architecture": dataclasses.asdict(network.architecture),
         "backbone": backbone and dataclasses.asdict(backbone.config),
         "classes": classes,
         "summary": privacy.shareable(summary),
         "depth": depth._asdict(),
         "temperature": temperature,
+        "shift": shift,
+        "cutoffs": cutoffs,
     }
-    weights = {name: np.asarray(w, order="C") for name, w in named_weights(arrays).items()}
-    about["sha256"] = _checksum(about, weights)
-    with storage.replacing(file) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(weights, {"causal-jax": json.dumps(about)}))
+    return about, {name: np.asarray(w, order="C") for name, w in named_weights(arrays).items()}
 
 
 def is_model(file: Path) -> bool:
@@ -79,7 +105,7 @@ def is_model(file: Path) -> bool:
 
 
 def read(file: Path) -> dict[str, Any]:
-    """The fields of a `Classifier`, from a file of any version."""
+    """The fields of a `Classifier`, or of a `ManyLabels`, from a file of any version."""
     damaged = InputError(f"{file} is damaged, or is not a model; copy it again, or fit again")
     try:
         with safetensors.safe_open(file, "numpy") as opened:
@@ -88,23 +114,39 @@ def read(file: Path) -> dict[str, Any]:
             weights = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
         if about.pop("sha256") != _checksum(about, weights):
             raise damaged
-        config, tuned = (
-            stored and BackboneConfig.from_json(stored)
-            for stored in (about["backbone"], about["architecture"]["backbone"])
-        )
-        architecture = Architecture.from_json(about["architecture"], tuned)
-        if architecture.dtype != "float32":  # `auto` is decided by the machine that predicts.
-            dtype = devices.compute_dtype(about["summary"]["precision"])
-            architecture = dataclasses.replace(architecture, dtype=dtype)
-        fields = {"classes": tuple(about["classes"]), "summary": about["summary"]}
+        if "labels" not in about:
+            return _unpacked(about, weights)
+        labels, backbone = {}, None
+        for at, (label, own) in enumerate(about["labels"].items()):
+            named = {n.removeprefix(f"{at}/"): weight for n, weight in weights.items()}
+            labels[label] = _unpacked(own, named, backbone)
+            backbone = getattr(labels[label]["backbone"], "base", labels[label]["backbone"])
+        return {"labels": labels, "summary": about["summary"]}
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise damaged from error
 
+
+def _unpacked(
+    about: dict[str, Any], weights: dict[str, Any], shared: Backbone | None = None
+) -> dict[str, Any]:
+    config, tuned = (
+        stored and BackboneConfig.from_json(stored)
+        for stored in (about["backbone"], about["architecture"]["backbone"])
+    )
+    architecture = Architecture.from_json(about["architecture"], tuned)
+    if architecture.dtype != "float32":  # `auto` is decided by the machine that predicts.
+        dtype = devices.compute_dtype(about["summary"]["precision"])
+        architecture = dataclasses.replace(architecture, dtype=dtype)
+    fields = {"classes": tuple(about["classes"]), "summary": about["summary"]}
+
     def blank(rngs: nnx.Rngs) -> dict[str, Any]:
-        backbone = Backbone(config, rngs=rngs) if config else None
+        backbone = Backbone(config, rngs=rngs) if config and not shared else None
         return {"network": Network(architecture, rngs=rngs), "backbone": backbone}
 
-    fields |= build_with(blank, weights)
+    fields |= build_with(blank, weights) | ({"backbone": shared} if shared else {})
+    fields |= {name: tuple(about[name]) for name in ("shift", "cutoffs") if about.get(name)}
+    if "reference.scale" in weights:
+        fields["reference"] = Reference(*(weights[f"reference.{n}"] for n in Reference._fields))
     fields |= {"depth": _depth(about), "temperature": about.get("temperature", 1.0)}
     if "familiar.limit" in weights:
         kind = Remembered if "familiar.references" in weights else Familiar

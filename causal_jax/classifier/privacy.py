@@ -10,7 +10,7 @@ _SHARED = (
     *("precision", "seed", "setup", "provenance", "data", "request", "settings", "classes"),
     *("unseen", "unseen_by", "sources", "selection", "shortcuts", "cleared", "judged", "parts"),
     *("temperature", "left_out", "verdict", "open", "gaps", "weakest_found", "traits"),
-    "swapped",
+    *("swapped", "diagnoses", "positive", "threshold", "adaptation", "label"),
 )
 _MAY_BE_PATHS = ("method", "backbone", "described")
 _OF_A_TEST = (
@@ -26,6 +26,8 @@ def shareable(summary: dict[str, Any]) -> dict[str, Any]:
     shared |= {name: _figures(summary[name]) for name in ("test", "test_before") if name in summary}
     for name in {"shortcuts", "open", "cleared"} & shared.keys():  # A suspect may name a file.
         shared[name] = [found | {"name": unfiled(found["name"])} for found in shared[name]]
+    if labels := summary.get("labels"):
+        shared["labels"] = [e | {"shortcuts": list(map(unfiled, e["shortcuts"]))} for e in labels]
     return shared | {"dataset": "data", "concerns": []}
 
 

@@ -3,7 +3,7 @@
 JAX is imported only once a command runs, so `--help` answers at once.
 """
 
-from causal_jax.cli import commands, foreign, models, runtime, sweeps
+from causal_jax.cli import commands, foreign, models, runtime, sites, sweeps
 
 
 def main() -> None:
@@ -19,6 +19,8 @@ def main() -> None:
         foreign.audit,
         foreign.repair,
         models.compare,
+        sites.site,
+        sites.adapt,
         commands.score,
     ):
         app.command()(command)

@@ -49,13 +49,16 @@ def inspect(
     as_json: options.Json = False,
     splits: options.Splits = None,
     column: options.Columns = None,
+    positive: options.Positive = "",
     encoding: options.Encoding = None,
 ) -> None:
     """Count the examples by domain and class, and list what is wrong with them."""
     from causal_jax._internal import progress
 
     with progress.showing():
-        found = causal_jax.inspect(data, splits=splits, columns=column, encoding=encoding)
+        found = causal_jax.inspect(
+            data, splits=splits, columns=options.with_positive(column, positive), encoding=encoding
+        )
     if as_json:
         print(json.dumps(found, indent=1))
     else:
@@ -75,6 +78,7 @@ def fit(
     sample: Annotated[
         int | None, Option(metavar="N", help="Use only N examples, for a quick first verdict.")
     ] = None,
+    sensitivity: options.Sensitivity = None,
     method: Annotated[
         str | None, Option(help="erm, cace-nd or any other method. Default: segment PNS.")
     ] = None,
@@ -83,6 +87,7 @@ def fit(
     size: options.Size = None,
     splits: options.Splits = None,
     column: options.Columns = None,
+    positive: options.Positive = "",
     encoding: options.Encoding = None,
     settings: options.Settings = None,
     trials: options.Trials = None,
@@ -120,7 +125,8 @@ def fit(
             describer=describer,
             by=by,
             sample=sample,
-            columns=column,
+            sensitivity=sensitivity,
+            columns=options.with_positive(column, positive),
             encoding=encoding,
             then=functools.partial(show_report, no_images=no_images),
         )

@@ -22,6 +22,7 @@ def evaluate(
     out: Annotated[Path | None, Option(help="A folder for a report with pictures.")] = None,
     splits: options.Splits = None,
     column: options.Columns = None,
+    positive: options.Positive = "",
     encoding: options.Encoding = None,
     skip_unreadable: options.SkipUnreadable = False,
     overwrite: options.Overwrite = False,
@@ -30,7 +31,7 @@ def evaluate(
 ) -> None:
     """Score a saved model on labelled data: in all, and group by group."""
     with started(backend):
-        from causal_jax.report import formats, overviews
+        from causal_jax.report import clinical, formats, overviews
 
         found = causal_jax.evaluate(
             run,
@@ -38,16 +39,23 @@ def evaluate(
             by=by,
             out=out,
             splits=splits,
-            columns=column,
+            columns=options.with_positive(column, positive),
             encoding=encoding,
             skip_unreadable=skip_unreadable,
             overwrite=overwrite,
             then=functools.partial(causal_jax.write_report, images=not no_images),
         )
+    each = found if isinstance(found, dict) else {"": found}
     if as_json:
-        print(json.dumps(found.to_json(), indent=1))
+        contents = {label: one.to_json() for label, one in each.items()}
+        print(json.dumps(contents.get("", contents), indent=1))
         return
-    print("\n".join(map(formats.terminal, overviews.evaluation_tables(found))), end="")
+    tables = (
+        [clinical.of_each_label(found)]
+        if isinstance(found, dict)
+        else overviews.evaluation_tables(found)
+    )
+    print("\n".join(map(formats.terminal, tables)), end="")
     if out:
         print(f"\nThe report is {storage.shown(out / 'report.html')}")
 
@@ -62,6 +70,9 @@ def predict(
     ),
     trust: Annotated[
         bool, Option("--trust", help="Add the column unfamiliar: 1 if unlike the training data.")
+    ] = False,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add a column with the probability of each class.")
     ] = False,
     explain: Annotated[
         bool, Option("--explain", help="Say what decides each of the first 100 answers, in a page.")
@@ -83,7 +94,7 @@ def predict(
             explained = command.explain(run, paths, page, reading, overwrite)
             print(printable_lines("\n\n".join(map(str, explained[:3]))))
             print(f"\nExplained {len(explained)} in {storage.shown(page)}")
-        written = command.predict(run, paths, out, reading, trust, overwrite)
+        written = command.predict(run, paths, out, reading, trust, overwrite, probabilities)
         print(f"Wrote {written:,} predictions to {storage.shown(out)}")
 
 

@@ -21,8 +21,13 @@ Columns = Annotated[
         "--column",
         metavar="ROLE=NAME",
         help="The column that holds the path, label, domain, split or group. A pattern such as "
-        "label={}_*.jpg takes it from the file's name. May be repeated.",
+        "label={}_*.jpg takes it from the file's name, and labels=a,b or labels=all gives many "
+        "labels an image. May be repeated.",
     ),
+]
+Positive = Annotated[str, Option(help="Classes that count as yes, as a,b. The rest count as no.")]
+Sensitivity = Annotated[
+    float | None, Option(help="Choose the threshold that finds this share of the positives.")
 ]
 Encoding = Annotated[str | None, Option(help="Of text files that are not Unicode, such as cp932.")]
 Ignore = Annotated[
@@ -95,6 +100,24 @@ def numbers(text: str) -> list[float] | None:
         return list(map(float, names(text))) or None
     except ValueError:
         raise InputError(f"{text!r} is not a list of numbers; write it as 0.5,0.5,0.5") from None
+
+
+def with_positive(columns: list[str] | None, positive: str) -> list[str] | None:
+    """`--positive a,b` is short for `--column positive=a,b`."""
+    return [*(columns or ()), f"positive={positive}"] if positive else columns
+
+
+def shares(text: str) -> float | dict[str, float] | None:
+    """
+    >>> shares("0.05"), shares("a=0.1, b=0.6"), shares("")
+    (0.05, {'a': 0.1, 'b': 0.6}, None)
+    """
+    try:
+        if "=" not in text:
+            return float(text) if text else None
+        return {name.strip(): float(share) for name, share in (p.split("=") for p in names(text))}
+    except ValueError:
+        raise InputError(f"can't read {text!r}; write it as 0.05, or as a=0.1,b=0.6") from None
 
 
 def settings(pairs: list[str] | None) -> dict[str, str]:

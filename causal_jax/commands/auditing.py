@@ -74,11 +74,16 @@ def by_the_model(
 
 
 def from_a_table(
-    data: Dataset, table: str | os.PathLike, source: Data, reading: Reading, seed: int
+    data: Dataset,
+    table: str | os.PathLike,
+    source: Data,
+    reading: Reading,
+    seed: int,
+    label: str | None,
 ) -> Answered:
     data, _, concerns = stages.check(data, reading.skip_unreadable)
     origin = storage.as_path(source).name if isinstance(source, str | os.PathLike) else None
-    answers = read_answers(storage.as_path(table), data, reading.encoding, origin)
+    answers = read_answers(storage.as_path(table), data, reading.encoding, origin, label)
     if lacking := int((~answers.any(axis=1)).sum()):
         warn(f"{lacking:,} of {len(data):,} examples have no answer, and are left out")
     gate = unseen_by(None, data, answers.sum(axis=1) > 0)

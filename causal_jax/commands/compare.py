@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from causal_jax._internal import run_folder, storage
-from causal_jax._internal.layout import COMPARISON, EXAMPLES, GALLERY, PAGE, SUMMARY, SWEEP
+from causal_jax._internal.layout import COMPARISON, EXAMPLES, GALLERY, LABELS, PAGE, SUMMARY, SWEEP
 from causal_jax._internal.wording import count, listed, warn
-from causal_jax.classifier.model import load
+from causal_jax.classifier.loading import load_one
 from causal_jax.classifier.unseen import unseen_by
 from causal_jax.commands import stages
-from causal_jax.commands.evaluate import in_classes
+from causal_jax.commands.evaluate import labelled_for
 from causal_jax.commands.options import Reading
 from causal_jax.commands.output import LastStep
 from causal_jax.data.readers import Columns, Data
@@ -66,6 +66,8 @@ def compare(
         run_folder.refuse_strangers(folder, [COMPARISON, GALLERY, PAGE])
         run_folder.refuse_finished(folder, [COMPARISON], overwrite)
     results = list(map(Result.load, folders))
+    if many := [name for name, result in zip(names, results, strict=True) if result.summary.labels]:
+        raise InputError(f"{listed(many)} has many labels; compare the folders in its {LABELS}/")
     if data is None:
         shared, on, picture = from_tables(results, names, by)
     else:
@@ -141,9 +143,10 @@ def _matched(results: Sequence[Result], splits: Sequence[str]) -> list[list[int]
 
 
 def _from_models(folders: Sequence[Path], source: Data, reading: Reading, by: str | None) -> Found:
-    models, raw = list(map(load, folders)), reading.read(source, by)
+    models, raw = list(map(load_one, folders)), reading.read(source, by, many=True)
     if len({model.classes for model in models}) > 1:
         raise InputError("the models have different classes; compare models of one task")
+    raw = labelled_for(models[0], raw)
     raw = stages.check(raw, False, size=models[0].input_shape[0], depth=models[0].depth).data
     test = raw.listed(Subset.TEST)
     admitted = [unseen_by(model, raw, test | (not test.any())) for model in models]
@@ -151,8 +154,8 @@ def _from_models(folders: Sequence[Path], source: Data, reading: Reading, by: st
         warn(concern)
     data = raw.take(functools.reduce(np.intersect1d, (each.rows for each in admitted)))
     _enough(len(data), list(map(str, folders)))
-    data, classes = in_classes(data, models[0].classes), np.array(models[0].classes)
-    answers = [classes[model.probabilities(data).argmax(axis=1)] for model in models]
+    classes = np.array(models[0].classes)
+    answers = [classes[model.answers(model.probabilities(data))] for model in models]
     shared = Shared(
         np.array([data.name_of(row) for row in range(len(data))]),
         classes[data.labels],

@@ -10,7 +10,10 @@ from PIL import Image
 from causal_jax._internal import run_folder, storage
 from causal_jax._internal.wording import warn
 from causal_jax.bases.masked_backbone import MaskedBackbone
-from causal_jax.classifier.model import Classifier, load
+from causal_jax.classifier.loading import load
+from causal_jax.classifier.many import ManyLabels
+from causal_jax.classifier.model import Classifier
+from causal_jax.data.readers.tasks import positive_of
 from causal_jax.errors import CausalJaxError, InputError
 from causal_jax.foreign.onnx_file import onnx_session
 
@@ -20,14 +23,19 @@ LARGEST = 2**31 - 2**20
 
 
 def export(
-    run: Classifier | str | os.PathLike, *, out: str | os.PathLike, overwrite: bool = False
+    run: Classifier | ManyLabels | str | os.PathLike,
+    *,
+    out: str | os.PathLike,
+    overwrite: bool = False,
 ) -> float:
     """Writes `out`, and returns the largest gap between its probabilities and ours.
 
     The input is `images`, uint8 `[n, side, side, 3]`, or `features`, float32 `[n, features]`. The
-    output is `probabilities`. The metadata holds `classes`, as JSON, and `image_size`.
+    output is `probabilities`. The metadata holds `image_size`, and as JSON the `classes` and
+    any `cutoffs`, or for many labels the `labels`. A yes-or-no task has `thresholds`.
     """
-    model, file = run if isinstance(run, Classifier) else load(run), storage.as_path(out)
+    whole, file = load(run) if isinstance(run, str | os.PathLike) else run, storage.as_path(out)
+    model = _members(whole)[0]
     if model.network.architecture.context != "none":
         raise InputError(
             f"{model.summary['method']} can't be exported, as its answer for one example depends "
@@ -42,12 +50,13 @@ def export(
     if model.depth.levels:
         low, high = model.depth.levels
         warn(f"the model reads 8 bits; stretch images so that {low:g} is 0 and {high:g} is 255")
-    model, samples = model.in_float32(), _samples(model)
-    source, content = "images" if samples.ndim == 4 else "features", _serialised(model, samples)
-    session, ours = onnx_session(content), model.predict(samples).probabilities
+    whole, samples = whole.in_float32(), _samples(model)
+    source, content = "images" if samples.ndim == 4 else "features", _serialised(whole, samples)
+    session, ours = onnx_session(content), whole.predict(samples).probabilities
     theirs = [session.run(None, {source: part})[0] for part in np.split(samples, [1])]
     gap = float(abs(np.concatenate(theirs) - ours).max())
-    if not gap <= (WITH_PARTS if isinstance(model.backbone, MaskedBackbone) else EXACT):
+    masked = any(isinstance(each.backbone, MaskedBackbone) for each in _members(whole))
+    if not gap <= (WITH_PARTS if masked else EXACT):
         raise CausalJaxError(
             f"ONNX Runtime's probabilities differ from ours by {gap:.2g}, so nothing was written; "
             "this is a fault of ours, so please report it, and predict in JAX meanwhile"
@@ -56,17 +65,43 @@ def export(
     return gap
 
 
-def _serialised(model: Classifier, samples: np.ndarray) -> bytes:
+def _members(model: Classifier | ManyLabels) -> list[Classifier]:
+    return list(model.labels.values()) if isinstance(model, ManyLabels) else [model]
+
+
+def _decisions(model: Classifier | ManyLabels) -> dict[str, object]:
+    """What the outputs are, and how they give an answer."""
+    if isinstance(model, ManyLabels):
+        each = {label: (one.cutoffs or (0.5, 0.5))[1] for label, one in model.labels.items()}
+        return {"labels": list(model.labels), "thresholds": each}
+    found: dict[str, object] = {"classes": model.classes}
+    if model.cutoffs and (positive := positive_of(model.classes)) is not None:
+        found["thresholds"] = {model.classes[positive]: model.cutoffs[positive]}
+    return found | ({"cutoffs": model.cutoffs} if model.cutoffs else {})
+
+
+def _serialised(whole: Classifier | ManyLabels, samples: np.ndarray) -> bytes:
     try:
         from causal_jax.classifier.onnx_graph import helper, to_onnx
     except ImportError:
         raise InputError("export needs `pip install '.[onnx]'` in the checkout") from None
 
+    model = _members(whole)[0]
+
     def probabilities(x: jax.Array) -> jax.Array:
         if x.ndim == 4 and model.input_shape[2] == 1:
             x = jax.numpy.round(x @ np.array([[0.299], [0.587], [0.114]], np.float32))
-        features = model.backbone(x) if model.backbone else x
-        return jax.nn.softmax(model.network(features) / model.temperature)
+        z, tokens = model.base.features_and_map(x) if model.backbone else (x, x)
+        found = []
+        for each in _members(whole):
+            masked = isinstance(each.backbone, MaskedBackbone) and each.backbone
+            logits = each.network(masked.pooled(z, tokens)[0] if masked else z) / each.temperature
+            found.append(
+                jax.nn.softmax(logits + np.array([each.shift], "f4") if each.shift else logits)
+            )
+        if isinstance(whole, Classifier):
+            return found[0]
+        return jax.numpy.concatenate([sides[:, 1:] for sides in found], axis=1)
 
     if sum(leaf.nbytes for leaf in jax.tree.leaves((model.network, model.backbone))) > LARGEST:
         raise InputError(
@@ -75,7 +110,9 @@ def _serialised(model: Classifier, samples: np.ndarray) -> bytes:
     found = to_onnx(
         probabilities, samples[0], "images" if samples.ndim == 4 else "features", "probabilities"
     )
-    about = {"classes": json.dumps(list(model.classes), ensure_ascii=False)}
+    about = {
+        name: json.dumps(value, ensure_ascii=False) for name, value in _decisions(whole).items()
+    }
     about |= {"image_size": str(samples.shape[1])} if samples.ndim == 4 else {}
     about |= {"levels": json.dumps(model.depth.levels)} if model.depth.levels else {}
     helper.set_model_props(found, about)

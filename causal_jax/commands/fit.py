@@ -10,18 +10,26 @@ from causal_jax.algorithms import registry
 from causal_jax.classifier.calibration import temperature
 from causal_jax.classifier.explanation import Explainer
 from causal_jax.classifier.familiar import Familiar
-from causal_jax.classifier.model import Classifier, load
+from causal_jax.classifier.loading import load
+from causal_jax.classifier.many import ManyLabels
+from causal_jax.classifier.model import Classifier
+from causal_jax.classifier.reference import Reference
+from causal_jax.classifier.threshold import threshold_for
 from causal_jax.commands import folds, stages
+from causal_jax.commands.each_label import EachLabel, ignored_by
 from causal_jax.commands.fit_plan import FitPlan, Task, plan_fit
-from causal_jax.commands.options import Looking, Reading, Training
+from causal_jax.commands.options import Looking, Reading, Training, command_words
 from causal_jax.commands.output import LastStep, Output
 from causal_jax.commands.removal_loop import audited
 from causal_jax.data.readers import Columns, Data
+from causal_jax.data.record import Dataset
 from causal_jax.data.screening import depth_of
 from causal_jax.data.seen import Seen
 from causal_jax.data.splits import evaluation_set, tested_sources
+from causal_jax.errors import InputError
 from causal_jax.evidence.account import Tests, account
 from causal_jax.evidence.annotation import Annotator
+from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.findings import Findings
 from causal_jax.evidence.naming import described
 from causal_jax.evidence.result import Result
@@ -53,11 +61,14 @@ def fit(
     describer: str | None = None,
     by: str | None = None,
     sample: int | None = None,
+    sensitivity: float | None = None,
     columns: Columns = None,
     encoding: str | None = None,
     then: LastStep | None = None,
-) -> Classifier:
+) -> Classifier | Any:
     """Fits a classifier on the sources, looks for its shortcuts, and measures it on unseen data.
+
+    Data with many labels an image gives a `ManyLabels`, which has a classifier for each.
 
     Args:
         data: a folder, archive, manifest or features file, or `(inputs, labels, domains)`.
@@ -84,18 +95,21 @@ def fit(
         describer: that SigLIP's hub name or folder, if not the default.
         sample: how many examples to use, for a first verdict. A later fit reuses their features.
         by: a column of the data's table, to group the test split by.
+        sensitivity: what a threshold should reach on held-out examples of a yes-or-no task.
         columns, encoding: how to read the data, as in `readers.read`.
         then: a last step that is given `out`, such as `write_report`.
     """
     output = Output(out, overwrite, then, with_model=True)
     looking = Looking(ignore, describe, describer, by)
-    plan = plan_fit(
-        data,
-        Task(method, targets, sample, seed),
+    task, reading = (
+        Task(method, targets, sample, seed, sensitivity),
         Reading(splits, columns, encoding, skip_unreadable),
-        Training(backbone, fine_tune, size, settings, trials, steps, batch_size, precision),
-        looking,
     )
+    training = Training(backbone, fine_tune, size, settings, trials, steps, batch_size, precision)
+    registry.find(method or "pns")
+    if (raw := reading.read(data, by, many=True)).tasks:
+        return _fit_many(data, EachLabel(raw, output), task, reading, training, looking)
+    plan = plan_fit(data, raw, task, reading, training, looking)
     saved = output.lacks_only_its_report(plan.summary.request)
     loops = (1 + len(plan.folds)) * registry.find(plan.summary.method).loops
     with output.running() as store, forecast.planned(plan.setup, loops, len(plan.split.sources)):
@@ -103,6 +117,36 @@ def fit(
             return load(output.folder)
         model, result = _carry_out(plan, looking, store)
         output.save(plan.summary.request, result.write, model.write_with_record)
+    return model
+
+
+def _fit_many(
+    source: Data,
+    each: EachLabel,
+    task: Task,
+    reading: Reading,
+    training: Training,
+    looking: Looking,
+) -> ManyLabels:
+    """A whole fit for each label. The backbone runs once, and the cache serves the rest."""
+    if training.fine_tune:
+        raise InputError("many labels share one frozen backbone; leave out --fine-tune")
+    targets = task.targets if isinstance(task.targets, str) else ",".join(task.targets)
+    command = command_words(source, reading, task._replace(targets=targets), training, looking)
+
+    def fit_one(label: str, data: Dataset) -> tuple[Classifier, Result]:
+        own = looking._replace(ignore=ignored_by(label, looking.ignore, each.data.tasks))
+        plan = plan_fit(source, data, task, reading, training, own)
+        plan = plan._replace(summary=plan.summary.replace(label=label, command=command))
+        return _carry_out(plan, own, None)
+
+    each.output.lacks_only_its_report(None)
+    with each.output.running():
+        done = each.run(fit_one)
+        summary = each.summed_up({label: result.summary for label, (_, result) in done.items()})
+        model = ManyLabels({label: one for label, (one, _) in done.items()}, summary.to_json())
+        writers = {label: [result.write, one.write_record] for label, (one, result) in done.items()}
+        each.save(summary, writers, model.write)
     return model
 
 
@@ -128,6 +172,10 @@ def _carry_out(plan: FitPlan, looking: Looking, store: Store | None) -> tuple[Cl
         concerns=[*asked.concerns, *concerns, *each_out.gaps],
         temperature=temperature(fitted, workspace.held_out) * each_out.overconfidence,
     )
+    held_out = Examples.answered_by(fitted.alone, workspace.held_out, summary.temperature or 1.0)
+    if plan.sensitivity is not None:
+        summary = summary.replace(threshold=threshold_for(held_out, plan.sensitivity))
+    explainer = _explainer(findings, summary.temperature or 1.0)
     unseen = [evaluation_set(data, name, sources) for name in targets]
     tests = Tests(unseen, each_out.examples, tested_sources(data, sources), looking.by)
     result, parts = (
@@ -143,7 +191,11 @@ def _carry_out(plan: FitPlan, looking: Looking, store: Store | None) -> tuple[Cl
         depth=depth_of(plan.data, sources),
         temperature=summary.temperature or 1.0,
         familiar=Familiar.of(fitted, workspace),
-        explainer=_explainer(findings, summary.temperature or 1.0),
+        explainer=explainer,
+        cutoffs=summary.threshold.cutoffs(data.classes) if summary.threshold else None,
+        reference=Reference.of(
+            held_out, explainer.traits if explainer else None, each_out.overconfidence
+        ),
         seen=Seen.of(workspace.sources, str(asked.request)),
         examples=result.examples,
     )

@@ -8,6 +8,7 @@ import numpy as np
 from causal_jax._internal import storage
 from causal_jax._internal.wording import listed, recording, warn
 from causal_jax.algorithms import registry
+from causal_jax.classifier.threshold import positive_for
 from causal_jax.commands import folds, stages
 from causal_jax.commands.options import Looking, Reading, Training, command_words
 from causal_jax.data import gate, splits
@@ -28,6 +29,7 @@ class Task(NamedTuple):
     targets: str | Sequence[str] = ()
     sample: int | None = None
     seed: int = 0
+    sensitivity: float | None = None
 
 
 class FitPlan(NamedTuple):
@@ -38,13 +40,15 @@ class FitPlan(NamedTuple):
     folds: list[Split]
     setup: Setup
     summary: Summary
+    sensitivity: float | None
 
 
 def plan_fit(
-    source: Data, task: Task, reading: Reading, training: Training, looking: Looking
+    source: Data, data: Dataset, task: Task, reading: Reading, training: Training, looking: Looking
 ) -> FitPlan:
-    registry.find(task.method or "pns")
-    data = reading.read(source, looking.by)
+    """`data` is what was read from the `source`."""
+    if task.sensitivity is not None:
+        positive_for(data.classes, task.sensitivity)
     with recording() as said:
         data = _sampled(data, task.sample, task.seed)
         split = _sides(data, task.targets)
@@ -58,7 +62,7 @@ def plan_fit(
     contents, looking = data.fingerprint(), looking._replace(ignore=setup.ignore)
     made_with = [method, registry.find(method).revision, setup.describe_all(), setup.describer_key]
     request = [contents, data.table_fingerprint(), made_with, split, task.seed, looking]
-    request += suspects.contents(setup.ignore)
+    request += suspects.contents(setup.ignore) + [task.sensitivity] * bool(task.sensitivity)
     task = task._replace(targets=",".join(split.targets))
     summary = Summary.begin(data, method, setup, task.seed).replace(
         data=contents,
@@ -69,7 +73,7 @@ def plan_fit(
         concerns=review.concerns,
         notes=[*data.notes, *said],
     )
-    return FitPlan(data, split, each_out, setup, summary)
+    return FitPlan(data, split, each_out, setup, summary, task.sensitivity)
 
 
 def _trainable(data: Dataset, split: Split) -> Dataset:

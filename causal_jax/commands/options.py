@@ -9,7 +9,7 @@ import numpy as np
 
 from causal_jax.backbones.phrases import DEFAULT_DESCRIBER, Describer
 from causal_jax.data import readers
-from causal_jax.data.readers import Columns, Data
+from causal_jax.data.readers import Columns, Data, tasks
 from causal_jax.data.readers.options import Options
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
@@ -27,12 +27,14 @@ class Reading(NamedTuple):
     encoding: str | None = None
     skip_unreadable: bool = False
 
-    def read(self, source: Data, by: str | None = None) -> Dataset:
-        """The examples, numbered. A `by` that names no column is refused at once."""
+    def read(self, source: Data, by: str | None = None, *, many: bool = False) -> Dataset:
+        """The examples, numbered. A `by` that is no column is refused, as are `many` labels."""
         data = readers.read(
             source, splits=self.splits, columns=self.columns, encoding=self.encoding
         )
         data.column(by or "domain")
+        if not many:
+            tasks.refuse_many(data)
         return dataclasses.replace(data, numbers=np.arange(len(data)))
 
 

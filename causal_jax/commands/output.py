@@ -65,6 +65,11 @@ class Output:
         if (folder / self.last).exists():
             run_folder.refuse_finished(folder, self.results, overwrite)
 
+    def inside(self, name: str) -> "Output":
+        """That of a subfolder, whose results are part of this run's."""
+        folder = self.folder and self.folder / name
+        return Output(folder, True, None, with_model=MODEL in self.results)
+
     def lacks_only_its_report(self, request: str | None) -> bool:
         """Whether the folder holds this very run, stopped in its last step.
 

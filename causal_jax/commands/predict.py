@@ -1,20 +1,22 @@
 """`predict`: a saved model's answers, as a CSV file."""
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import compress
 from pathlib import Path
 
 from causal_jax._internal import run_folder, storage
 from causal_jax._internal.wording import inert
 from causal_jax.classifier.explanation import Explanation
-from causal_jax.classifier.model import Classifier, Predictions, load
+from causal_jax.classifier.loading import load, load_one
+from causal_jax.classifier.many import LabelPredictions, ManyLabels
+from causal_jax.classifier.model import Classifier, Predictions
 from causal_jax.commands.options import Reading
 from causal_jax.data import model_inputs
 from causal_jax.data.images import Images
 from causal_jax.data.readers.options import Options
 from causal_jax.errors import InputError
 
-HEADER = ("path", "label", "confidence")
 EXPLAINED = 100
 _PAGE_START = (
     '<!doctype html><html lang="en"><meta charset="utf-8"><title>Explanations</title>'
@@ -23,15 +25,22 @@ _PAGE_START = (
 
 
 def predict(
-    run: Path, inputs: list[Path], out: Path, reading: Reading, trust: bool, overwrite: bool
+    run: Path,
+    inputs: list[Path],
+    out: Path,
+    reading: Reading,
+    trust: bool,
+    overwrite: bool,
+    probabilities: bool = False,
 ) -> int:
     """Writes `out`, and counts its rows."""
     model, (_, columns, encoding, skip) = load(run), reading
     chunks = model.stream(
         inputs, trust=trust, skip_unreadable=skip, columns=columns, encoding=encoding
     )
+    outputs = list(model.labels) if isinstance(model, ManyLabels) else model.classes * probabilities
     return write_predictions(
-        chunks, out, request=_request(model, inputs, reading), overwrite=overwrite
+        chunks, out, request=_request(model, inputs, reading), overwrite=overwrite, outputs=outputs
     )
 
 
@@ -39,7 +48,7 @@ def explain(
     run: Path, inputs: list[Path], out: Path, reading: Reading, overwrite: bool
 ) -> list[Explanation]:
     """Explains the first inputs, and writes them as a page to `out`."""
-    model, (_, columns, encoding, skip) = load(run), reading
+    model, (_, columns, encoding, skip) = load_one(run), reading
     request = _request(model, inputs, reading)
     again = run_folder.answers(out.parent, out.name, request)
     run_folder.refuse_finished(out.parent, [out.name], overwrite or again)
@@ -57,19 +66,20 @@ def explain(
     return found
 
 
-def _request(model: Classifier, inputs: list[Path], reading: Reading) -> str:
+def _request(model: Classifier | ManyLabels, inputs: list[Path], reading: Reading) -> str:
     places = [str(path.absolute()) for path in inputs]
     return storage.fingerprint([model.fingerprint(), places, reading.columns])
 
 
 def write_predictions(
-    chunks: Iterable[Predictions],
+    chunks: Iterable[Predictions | LabelPredictions],
     path: Path,
     *,
     request: str | None = None,
     overwrite: bool = False,
+    outputs: Sequence[str] = (),
 ) -> int:
-    """Streams rows to `path`, and counts them.
+    """Streams rows to `path`, and counts them. Each of the `outputs` gets a column of its own.
 
     Only an untouched answer to the same `request` is replaced unasked. With `overwrite`, a file
     that is not as we wrote it is kept under another name.
@@ -89,12 +99,26 @@ def write_predictions(
     ):
         writer = csv.writer(file)
         for chunk in chunks:
-            more = [] if chunk.unfamiliar is None else [chunk.unfamiliar.astype(int)]
+            columns = _columns(chunk, outputs)
             if not count:
-                writer.writerow([*HEADER, *["unfamiliar"] * len(more)])
-            rows = zip(chunk.paths, chunk.labels, chunk.confidence, *more, strict=True)
-            writer.writerows(
-                (inert(n), inert(label), f"{p:.6f}", *rest) for n, label, p, *rest in rows
-            )
+                writer.writerow(name for name, _ in columns)
+            writer.writerows(zip(*(cells for _, cells in columns), strict=True))
             count += len(chunk.paths)
     return count
+
+
+def _columns(
+    chunk: Predictions | LabelPredictions, outputs: Sequence[str]
+) -> list[tuple[str, Iterable[object]]]:
+    found: list[tuple[str, Iterable[object]]] = [("path", map(inert, chunk.paths))]
+    if isinstance(chunk, Predictions):
+        found += [("label", map(inert, chunk.labels)), ("confidence", _digits(chunk.confidence))]
+    else:
+        found += [("labels", [inert("|".join(compress(outputs, row))) for row in chunk.present])]
+    if chunk.unfamiliar is not None:
+        found += [("unfamiliar", chunk.unfamiliar.astype(int))]
+    return found + [(f"p_{n}", _digits(chunk.probabilities[:, at])) for at, n in enumerate(outputs)]
+
+
+def _digits(probabilities: Iterable[float]) -> list[str]:
+    return [f"{p:.6f}" for p in probabilities]

@@ -45,6 +45,14 @@ class Seen(NamedTuple):
         validated = np.repeat([False, True], list(map(len, parts)))
         return cls(sketches, np.concatenate(list(map(_hashed_groups, parts))), validated, request)
 
+    def adding(self, data: Dataset | None, request: str) -> Self:
+        """The record of a later model, which has learned from this data too."""
+        if data is None or not self.knows(data):
+            return self._replace(request=request)
+        sketches = self.sketches.joined(Sketches.of(data, self.sketches.scale))
+        groups, new = np.concatenate([self.groups, _hashed_groups(data)]), np.zeros(len(data), bool)
+        return type(self)(sketches, groups, np.r_[self.validated, new], request)
+
     def knows(self, data: Dataset) -> bool:
         """Whether the data is of the recorded kind: images, or features of the same width."""
         return len(self.sketches.scale) == (0 if data.holds_images else data.inputs.shape[1])

@@ -1,12 +1,16 @@
 """Everything that is measured of a classifier that we fitted, gathered into one result."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from causal_jax.data.record import Dataset
-from causal_jax.evidence import gallery
+from causal_jax.evidence import diagnosis, gallery
 from causal_jax.evidence.accuracy import by_domain, evaluation
 from causal_jax.evidence.annotation import Annotator
+from causal_jax.evidence.clinical import Diagnosis
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.finding_records import with_findings
 from causal_jax.evidence.findings import Findings
@@ -39,17 +43,23 @@ def account(
     """`summary`, with all that is measured of a classifier that we fitted, and its table."""
     temperature, annotator = summary.temperature or 1, Annotator(findings)
 
+    cutoffs = summary.threshold.cutoffs(summary.classes) if summary.threshold else None
+    left_out = [dataclasses.replace(each, cutoffs=cutoffs) for each in tests.left_out]
+
     def calibrated(data: Dataset) -> Examples:
-        return annotator.annotated(Examples.answered_by(fitted, data, temperature), temperature)
+        found = annotator.annotated(Examples.answered_by(fitted, data, temperature), temperature)
+        return dataclasses.replace(found, cutoffs=cutoffs)
 
     held_out, targets = calibrated(workspace.held_out), list(map(calibrated, tests.targets))
     answers = {
         "": [held_out, *targets],
-        "_left_out": tests.left_out,
+        "_left_out": left_out,
         "_judged": [annotator.judged],
     }
     summary = summary.replace(
-        sources=by_domain(held_out), unseen=by_domain(*tests.left_out, *targets)
+        sources=by_domain(held_out),
+        unseen=by_domain(*left_out, *targets),
+        diagnoses=_diagnoses(held_out, left_out, targets),
     )
     result = with_findings(with_segments(summary, fitted, workspace, tests.targets), findings)
     splits = {"training": [workspace.sources.train], "held out": [workspace.sources.validation]}
@@ -57,10 +67,20 @@ def account(
         test, splits["test"] = calibrated(tests.split), [tests.split]
         summary = result.summary.replace(test=evaluation(test, tests.by, "test split"))
         answers[""] = [*answers[""], test]
-        if findings.ignored:
+        if findings.ignored and not cutoffs:  # The threshold is not that of the earlier model.
             answers["_before"] = [
                 before := Examples.answered_by(fitted.controls["before"][0], test.data)
             ]
             summary = summary.replace(test_before=evaluation(before, tests.by, "test split"))
         result = result.adding(summary, gallery.mistakes(test))
     return result.with_table(answers, {**splits, "target": tests.targets})
+
+
+def _diagnoses(
+    held_out: Examples, left_out: Sequence[Examples], targets: Sequence[Examples]
+) -> list[Diagnosis] | None:
+    found = list(diagnosis.of(held_out, "held out", np.ones(len(held_out.data), bool)))
+    sites = [(held_out, "held out")] * (len(held_out.data.domain_names) > 1)
+    sites += [(each, "by a model that left it out") for each in left_out]
+    sites += [(each, "unseen") for each in targets]
+    return found + [each for site in sites for each in diagnosis.by_site(*site)] or None

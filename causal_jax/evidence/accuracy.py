@@ -3,6 +3,7 @@
 import numpy as np
 
 from causal_jax._internal.wording import class_name
+from causal_jax.evidence.diagnosis import diagnoses
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.summary import Accuracy, Evaluation, Group, Mistake
 
@@ -53,12 +54,15 @@ def evaluation(examples: Examples, by: str | None, on: str) -> Evaluation:
                 data.name_of(row),
                 data.classes[data.labels[row]],
                 data.classes[answers[row]],
-                float(confidence[row]),
+                float(examples.probabilities[row, answers[row]]),
             )
             for row in surest_mistakes(examples)
         ],
         concerns=[],
-        calibration_error=calibration_error(confidence, right),
+        calibration_error=calibration_error(
+            confidence, examples.probabilities.argmax(axis=1) == data.labels
+        ),
+        diagnoses=diagnoses(examples, by),
     )
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from causal_jax._internal import notebook
 from causal_jax._internal.wording import class_name, listed
 from causal_jax.evidence.estimates import Mean
-from causal_jax.evidence.summary import Line, Record, Summary, Tabled
+from causal_jax.evidence.records import Record, Tabled
+from causal_jax.evidence.summary import Line, Summary
 
 FORMAT_VERSION = 1
 BALANCED, MISLED = "Classes weighted equally", ", where it misleads"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv, stdtr, stdtrit
 
-from causal_jax.evidence.summary import Estimate
+from causal_jax.evidence.records import Estimate
 
 Z = 1.96
 

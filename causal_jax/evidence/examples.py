@@ -33,12 +33,14 @@ class Examples:
         probabilities: `[n, classes]`, the model's.
         controls: for each control, `[n]`, the share of its classifiers that are right.
         more: other columns for the table, each `[n]` or `[n, d]`.
+        cutoffs: what each class's probability is divided by, before the largest gives the answer.
     """
 
     data: Dataset
     probabilities: np.ndarray
     controls: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     more: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    cutoffs: Sequence[float] | None = None
 
     @classmethod
     def of_logits(cls, data: Dataset, logits: np.ndarray) -> Self:
@@ -58,7 +60,7 @@ class Examples:
 
     @functools.cached_property
     def answers(self) -> np.ndarray:
-        return self.probabilities.argmax(axis=1)
+        return (self.probabilities / np.array(self.cutoffs or 1)).argmax(axis=1)
 
     @property
     def numbers(self) -> np.ndarray:

@@ -19,7 +19,7 @@ from causal_jax.data.record import Dataset
 from causal_jax.data.splits import stratified
 from causal_jax.evidence.estimates import Z
 from causal_jax.evidence.out_of_fold import Evidence
-from causal_jax.evidence.summary import Estimate
+from causal_jax.evidence.records import Estimate
 from causal_jax.head import Head
 from causal_jax.training import logistic
 

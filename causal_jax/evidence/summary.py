@@ -1,7 +1,7 @@
 """The typed contents of `summary.json`. A field that is None is left out of the file."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -9,46 +9,9 @@ import numpy as np
 from causal_jax._internal import notebook
 from causal_jax._internal.provenance import provenance
 from causal_jax.data.record import Dataset
-from causal_jax.errors import InputError
+from causal_jax.evidence.clinical import Adaptation, Diagnosis, Label, Threshold
+from causal_jax.evidence.records import Estimate, Record, Tabled
 from causal_jax.training.setup import Setup
-
-if TYPE_CHECKING:
-    import pyarrow
-
-
-class Record(msgspec.Struct, frozen=True, omit_defaults=True):
-    """An immutable record that writes and reads its own JSON."""
-
-    def to_json(self) -> dict[str, Any]:
-        return msgspec.json.decode(msgspec.json.encode(self, enc_hook=lambda x: x.tolist()))
-
-    @classmethod
-    def from_json(cls, content: Mapping[str, Any]) -> Self:
-        return msgspec.convert(content, cls)
-
-    def __getitem__(self, name: str) -> Any:
-        return getattr(self, name)
-
-    def replace(self, **changes: Any) -> Self:
-        return msgspec.structs.replace(self, **changes)
-
-
-class Tabled(Record, frozen=True, dict=True):
-    """A result that comes with the table that its figures are from."""
-
-    def holding(self, table: "pyarrow.Table | None") -> Self:
-        vars(self)["table"] = table
-        return self
-
-    def to_arrow(self) -> "pyarrow.Table":
-        """A row for each example."""
-        return at_hand(vars(self).get("table"))
-
-
-def at_hand(table: "pyarrow.Table | None") -> "pyarrow.Table":
-    if table is None:
-        raise InputError("this result is without its table of examples; load its whole run folder")
-    return table
 
 
 class Accuracy(Record, frozen=True):
@@ -98,17 +61,6 @@ class KeptSegments(Record, frozen=True):
     cues: dict[str, list[float]]
     curve: Curve
     applied: bool = True
-
-
-class Estimate(Record, frozen=True):
-    """A value, and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{100 * self.value:z.1f} [{100 * self.low:z.1f}, {100 * self.high:z.1f}]"
 
 
 class Without(Record, frozen=True):
@@ -300,6 +252,7 @@ class Evaluation(Tabled, frozen=True, kw_only=True):
     concerns: list[str]
     calibration_error: float | None = None
     left_out: dict[str, int] | None = None
+    diagnoses: list[Diagnosis] | None = None
 
     def _repr_html_(self) -> str:
         whole = {"accuracy": "All examples", "balanced_accuracy": "Classes weighted equally"}
@@ -380,6 +333,9 @@ class Summary(Tabled, frozen=True, kw_only=True):
         swapped: the segments whose swaps the table of examples holds, in order.
         command: the words of a command that repeats the run, but for its `--out`.
         model: the flags that name an audited model, if `repair` can mend it.
+        diagnoses: on all held-out examples, and then at each site.
+        positive: the data's own classes that were joined into the class `positive`.
+        label, labels: which of many labels this is about, or all of them if it sums them up.
     """
 
     dataset: str
@@ -420,6 +376,12 @@ class Summary(Tabled, frozen=True, kw_only=True):
     swapped: list[str] | None = None
     model: list[str] | None = None
     repair: Repair | None = None
+    diagnoses: list[Diagnosis] | None = None
+    positive: list[str] | None = None
+    threshold: Threshold | None = None
+    adaptation: Adaptation | None = None
+    label: str | None = None
+    labels: list[Label] | None = None
 
     def _repr_html_(self) -> str:
         rows = [
@@ -454,7 +416,16 @@ class Summary(Tabled, frozen=True, kw_only=True):
 
     def of_model_alone(self, **known: Any) -> Self:
         """How the model was made, with nothing measured, for a run on other data."""
-        made = ("method", "backbone", "precision", "seed", "setup", "settings", "classes")
+        made: tuple[str, ...] = (
+            "method",
+            "backbone",
+            "precision",
+            "seed",
+            "setup",
+            "settings",
+            "classes",
+        )
+        made += ("positive", "threshold", "label")
         empty: dict[str, Any] = {"unseen": {}, "sources": {}, "provenance": provenance()}
         return type(self)(**{name: self[name] for name in made}, **empty, **known)
 
@@ -482,6 +453,7 @@ class Summary(Tabled, frozen=True, kw_only=True):
             setup=setup.describe(),
             provenance=provenance(),
             classes=list(data.classes),
+            positive=list(data.positive) or None,
             described=setup.describer.name if setup.describer else None,
             **empty | known,
         )

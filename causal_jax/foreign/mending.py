@@ -17,8 +17,6 @@ from causal_jax.training import logistic
 
 SWAPS = 2
 """For each training image."""
-STEADINESS = 0.0
-"""The penalty on how far a swap moves the logits, beside the cross-entropy."""
 
 
 class Mended(NamedTuple):
@@ -48,7 +46,7 @@ def mend(model: Foreign, layer: LastLayer, lessons: Lessons, steps: int, seed: i
 
     drawn = lessons.all(SWAPS, np.random.default_rng(seed))
     z = features_of(model, features, lessons, drawn)
-    return Mended(in_place_of(layer.weights, solved(z, drawn, lessons), own, z), features, tensors)
+    return Mended(in_place_of(layer.weights, solved(z, drawn), own, z), features, tensors)
 
 
 def features_of(model: Foreign, features: Function, lessons: Lessons, drawn: Drawn) -> np.ndarray:
@@ -63,21 +61,14 @@ def features_of(model: Foreign, features: Function, lessons: Lessons, drawn: Dra
     return np.concatenate(found)
 
 
-def solved(z: np.ndarray, drawn: Drawn, lessons: Lessons) -> Weights:
-    """A row for each class. The penalty on swaps is a change of basis, under the usual decay."""
+def solved(z: np.ndarray, drawn: Drawn) -> Weights:
+    """A row for each class."""
     mean, scale = z.mean(axis=0), np.sqrt(z.var(axis=0).sum()) + 1e-12
-    x = (z - mean) / scale
-    moves, directions = np.linalg.eigh(lessons.moves(x, drawn))
-    basis = (directions / np.sqrt(1 + STEADINESS / DECAY * moves.clip(0))).astype(np.float32)
+    _, _, _, labels, weights, offsets = drawn
     found = logistic.fit(
-        x @ basis,
-        drawn.labels,
-        len(lessons.data.classes),
-        decay=DECAY,
-        weights=drawn.weights,
-        offsets=drawn.offsets,
+        (z - mean) / scale, labels, offsets.shape[1], decay=DECAY, weights=weights, offsets=offsets
     )
-    kernel = basis @ found.kernel[0] / scale
+    kernel = found.kernel[0] / scale
     return Weights(kernel.T, found.bias[0] - mean @ kernel)
 
 

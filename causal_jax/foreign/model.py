@@ -51,12 +51,21 @@ class Foreign:
 
     def scores(self, images: Sequence[Image.Image]) -> np.ndarray:
         """`[n, outputs]`, for images of any size."""
-        sized = np.array(list(workers().map(self.pixels.sized, images)))
+        found = self.scores_of(np.array(list(workers().map(self.pixels.sized, images))))
+        if found.shape[1] == 1:
+            raise InputError(
+                f"{self.name} gives one score, which could be a logit or a probability; give a "
+                "score for each class, through a function that returns 0 and s, or 1 - p and p"
+            )
+        return found
+
+    def scores_of(self, sized: np.ndarray) -> np.ndarray:
+        """The same, for images that already have its size."""
         try:
             found: Any = self.function(sized)
             found = getattr(found, "logits", found)
             found = found.detach().cpu().float() if hasattr(found, "detach") else found
-            found = np.asarray(found, np.float32).reshape(len(images), -1)
+            found = np.asarray(found, np.float32).reshape(len(sized), -1)
         except CausalJaxError:
             raise
         except Exception as error:
@@ -66,11 +75,6 @@ class Foreign:
             ) from error
         if not np.isfinite(found).all():
             raise InputError(f"{self.name} gave NaN or infinite scores; check its normalisation")
-        if found.shape[1] == 1:
-            raise InputError(
-                f"{self.name} gives one score, which could be a logit or a probability; give a "
-                "score for each class, through a function that returns 0 and s, or 1 - p and p"
-            )
         return found
 
     def to_mend(self, data: Dataset) -> LastLayer:

@@ -11,6 +11,7 @@ from causal_jax.evidence.summary import WHOLE, Summary
 
 def ignoring(summary: Summary, names: Sequence[str], out: str) -> str:
     """The command that fits or repairs on the same data, without these suspects too."""
+    names = [f"{summary.label}={name}" if summary.label else name for name in names]
     if summary.command is None:
         asked = [shortcut.name for shortcut in summary.shortcuts or () if shortcut.asked]
         call = "repair" if summary.repair or summary.model else "fit"

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from causal_jax._internal.wording import listed
 from causal_jax.evidence.cases import COST
-from causal_jax.evidence.summary import Estimate, Shortcut, Summary, Swaps
+from causal_jax.evidence.records import Estimate
+from causal_jax.evidence.summary import Shortcut, Summary, Swaps
 from causal_jax.suspects.registry import kind_of
 
 

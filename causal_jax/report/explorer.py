@@ -33,6 +33,9 @@ def content(result: Result, *, images: bool) -> dict[str, Any] | None:
     labels = np.array(
         [*map({c: at for at, c in enumerate(summary.classes)}.get, _cells(table, "label"))]
     )
+    said = {at: _cells(table, f"answer{ANSWERED_BY[at]}") for at in np.unique(source).tolist()}
+    places = {name: at for at, name in enumerate(summary.classes)}
+    answers = [places[said[at][row]] for row, at in enumerate(source.tolist())]
     files = thumbnails.unpacked(result.gallery) if images else {}
     pictured = np.flatnonzero(np.isin(numbers := np.array(_cells(table, "row")), list(files)))
     rows = pictured if files else thumbnails.most_telling(chances[np.arange(len(labels)), labels])
@@ -47,8 +50,10 @@ def content(result: Result, *, images: bool) -> dict[str, Any] | None:
         "classes": summary.classes,
         "names": _cells(table, "name") if images else None,
         "label": labels.tolist(),
-        "answer": chances.argmax(axis=1).tolist(),
-        "confidence": np.round(1000 * chances.max(axis=1)).astype(int).tolist(),
+        "answer": answers,
+        "confidence": np.round(1000 * chances[np.arange(len(answers)), answers])
+        .astype(int)
+        .tolist(),
         "source": source.tolist(),
         "unit": np.unique(_cells(table, "group"), return_inverse=True)[1].tolist()
         if is_grouped(table)

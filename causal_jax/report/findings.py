@@ -10,6 +10,7 @@ from causal_jax.backbones.phrases import DOWNLOAD
 from causal_jax.data import gate
 from causal_jax.evidence.result import Result
 from causal_jax.evidence.summary import Accuracy, Summary, mean_accuracy
+from causal_jax.report import clinical
 from causal_jax.report.evidence_words import swapped
 from causal_jax.suspects.registry import kind_of
 
@@ -25,7 +26,9 @@ def findings(result: Result) -> list[Finding]:
     """The findings, the most useful first. Leaks stand next to the accuracy that they inflate."""
     summary, leaks = result.summary, result.summary.leaks or []
     return [
+        *map(Finding, clinical.of_adaptation(summary)),
         *_test(summary),
+        *map(Finding, clinical.of_threshold(summary)),
         *_accuracy(summary),
         *([Finding(sentence(gate.told(summary.left_out)))] if summary.left_out else []),
         *(Finding(f"These figures may be too high: {leak}.", True) for leak in leaks),

@@ -6,6 +6,7 @@ from causal_jax import pns
 from causal_jax.data import gate
 from causal_jax.evidence.comparison import Comparison
 from causal_jax.evidence.summary import Evaluation, Summary, mean_accuracy
+from causal_jax.report.clinical import diagnosis_table
 from causal_jax.report.tables import Table
 
 
@@ -85,6 +86,7 @@ def evaluation_tables(found: Evaluation) -> list[Table]:
     mistakes = [[m.path, m.label, m.predicted, f"{m.confidence:.3f}"] for m in found.mistakes[:5]]
     tables = [
         Table(f"Accuracy (%): {found.on}", header, rows, notes),
+        diagnosis_table(found.diagnoses if len(found.classes) == 2 else None, found.on),
         Table("Confusion matrix", ["True class, called:", *found.classes], confusion, []),
         Table("The surest mistakes", ["Example", "Class", "Called", "Confidence"], mistakes, []),
     ]

@@ -12,10 +12,19 @@ import jinja2
 import numpy as np
 
 from causal_jax import pns
+from causal_jax._internal.layout import PAGE
 from causal_jax.evidence.comparison import Comparison
 from causal_jax.evidence.result import Result
-from causal_jax.evidence.summary import mean_accuracy
-from causal_jax.report import advice, evidence_words, explorer, pictures, repairs, verdicts
+from causal_jax.evidence.summary import Summary, mean_accuracy
+from causal_jax.report import (
+    advice,
+    clinical,
+    evidence_words,
+    explorer,
+    pictures,
+    repairs,
+    verdicts,
+)
 from causal_jax.report.findings import findings, sentence
 from causal_jax.report.tables import Table
 
@@ -70,6 +79,7 @@ def model_page(result: Result, figures: Mapping[str, bytes], folder: str, *, ima
         marking=can_mark and advice.ignoring(summary, ["examples:marks.csv"], f"{folder}-marked"),
         repair=list(repairs.sentences(summary, folder)),
         repair_table=repairs.table(summary),
+        diagnoses=clinical.tables(summary),
         headline=verdicts.headline(summary),
         grounds=list(verdicts.grounds(summary)),
         sections=verdicts.sections(summary, folder),
@@ -100,6 +110,13 @@ def comparison_page(found: Comparison, files: Mapping[int, bytes], *, images: bo
         for title, was_right in shown.items()
     }
     return _TEMPLATES.get_template("comparison.html").render(found=found, changed=changed)
+
+
+def labels_page(summary: Summary) -> str:
+    """The index of a run on many labels."""
+    links = [f"{label.folder}/{PAGE}" for label in summary.labels or ()]
+    table = clinical.labels_table(summary)
+    return _TEMPLATES.get_template("labels.html").render(table=table, links=links)
 
 
 def sweep_page(title: str, tables: Sequence[Table], figures: Mapping[str, bytes]) -> str:

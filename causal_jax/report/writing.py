@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from causal_jax._internal import run_folder, storage
-from causal_jax._internal.layout import COMPARISON, PAGE, REPORT, SUMMARY, SWEEP, TABLES
+from causal_jax._internal.layout import COMPARISON, LABELS, PAGE, REPORT, SUMMARY, SWEEP, TABLES
 from causal_jax._internal.unlisted_runs import reads_like_ours
 from causal_jax._internal.wording import printable_lines
 from causal_jax.benchmark.results import Results
@@ -17,6 +17,7 @@ from causal_jax.evidence.result import Result, read_gallery
 from causal_jax.report import (
     anonymous,
     canvas,
+    clinical,
     formats,
     overviews,
     page,
@@ -44,9 +45,19 @@ def write_all(folder: str | os.PathLike, *, images: bool) -> str:
 
 
 def _of_model(folder: Path, *, images: bool) -> str:
-    result, name = Result.load(folder), storage.shown(folder)
+    result = Result.load(folder)
+    name = storage.shown(
+        folder.resolve().parents[1]
+        if result.summary.label and folder.resolve().parent.name == LABELS
+        else folder
+    )
     run_folder.refuse_strangers(folder, REPORT)
     shown = result if images else anonymous.of_run(result)
+    if labels := result.summary.labels:
+        for label in labels:
+            _of_model(folder / LABELS / Path(label.folder).name, images=images)
+        _write(folder, page.labels_page(shown.summary), {})
+        return printable_lines(formats.terminal(clinical.labels_table(result.summary)))
     figures = {name: canvas.png(figure) for name, figure in _model_figures(shown)}
     _write(
         folder, page.model_page(shown, figures, name if images else "RUN", images=images), figures
@@ -82,6 +93,8 @@ def _lines(result: Result, folder: str) -> Iterator[str]:
         yield from (text, "", f"    {command}", "") if command else (text, "")
     yield from (f"- {finding.text}" for finding in findings(result))
     yield from (f"- In reading the data: {note}." for note in summary.notes or ())
+    if summary.threshold or summary.positive:
+        yield from (f"\n{formats.terminal(table)}" for table in clinical.tables(summary))
 
 
 def _model_figures(result: Result) -> Iterator[tuple[str, Figure]]:

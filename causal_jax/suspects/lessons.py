@@ -41,7 +41,6 @@ class Lessons:
         self.data = data = context.data
         swaps = {s: found for s in suspects if swap and (found := _swap_of(s, context))}
         self.swaps, self.swapped = list(swaps.values()), [suspect.name for suspect in swaps]
-        self._unswapped = [s.refitted(data) for s in suspects if s not in swaps]
         left = [[s for s in suspects if s is not gone] for gone in (*swaps, None)]
         self._objectives = [_objective(some, data) for some in left]
 
@@ -67,21 +66,6 @@ class Lessons:
             )
         return self._drawn(rows, which, rng)
 
-    def moves(self, z: np.ndarray, drawn: Drawn) -> np.ndarray:
-        """`[features, features]`, the mean square of what swaps do to the features `z` of `all`.
-
-        What can't be pasted is swapped in the features, by their slope on it within each class.
-        """
-        steps = (z - z[drawn.rows])[drawn.swaps >= 0]
-        found = steps.T @ steps / max(1, len(steps))
-        for suspect in self._unswapped:
-            values = suspect.values(self.data)
-            within = _within(values, self.data.labels)
-            slope = np.linalg.lstsq(within, _within(z[: len(values)], self.data.labels), 1e-2)[0]
-            steps = (values - values.mean(axis=0)) @ slope
-            found += 2 * steps.T @ steps / len(steps)
-        return found
-
     def _drawn(self, rows: np.ndarray, which: np.ndarray, rng: np.random.Generator) -> Drawn:
         labels, donors = self.data.labels, rows.copy()
         for at, swap in enumerate(self.swaps):
@@ -105,9 +89,3 @@ def _swap_of(suspect: Suspect, context: Context) -> Swap | None:
 def _objective(suspects: Sequence[Suspect], data: Dataset) -> Objective:
     [says] = joint_expert(suspects, data, logistic.balancing_weights(data))(data)
     return Objective.of(data, says, embedded=True)
-
-
-def _within(x: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Less the mean of its class."""
-    members = np.eye(labels.max() + 1, dtype=np.float32)[labels]
-    return x - members @ (members.T @ x / members.sum(axis=0).clip(1)[:, None])

@@ -23,8 +23,9 @@ from causal_jax.data.images import Images
 from causal_jax.data.record import Subset
 from causal_jax.errors import InputError
 from causal_jax.evidence.comparison import BALANCED, gain_in
+from causal_jax.evidence.records import Estimate
 from causal_jax.evidence.result import read_summary
-from causal_jax.evidence.summary import Estimate, Line
+from causal_jax.evidence.summary import Line
 from causal_jax.foreign.fine_tuning import Batch, fine_tuned, their_tensors
 from causal_jax.foreign.formats import open_model
 from causal_jax.foreign.last_layer import Weights

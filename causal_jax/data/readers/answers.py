@@ -19,18 +19,23 @@ _CHANCE = ("", "p", "prob", "probability", "score")
 
 
 def read_answers(
-    source: Path, data: Dataset, encoding: str | None, origin: str | None = None
+    source: Path,
+    data: Dataset,
+    encoding: str | None,
+    origin: str | None = None,
+    label: str | None = None,
 ) -> np.ndarray:
     """`[n, classes + 1]`, the probabilities that the table gives, or zeros if it gives none.
 
-    The last is that of any other class. `origin` is the name of the data's own file or folder.
+    The last is that of any other class. `origin` is the name of the data's own file or folder. For
+    one `label` of many, the table has a column of that name.
     """
     if not source.is_file():
         raise InputError(f"{source} does not exist; give a CSV file with the columns path,label")
     table = tables.read_table(source, options := Options.checked(None, encoding))
     if (path := columns.choose(table, "path", options)) is None:
         raise _lacking(table)
-    given = _probabilities(table, data.classes)
+    given = _of_label(table, label) if label else _probabilities(table, data.classes)
     given = _classes(table, data.classes, options, path) if given is None else given
     finder, unmatched = RowFinder(data, source.parent, origin), []
     found = np.zeros((len(data), len(data.classes) + 1), np.float32)
@@ -70,6 +75,12 @@ def _probabilities(table: columns.Table, classes: tuple[str, ...]) -> np.ndarray
             "number from 0 to 1 in every cell"
         )
     return np.column_stack([chances, (1 - chances.sum(axis=1)).clip(0)])
+
+
+def _of_label(table: columns.Table, label: str) -> np.ndarray:
+    if (found := _probabilities(table, (label,))) is None:
+        raise InputError(f"{table.source} has no column {label!r}; add that label's probabilities")
+    return np.column_stack([found[:, ::-1], np.zeros(len(found), np.float32)])
 
 
 def _classes(

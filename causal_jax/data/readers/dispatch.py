@@ -9,7 +9,6 @@ import numpy as np
 
 from causal_jax._internal import storage
 from causal_jax._internal.wording import recording
-from causal_jax.data import tasks
 from causal_jax.data.readers import (
     archives,
     celeba,
@@ -18,6 +17,7 @@ from causal_jax.data.readers import (
     patients,
     tables,
     tags,
+    tasks,
     tfds,
 )
 from causal_jax.data.readers.examples import assemble

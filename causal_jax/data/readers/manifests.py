@@ -74,7 +74,7 @@ def in_folder(
             continue
         if _NO_LABELS.search(source.stem):
             warn(f"skipped {source}, a sample submission, which holds no true labels")
-        elif "confidence" in found.table.header:
+        elif _are_predictions(found.table.header):
             continue  # They are our own predictions.
         elif not columns.has_labels(found.table, options, guessing=False):
             others.append(found)
@@ -87,10 +87,14 @@ def in_folder(
     return labelled, others
 
 
+def _are_predictions(header: Sequence[str]) -> bool:
+    return "confidence" in header or ("labels" in header and header[-1].startswith("p_"))
+
+
 def _claims_labels(source: Path, options: Options) -> bool:
     """Whether a table that can't be used has the header of one that should be."""
     found = columns.candidates(header := tables.header_of(source, options))
-    ours = "confidence" in header or _NO_LABELS.search(source.stem)
+    ours = _are_predictions(header) or _NO_LABELS.search(source.stem)
     return {"path", "label"} <= found.keys() and not ours
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from causal_jax._internal.wording import some
 from causal_jax.data.readers import names
-from causal_jax.data.tasks import NEGATIVE, POSITIVE
+from causal_jax.data.readers.tasks import NEGATIVE, POSITIVE
 from causal_jax.errors import InputError
 
 UNCERTAIN, ALL = "uncertain", "all"

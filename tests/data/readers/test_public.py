@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from causal_jax.data import readers, tasks
+from causal_jax.data import readers
+from causal_jax.data.readers import tasks
 from causal_jax.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::causal_jax.errors.DataWarning")

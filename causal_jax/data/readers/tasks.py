@@ -16,9 +16,10 @@ _SAY_NO = re.compile(r"0|-1|no|false|neg(ative)?|benign|normal|healthy|control|a
 
 
 def against_the_rest(data: Dataset, positive: Sequence[str], *, strict: bool = True) -> Dataset:
-    """With these classes as one. Unless `strict`, the data may lack some of them."""
+    """With these classes as one. Unless `strict`, the data may lack all but one of them."""
     known = list(map(names.key, data.classes))
-    if strict and (strangers := [name for name in positive if names.key(name) not in known]):
+    strangers = [name for name in positive if names.key(name) not in known]
+    if strangers and (strict or len(strangers) == len(positive)):
         raise unknown("class", strangers[0], data.classes)
     is_positive = np.isin(known, list(map(names.key, positive)))
     if strict and is_positive.all():

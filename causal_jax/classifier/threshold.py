@@ -1,0 +1,35 @@
+"""The probability from which a model says yes, chosen for a sensitivity."""
+
+import numpy as np
+
+from causal_jax._internal.wording import count, some
+from causal_jax.data.readers.tasks import positive_of
+from causal_jax.errors import InputError
+from causal_jax.evidence.clinical import Threshold
+from causal_jax.evidence.examples import Examples
+
+
+def positive_for(classes: tuple[str, ...], sensitivity: float) -> int:
+    if not 0 < sensitivity < 1:
+        raise InputError(f"--sensitivity {sensitivity:g} is not a share; give one such as 0.9")
+    if (positive := positive_of(classes)) is None:
+        raise InputError(
+            f"--sensitivity needs a yes-or-no task; say which of {some(classes, 10)} count as yes, "
+            "with --positive a,b"
+        )
+    return positive
+
+
+def threshold_for(held_out: Examples, sensitivity: float) -> Threshold:
+    """The highest that a new positive example passes that often, by its rank among these."""
+    positive = positive_for(held_out.data.classes, sensitivity)
+    rising = np.sort(held_out.probabilities[held_out.data.labels == positive, positive])
+    if not (rank := int((len(rising) + 1) * (1 - sensitivity) + 1e-9)):
+        raise InputError(
+            f"a threshold for a sensitivity of {sensitivity:g} needs "
+            f"{int(np.ceil(sensitivity / (1 - sensitivity) - 1e-9))} positive examples that are "
+            f"held out, and there {'is' if len(rising) == 1 else 'are'} "
+            f"{count(len(rising), 'such example')}; give more, or ask for less"
+        )
+    value = float(np.clip(rising[rank - 1] * (1 - 1e-5), 1e-30, 1 - 1e-6))
+    return Threshold(held_out.data.classes[positive], value, sensitivity, len(rising))

@@ -1,0 +1,65 @@
+"""The commands for a new site. Each hands its flags to the function of the same name."""
+
+import json
+from typing import Annotated
+
+from typer import Argument, Option
+
+import causal_jax
+from causal_jax._internal.wording import printable_lines
+from causal_jax.cli import options
+from causal_jax.cli.commands import show_report
+from causal_jax.cli.runtime import started
+
+
+def site(
+    run: options.Run,
+    data: options.Data,
+    as_json: options.Json = False,
+    column: options.Columns = None,
+    encoding: options.Encoding = None,
+    skip_unreadable: options.SkipUnreadable = False,
+    backend: options.Backend = "auto",
+) -> None:
+    """Say, from unlabelled examples, whether a saved model can be used at a new site."""
+    with started(backend):
+        from causal_jax.report import clinical
+
+        found = causal_jax.site(
+            run, data, columns=column, encoding=encoding, skip_unreadable=skip_unreadable
+        )
+    words = printable_lines("\n".join(clinical.of_site(found)))
+    print(json.dumps(found.to_json(), indent=1) if as_json else words)
+
+
+def adapt(
+    run: options.Run,
+    out: options.Out,
+    data: Annotated[str | None, Argument(help="The site's examples.", metavar="[DATA]")] = None,
+    prevalence: Annotated[
+        str,
+        Option(help="The positive class's share there, as 0.05, or each one's, as a=0.1,b=0.6."),
+    ] = "",
+    unlabelled: Annotated[bool, Option("--unlabelled", help="Leave any labels unread.")] = False,
+    sensitivity: options.Sensitivity = None,
+    column: options.Columns = None,
+    encoding: options.Encoding = None,
+    skip_unreadable: options.SkipUnreadable = False,
+    overwrite: options.Overwrite = False,
+    backend: options.Backend = "auto",
+) -> None:
+    """Make a model for a new site, from a prevalence, or from unlabelled or labelled examples."""
+    with started(backend):
+        causal_jax.adapt(
+            run,
+            data,
+            out=out,
+            prevalence=options.shares(prevalence),
+            unlabelled=unlabelled,
+            sensitivity=sensitivity,
+            columns=column,
+            encoding=encoding,
+            skip_unreadable=skip_unreadable,
+            overwrite=overwrite,
+            then=show_report,
+        )

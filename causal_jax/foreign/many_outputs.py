@@ -1,0 +1,35 @@
+"""A model with one score for each of many labels, seen as a yes-or-no model of each."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from causal_jax.data.readers.tasks import SIDES
+from causal_jax.foreign.model import Foreign
+from causal_jax.foreign.outputs import columns_of
+
+
+def for_each_label(model: Foreign, labels: Sequence[str]) -> dict[str, Foreign]:
+    """The model is asked about an image once. Unnamed outputs are in the order of `labels`."""
+    known: dict[bytes, np.ndarray] = {}
+
+    def chances(label: str, images: np.ndarray) -> np.ndarray:
+        keys = [hashlib.sha256(image.tobytes()).digest() for image in images]
+        if new := [at for at, key in enumerate(keys) if key not in known]:
+            known.update(zip((keys[at] for at in new), model.scores_of(images[new]), strict=True))
+        scores = np.array([known[key] for key in keys])
+        [own] = columns_of([label], model.outputs or labels, scores.shape[1], model.name)
+        every = np.array(list(known.values()))
+        p = (scores if every.min() >= 0 and every.max() <= 1 else expit(scores))[:, own]
+        return np.column_stack([1 - p, p])
+
+    return {
+        label: dataclasses.replace(
+            model, function=functools.partial(chances, label), outputs=SIDES, last_layer=None
+        )
+        for label in labels
+    }

@@ -1,0 +1,110 @@
+"""Tables and words for a clinic: the usual figures, many labels, and a new site."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from causal_jax._internal.wording import listed
+from causal_jax.evidence.clinical import Diagnosis, SiteCheck
+from causal_jax.evidence.summary import Evaluation, Summary
+from causal_jax.report.tables import Table
+
+_FIGURES = {
+    "auc": "AUC",
+    "average_precision": "Average precision",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "calibration_error": "Calibration error",
+}
+_VERDICTS = {
+    "alike": "Alike: nothing sets these examples apart from the training data. Only labels can "
+    "show that the model is right on them.",
+    "unsure": "Unsure: label a random sample of these examples, and run evaluate before you rely "
+    "on the model here.",
+    "unlike": "Unlike the training data: don't use the model here. Label examples from this site, "
+    "and fit again with them.",
+}
+
+
+def tables(summary: Summary) -> list[Table]:
+    """On the test, and at each site of a fit."""
+    found = [diagnosis_table(summary.test.diagnoses, summary.test.on)] if summary.test else []
+    return [t for t in (*found, diagnosis_table(summary.diagnoses, "each site")) if t.rows]
+
+
+def diagnosis_table(found: Sequence[Diagnosis] | None, on: str) -> Table:
+    rows = [
+        [d.label, d.where, f"{d.positives:,} of {d.examples:,}", *_cells(d)] for d in found or ()
+    ]
+    note = (
+        "Each class is set against the rest. The 95% intervals count a patient or group once. A "
+        "large calibration error often means that the probabilities assume other class shares, "
+        "which adapt mends."
+    )
+    header = ["Class", "Where", "Examples", *_FIGURES.values()]
+    return Table(f"Diagnostic figures (%): {on}", header, rows, [note])
+
+
+def of_each_label(found: Mapping[str, Evaluation]) -> Table:
+    rows = [d.replace(label=label) for label, each in found.items() for d in each.diagnoses or ()]
+    return diagnosis_table(rows, listed(dict.fromkeys(each.on for each in found.values())))
+
+
+def labels_table(summary: Summary) -> Table:
+    labels = summary.labels or []
+    rows = [
+        [each.name, each.verdict or "–", ", ".join(each.shortcuts), *_cells(each.diagnosis)[:4]]
+        for each in labels
+    ]
+    notes = [f"The figures are on {listed(dict.fromkeys(each.on for each in labels))}."]
+    notes += [f"Note: {concern}." for concern in summary.concerns]
+    header = ["Label", "Verdict", "Leans on", *list(_FIGURES.values())[:4]]
+    return Table("Each label (%, with 95% intervals)", header, rows, notes)
+
+
+def of_threshold(summary: Summary) -> Iterator[str]:
+    if threshold := summary.threshold:
+        yield (
+            f"The model answers “{threshold.label}” from a probability of {threshold.value:.3g}. "
+            f"That was chosen for a sensitivity of {threshold.sensitivity:.0%} on "
+            f"{threshold.positives:,} positive examples that it did not train on. At another site "
+            "the sensitivity can be lower."
+        )
+
+
+def of_site(check: SiteCheck) -> Iterator[str]:
+    yield _VERDICTS[check.verdict]
+    yield (
+        f"{check.unfamiliar.value:.0%} of the {check.examples:,} examples are unfamiliar (95% "
+        f"interval: {100 * check.unfamiliar.low:.0f} to {100 * check.unfamiliar.high:.0f}), "
+        "against 5% of held-out ones."
+    )
+    moves = sorted(check.shifted.items(), key=lambda pair: -abs(pair[1]))
+    shifts = ", ".join(f"{name} ({move:+.1f})" for name, move in moves)
+    yield f"Shifted, in standard deviations: {shifts}." if moves else "No suspect has shifted."
+    shares = listed(f"{name} {share}" for name, share in check.shares.items())
+    doubts = f" Don't trust them: {listed(check.doubts)}." if check.doubts else ""
+    yield f"The estimated class shares (%) are {shares}.{doubts}"
+
+
+def of_adaptation(summary: Summary) -> Iterator[str]:
+    if (done := summary.adaptation) is None:
+        return
+    if not done.changed:
+        fix = "Give a --prevalence, or label more examples from the site."
+        yield f"The model was not adapted from {done.using}, as {done.why}. {fix}"
+    else:
+        answers = "are new, as they were clearly better" if done.new_answers else "are as before"
+        yield (
+            f"The probabilities were adapted from {done.using}. The answers at the model's own "
+            f"threshold {answers}."
+        )
+    if done.loss:
+        yield (
+            f"On labelled examples that the adaptation did not see, the cross-entropy was "
+            f"{done.loss[0]:.3f} without it and {done.loss[1]:.3f} with it. Lower is better."
+        )
+    if done.site:
+        yield from list(of_site(done.site))[bool(done.loss) : 3 if done.loss else None]
+
+
+def _cells(found: Diagnosis | None) -> list[str]:
+    return [str((found and found[name]) or "–") for name in _FIGURES]

@@ -1,0 +1,85 @@
+"""Two labels an image: a square's tint, which the ground goes with, and the ground itself."""
+
+import csv
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import synthetic
+from PIL import Image
+from tiny_backbones import write_tiny_backbone
+
+import causal_jax
+from causal_jax.backbones import extraction
+from causal_jax.evidence.result import read_summary
+from causal_jax.report import verdicts
+
+pytestmark = pytest.mark.filterwarnings("ignore::causal_jax.errors.DataWarning")
+
+
+def ward(seed, usual=0.9):
+    """A drain goes with a collapse, and is far easier to see. Some collapses are unknown."""
+    data = synthetic.cued((usual,), each=400, seed=seed)
+    known = np.where(np.arange(len(data)) % 10, data.labels, -1)
+    labels = np.column_stack([known, data.columns["cue"].astype(int), np.zeros(len(data), int)])
+    names = np.array(["Collapse", "Drain", "Never"])
+    np.savez(f"{seed}.npz", features=data.inputs, labels=labels, label_names=names)
+    return data
+
+
+def test_each_label_has_its_own_verdict_and_the_others_are_its_suspects(command):
+    ward(0), (fair := ward(1, 0.5))
+    code, shown = command("fit 0.npz --out run --sensitivity 0.8")
+    assert not code and "column:Drain" in shown and "Never was skipped" in shown
+    assert json.loads(Path("run/summary.json").read_text())["verdict"] == "shortcut"
+    assert 'href="labels/collapse/report.html"' in Path("run/report.html").read_text()
+    own = read_summary(Path("run/labels/collapse"))[0]
+    assert len(causal_jax.load("run/labels/collapse").seen.groups) == 720
+
+    words = shlex.split(verdicts.next_step(own, "run").command)
+    assert "Collapse=column:Drain" in words and not command(" ".join(words[1:]))[0]
+    before, after = (causal_jax.evaluate(run, "1.npz") for run in ("run", "run-ignoring"))
+    assert after["Collapse"].accuracy > before["Collapse"].accuracy + 0.03
+    assert after["Drain"].accuracy == before["Drain"].accuracy
+    assert causal_jax.evaluate("run/labels/collapse", "0.npz").left_out == {"identical": 576}
+
+    assert not command("predict run 1.npz")[0]
+    rows = list(csv.DictReader(Path("predictions.csv").read_text().splitlines()))
+    said = np.array(["Collapse" in row["labels"].split("|") for row in rows])
+    known = np.arange(len(fair)) % 10 > 0
+    assert (said == fair.labels)[known].mean() == pytest.approx(before["Collapse"].accuracy)
+    audited = causal_jax.audit("1.npz", predictions="predictions.csv", out="audit")
+    assert audited.labels[0].shortcuts[0] == "column:Drain"
+
+
+def test_the_backbone_runs_once_and_is_saved_and_exported_once(tmp_path, monkeypatch):
+    tiny = write_tiny_backbone(tmp_path / "tiny", "dinov2", patch_size=32, image_size=224)
+    data, rows, seen = synthetic.scenes(each=40), ["path,tint,water,odd"], []
+    for n, image in enumerate(data.inputs):
+        Image.fromarray(image).save(tmp_path / f"{n}.png")
+        rows.append(f"{n}.png,{data.labels[n]},{int(data.columns['ground'][n] == 'water')},0")
+    (table := tmp_path / "labels.csv").write_text("\n".join(rows))
+    inner = extraction.map_batches
+    monkeypatch.setattr(extraction, "map_batches", lambda *a: seen.append(len(a[2])) or inner(*a))
+    told = {"backbone": str(tiny), "columns": {"labels": "tint,water"}}
+    fitted = causal_jax.fit(table, out=tmp_path / "run", ignore="tint=background", **told)
+    assert sum(seen) == len(data)
+
+    model, images = causal_jax.load(tmp_path / "run"), data.inputs[::8]
+    alone = np.column_stack([m.predict(images).probabilities[:, 1] for m in fitted.labels.values()])
+    np.testing.assert_allclose(model.predict(images).probabilities, alone, atol=1e-3)
+    assert model.labels["tint"].backbone.base is model.labels["water"].backbone
+    causal_jax.export(model, out=tmp_path / "m.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    assert json.loads(session.get_modelmeta().custom_metadata_map["labels"]) == ["tint", "water"]
+
+    def by_the_ground(x):
+        seen.append(len(x))
+        return np.outer(np.where(x[:, 0, 0, 2] > 100, 4.0, -4.0), [1, 1])
+
+    seen.clear()
+    found = causal_jax.audit(table, model=by_the_ground, size=48, **told | {"backbone": "none"})
+    assert sum(seen) == len(data) and found.labels[1].name == "water"
