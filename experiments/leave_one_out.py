@@ -16,7 +16,7 @@ PAPER = {
     "batch_size": 32,
     "seeds": 2,
     "trials": 1,
-    "settings": {"weight_decay": 0.0},
+    "settings": {"weight_decay": 0.0, "head": "mlp"},
     "backbone": "microsoft/resnet-50",
 }
 

@@ -2,11 +2,13 @@
 
 import contextlib
 import importlib.util
+import os
 import re
 from typing import Any
 
 import jax
 
+from causal_jax.cli import launchers
 from causal_jax.errors import InputError, unknown
 
 BACKENDS = ("auto", "cpu", "gpu", "tpu")
@@ -50,7 +52,9 @@ def choose(backend: str, distributed: str | None) -> None:
 
 def _join(distributed: str) -> None:
     options: dict[str, Any] = {"heartbeat_timeout_seconds": HEARTBEAT_SECONDS}
-    if distributed != "auto":
+    if distributed == "auto":
+        options |= launchers.options_for(os.environ)
+    else:
         match = re.fullmatch(r"(.+:\d+),(\d+),(\d+)", distributed)
         if not match or int(match[3]) >= int(match[2]):
             raise InputError(

@@ -69,13 +69,7 @@ def started(backend: str, distributed: str | None = None) -> Iterator[bool]:
     from causal_jax.cli import backends
 
     backends.choose(backend, distributed)
-    if jax.process_count() > 1 and devices.on_cpu():
-        # Only the lead would find its programs there. A loaded program and a freshly compiled one
-        # don't match each other's exchanges, and the hosts crash.
-        jax.config.update("jax_enable_compilation_cache", False)
-    elif not jax.config.values["jax_compilation_cache_dir"]:
-        jax.config.update("jax_compilation_cache_dir", str(storage.cache_folder() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    keep_compiled_programs(jax.config, jax.process_count(), on_cpu=devices.on_cpu())
     # An entry that a killed run cut short, or a cache that can't be written, costs only time.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     # Joining hosts gives SIGTERM to JAX. It is taken back, so that a run saves first.
@@ -93,6 +87,20 @@ def started(backend: str, distributed: str | None = None) -> Iterator[bool]:
         raise
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+def keep_compiled_programs(config: Any, hosts: int, *, on_cpu: bool) -> None:
+    """Only the lead writes them, so several hosts need a folder that the user says they share.
+
+    Otherwise one host loads a program while the others compile it. GPUs then hang, as they tune
+    their kernels together. CPUs crash, as the two programs don't match each other's exchanges.
+    """
+    named = config.values["jax_compilation_cache_dir"]
+    if hosts > 1 and (on_cpu or not named):
+        config.update("jax_enable_compilation_cache", False)
+    elif not named:
+        config.update("jax_compilation_cache_dir", str(storage.cache_folder() / "compiled"))
+        config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def _leave(error: Exception, host: int) -> None:

@@ -44,7 +44,7 @@ Result = TypeVar("Result")
 @functools.cache
 def workers() -> ThreadPoolExecutor:
     """The threads that read and decode. Pillow releases the interpreter lock for both."""
-    return ThreadPoolExecutor(min(32, os.cpu_count() or 1), thread_name_prefix="decode")
+    return ThreadPoolExecutor(os.cpu_count() or 1, thread_name_prefix="decode")
 
 
 def to_pillow(pixels: np.ndarray) -> Image.Image:

@@ -67,3 +67,13 @@ def test_a_sweep_opens_and_has_nothing_left_to_run(stored, monkeypatch):
     assert Results.load(stored / "sweep").rows == rows
     monkeypatch.delattr(sweeps, "fit_trials")
     assert writer.sweeping(stored / "sweep").missing() == {}
+
+
+@pytest.mark.parametrize("name", ["many", "adapted"])
+def test_a_clinics_models_give_the_answers_that_they_gave(name, tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "v3" / "clinic", tmp_path / "clinic")
+    answers, probabilities = json.loads((folder / "expected.json").read_text())[name]
+    found = causal_jax.load(folder / name).predict(writer.FEATURES.inputs)
+    assert found[1].tolist() == answers
+    np.testing.assert_allclose(found.probabilities, probabilities, atol=1e-4)
+    assert causal_jax.write_report(folder / name)

@@ -33,6 +33,27 @@ def sweeping(folder):
     return sweep(FEATURES, plan, presets.choose(FEATURES, trials=1), folder)
 
 
+def clinic(folder):
+    """Two labels with thresholds, and one of them adapted."""
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        np.savez(
+            "d.npz", features=FEATURES.inputs, labels=np.eye(3, dtype=int)[FEATURES.labels, :2]
+        )
+        many = causal_jax.fit("d.npz", out=folder / "many", sensitivity=0.6, method="lda", trials=1)
+    adapted = causal_jax.adapt(many.first, prevalence=0.1, out=folder / "adapted")
+    for lock in folder.rglob(".*.lock"):
+        lock.unlink()
+    found = {
+        name: model.predict(FEATURES.inputs)
+        for name, model in (("many", many), ("adapted", adapted))
+    }
+    expected = {
+        name: [p[1].tolist(), p.probabilities.astype(float).round(6).tolist()]
+        for name, p in found.items()
+    }
+    (folder / "expected.json").write_text(json.dumps(expected))
+
+
 def write(folder):
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         backbone = write_tiny_backbone(Path("tiny-dinov2"), "dinov2")
@@ -41,6 +62,7 @@ def write(folder):
             PICTURES, out=folder / "fit", targets="b", ignore="part:0", **options
         )
     sweeping(folder / "sweep")
+    clinic(folder / "clinic")
 
     save, loop.SAVE_SECONDS = checkpoints.save, 0
     checkpoints.save = lambda place, found: found.step == 10 and save(place, found)

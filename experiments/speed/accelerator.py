@@ -1,0 +1,163 @@
+"""Us beside PyTorch and Captum on one device, with no data and no weights.
+
+    python experiments/speed/accelerator.py
+
+A GPU gets full sizes and bfloat16, and a CPU small ones in float32. The weights are random, so the
+answers are not compared here; the other scripts in this folder do that.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs room too.
+
+import jax
+import measure
+import numpy as np
+import optax
+import torch
+import transformers
+from captum.attr import FeaturePermutation
+from flax import nnx
+from PIL import Image
+from torch_backbones import read_image
+
+from causal_jax import Head, ace, pns
+from causal_jax.backbones.backbone import FAMILIES, Backbone, BackboneConfig
+from causal_jax.backbones.extraction import extract_features
+from causal_jax.data.images import Images, workers
+from causal_jax.models.precision import run_in
+
+GPU = jax.default_backend() == "gpu"
+DEVICE, DTYPE = ("cuda", "bfloat16") if GPU else ("cpu", "float32")
+FILES, BATCH, ROWS = (4096, 128, 1_000_000) if GPU else (16, 4, 50_000)
+RNG = np.random.default_rng(0)
+Race = tuple[dict[str, Callable[[], Any]], dict[str, float]]
+"""The contenders, and what the time of any shortened one is multiplied by."""
+
+
+def both(family: str, config: Any) -> tuple[Backbone, Callable[[np.ndarray], torch.Tensor], Any]:
+    """One architecture here and in Transformers, with a function from uint8 images to features."""
+    layout = tuple(FAMILIES[family].read_layout(config.to_dict()).items())
+    ours = BackboneConfig(family, 224, (0.5,) * 3, (0.5,) * 3, layout).build(nnx.Rngs(0))
+    theirs = transformers.AutoModel.from_config(config).eval()
+    theirs = theirs.to(DEVICE, memory_format=torch.channels_last)
+
+    def features(images: np.ndarray) -> torch.Tensor:
+        x = torch.from_numpy(images).to(DEVICE, non_blocking=True).permute(0, 3, 1, 2) / 127.5 - 1
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=GPU):
+            return theirs(x).pooler_output.flatten(1).float()
+
+    return ours, features, theirs
+
+
+def extraction(folder: Path) -> Race:
+    config = transformers.Dinov2Config(hidden_size=384, num_attention_heads=6, patch_size=14)
+    ours, features, _ = both("vit", config)
+    files = [folder / f"{number}.jpg" for number in range(FILES)]
+    for file in files:
+        coarse = Image.fromarray(RNG.integers(0, 256, (48, 64, 3), np.uint8))
+        coarse.resize((500, 375), Image.Resampling.BICUBIC).save(file)
+
+    @torch.inference_mode()
+    def in_pytorch() -> Any:
+        images = workers().map(read_image, files, [224] * FILES)  # It decodes ahead.
+        batches = (np.array([next(images) for _ in range(BATCH)]) for _ in range(FILES // BATCH))
+        return torch.cat(list(map(features, batches))).cpu().numpy()
+
+    return {
+        "ours": lambda: extract_features(ours, Images(files), precision=DTYPE, cache=False),
+        "PyTorch": in_pytorch,
+    }, {}
+
+
+def training_step() -> Race:
+    """Both keep batch norm frozen, and use Adam."""
+    ours, features, theirs = both("resnet", transformers.ResNetConfig())
+    images, adam = RNG.integers(0, 256, (BATCH, 224, 224, 3), np.uint8), optax.adam(1e-6)
+    held, their_adam = (
+        [ours, adam.init(ours)],
+        torch.optim.Adam(theirs.parameters(), 1e-6, fused=True),
+    )
+
+    @jax.jit
+    def step(model: Backbone, state: Any, images: jax.Array) -> Any:
+        slopes = jax.grad(lambda model: run_in(DTYPE, model, images).mean())(model)
+        updates, state = adam.update(slopes, state)
+        return optax.apply_updates(model, updates), state
+
+    def in_jax() -> Any:
+        held[:] = step(*held, images)
+        return held
+
+    def in_pytorch() -> float:
+        their_adam.zero_grad()
+        (loss := features(images).mean()).backward()
+        their_adam.step()
+        return loss.item()
+
+    return {"ours": in_jax, "PyTorch": in_pytorch}, {}
+
+
+def scoring() -> Race:
+    """Captum gives NC alone, and one of its passes is one of our 16 draws."""
+    z, kernel = (RNG.standard_normal(shape, np.float32) for shape in ((ROWS, 384), (384, 7)))
+    labels, head = (z @ kernel).argmax(axis=1), Head(kernel, np.zeros(7, np.float32))
+    x, weight, y = (torch.from_numpy(each).to(DEVICE) for each in (z, kernel, labels))
+    captum = FeaturePermutation(lambda rows: ((rows @ weight).argmax(dim=1) == y).float())
+    mask = torch.arange(384, device=DEVICE)[None] // 48
+    return {
+        "ours": lambda: (
+            pns.estimate(jax.random.key(0), head, z, labels, 0 * labels, segments=8, draws=16).nc
+        ),
+        "Captum": lambda: captum.attribute(x, feature_mask=mask).mean().item(),
+    }, {"Captum": 16}
+
+
+def penalty() -> Race:
+    """With its gradient, for 96 examples. PyTorch samples as the paper does, one draw of 32."""
+    shapes = (96, 768), (768, 384), (384, 7)
+    z, first, second = (RNG.standard_normal(s, np.float32) / 20 for s in shapes)
+    labels, examples = np.arange(96) % 7, 96 if GPU else 8
+
+    @jax.jit
+    @jax.grad
+    def ours(arrays: Any) -> jax.Array:
+        z, first, second = arrays
+        head = Head(first, np.zeros(384, np.float32), lambda x: jax.nn.relu(x) @ second)
+        return ace.penalty(jax.random.key(0), head, z, labels, center=z.mean(axis=0))
+
+    x, a, b = (torch.tensor(each, device=DEVICE, requires_grad=True) for each in (z, first, second))
+
+    def sampled() -> float:
+        own, drawn = torch.eye(768, dtype=torch.bool, device=DEVICE), torch.rand_like(x[:1])
+        effects = (torch.where(own, x[:examples, None], drawn) @ a).relu() @ b
+        near, far = ((effects - effects.roll(by, 0)).abs().sum((1, 2)) for by in (7, 1))
+        (near - far + 0.05).relu().mean().backward()
+        return float(a.grad.sum()) if a.grad is not None else 0.0
+
+    on_device = jax.device_put((z, first, second))
+    return {"ours": lambda: ours(on_device), "PyTorch": sampled}, {"PyTorch": 32 * 96 / examples}
+
+
+def main() -> None:
+    if GPU and not torch.cuda.is_available():
+        raise SystemExit("JAX has a GPU and PyTorch has none; install PyTorch's CUDA build")
+    torch.backends.cudnn.benchmark = True
+    print(f"On {jax.devices()[0].device_kind}, with networks in {DTYPE}")
+    with tempfile.TemporaryDirectory() as folder:
+        for title, prepare in {
+            f"Features of {FILES:,} JPEG files, DINOv2-small": lambda: extraction(Path(folder)),
+            f"A ResNet-50 training step on {BATCH} images": training_step,
+            f"PNS on {ROWS:,} rows": scoring,
+            "The ACE penalty": penalty,
+        }.items():
+            contenders, scale = prepare()
+            measure.show(title, measure.race(contenders, 3), scale)
+
+
+if __name__ == "__main__":
+    main()
