@@ -76,6 +76,7 @@ def main(
     folder: Annotated[Path, Argument(help="HAM10000's images and table.")],
     most: Annotated[int, Option(help="The most images to take from each source.")] = 1000,
     seeds: options.Seeds = 5,
+    backbone: options.Backbone = None,
     backend: options.Backend = "auto",
 ) -> None:
     warnings.simplefilter("ignore", DataWarning)
@@ -84,7 +85,7 @@ def main(
         data = readers.read(folder, columns={"positive": MALIGNANT}).at_most(most)
         data = dataclasses.replace(checks.review(checks.screen(data)).data, columns={})
         for name in data.domain_names:
-            model, site = causal_jax.fit(data, targets=[name]), data.only([name])
+            model, site = causal_jax.fit(data, targets=[name], backbone=backbone), data.only([name])
             scored = deal(site, 2, 0) == 0
             for method, answers in methods(model, site.take(~scored), site.take(scored), seeds):
                 found = evaluation(answers, None, name)

@@ -95,7 +95,13 @@ def cheat(train: Dataset, base: str, side: int, seed: int, folder: Path) -> Path
 
 
 def answers(
-    data: Dataset, groups: np.ndarray, original: Path, seed: int, *, fine_tune: bool
+    data: Dataset,
+    groups: np.ndarray,
+    original: Path,
+    seed: int,
+    backbone: str | None,
+    *,
+    fine_tune: bool,
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Of each method, on the test split."""
     test, model = data.take(data.listed(Subset.TEST)), open_model(original, Overrides())
@@ -112,6 +118,7 @@ def answers(
             model=original,
             out=out,
             fine_tune=tuned,
+            backbone=backbone,
             seed=seed,
             overwrite=True,
             then=causal_jax.write_report,
@@ -121,7 +128,7 @@ def answers(
         print(f"{name} removed {removed} in {time.monotonic() - began:.0f} s", flush=True)
         yield name, open_model(done.model, Overrides()).logits(test).argmax(axis=1)
 
-    setup = Training().setup_for(data)
+    setup = Training(backbone).setup_for(data)
     shown = auditing.context_of(test, data, setup, seed)
     lessons = lessons_for(removed, train, shown, model, seed, swap=False)
     drawn = lessons.all(0, rng)
@@ -143,6 +150,7 @@ def main(
     size: Annotated[int, Option(help="The side of its images.")] = 128,
     seeds: options.Seeds = 3,
     tuned: Annotated[int, Option(help="How many of them also get --fine-tune.")] = 3,
+    backbone: options.Backbone = None,
     backend: options.Backend = "auto",
 ) -> None:
     tasks = {}
@@ -158,7 +166,7 @@ def main(
                 train = data.take(data.listed(Subset.TRAIN))
                 original = cheat(train, base, size, seed, out / f"{task}-{seed}")
                 for name, said in answers(
-                    data, groups, original, seed, fine_tune=by == "place" and seed < tuned
+                    data, groups, original, seed, backbone, fine_tune=by == "place" and seed < tuned
                 ):
                     right = 100.0 * (said == data.labels[test])
                     rates = [right[groups[test] == g].mean() for g in np.unique(groups[test])]

@@ -10,8 +10,11 @@ import pytest
 import synthetic
 from conftest import EXPERIMENTS, slow_but_for
 from PIL import Image
+from safetensors.numpy import load_file, save_file
 from tiny_backbones import write_tiny_backbone
 
+from causal_jax.backbones.hub import load_backbone
+from causal_jax.foreign import fine_tuning
 from causal_jax.training import loop
 
 PHOTOS = "--data photos --backbone tiny"
@@ -38,6 +41,10 @@ RUNS = {
     ),
     "shortcut.py": (f"{PHOTOS} --methods lda --seeds 1 --per-domain 15", ["tables.md"]),
 }
+ON_LESIONS = {
+    "new_site.py": ("ham --seeds 1", "Unlabelled images"),
+    "repair.py": ("--ham ham --base base --size 32 --seeds 1", "| DFR"),
+}
 
 
 def write_mnist(folder):
@@ -62,7 +69,11 @@ def write_birds(folder):
 
 
 def test_every_script_is_run_here():
-    assert {script.name for script in EXPERIMENTS.glob("*.py")} == {*RUNS, "check_accelerator.py"}
+    assert {script.name for script in EXPERIMENTS.glob("*.py")} == {
+        *RUNS,
+        *ON_LESIONS,
+        "check_accelerator.py",
+    }
 
 
 @pytest.mark.parametrize("script", slow_but_for(RUNS, "pacs_2to2.py", "leave_one_out.py"))
@@ -83,6 +94,28 @@ def test_a_script_runs(command, script):
         else:
             assert "|" in file.read_text()
             assert "missing" not in file.read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("script", ON_LESIONS)
+def test_a_script_on_lesions_runs(command, script, monkeypatch):
+    monkeypatch.setitem(fine_tuning.RATES, "resnet", 3e-3)
+    data, rows = synthetic.scenes((0.95, 0.9), each=70), ["lesion_id,image_id,dx,dx_type,dataset"]
+    Path("ham").mkdir()
+    for n, image in enumerate(data.inputs):
+        texture = np.random.default_rng(n).uniform(0.5, 1, (8, 8, 1)).repeat(6, 0).repeat(6, 1)
+        Image.fromarray(np.uint8(image * texture)).save(f"ham/i{n}.jpg")  # Or all are copies.
+        dx = ["mel", "bcc", "akiec"][n % 3] if data.labels[n] else "nv"
+        rows.append(f"l{n},i{n},{dx},histo,{data.column('domain')[n]}")
+    Path("ham/HAM10000_metadata.csv").write_text("\n".join(rows))
+    write_tiny_backbone(Path("vit"), "dinov2", patch_size=32, image_size=224)
+    file = write_tiny_backbone(Path("base"), "resnet") / "model.safetensors"
+    last = np.zeros((2, load_backbone("base").width), "f4")
+    save_file(load_file(file) | {"fc.weight": last, "fc.bias": last[:, 0].copy()}, file)
+    stated = {"size": 32, "image_mean": 0.5, "image_std": 0.5}
+    Path("base/preprocessor_config.json").write_text(json.dumps(stated))
+    code, shown = command(f"{script} {ON_LESIONS[script][0]} --backbone vit")
+    assert not code and ON_LESIONS[script][1] in shown
 
 
 @pytest.mark.slow

@@ -4,9 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from flax import nnx
 
-from causal_jax.backbones.transformer import Layer
 from causal_jax.models import conv_forms
 from causal_jax.models.conv import convolve
 
@@ -16,13 +14,6 @@ def as_on(platform, monkeypatch):
         return branches.get(platform, default)(*arguments)
 
     monkeypatch.setattr(jax.lax, "platform_dependent", choose)
-
-
-def test_jaxs_attention_gives_what_ours_does(monkeypatch):
-    layer, x = Layer(16, 8, 2, 1e-6, nnx.Rngs(0)), jax.random.normal(jax.random.key(0), (2, 5, 16))
-    ours = layer.attend(x[:, :3], x)
-    as_on("cuda", monkeypatch)
-    np.testing.assert_allclose(layer.attend(x[:, :3], x), ours, atol=1e-5)
 
 
 @pytest.mark.parametrize("platform", ["cpu", "cuda"])

@@ -151,7 +151,7 @@ def test_the_attention_of_accelerators_has_the_same_values_and_gradients(vit, mo
         return jax.jit(jax.value_and_grad(lambda net: jnp.sin(net(PIXELS)).sum()))(vit)
 
     on_cpu = run()
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *parts, cpu, default: default(*parts))
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *parts, tpu, **_: tpu(*parts))
     chex.assert_trees_all_close(run(), on_cpu, atol=1e-4)
 
 

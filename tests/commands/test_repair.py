@@ -235,7 +235,7 @@ def classifier(folder, kind):
 
 
 @pytest.mark.parametrize(
-    "kind", ["resnet", "dinov2", pytest.param("siglip", marks=pytest.mark.slow)]
+    "kind", ["dinov2", *(pytest.param(k, marks=pytest.mark.slow) for k in ("resnet", "siglip"))]
 )
 def test_fine_tuned_weights_go_back_into_their_own_checkpoint(tmp_path, kind):
     told = Overrides(**PLAIN | {"size": 32})
