@@ -43,6 +43,8 @@ def checked(model: Classifier, data: Dataset, probabilities: np.ndarray) -> Site
         doubts.append(f"{len(data)} examples are too few; give {FEWEST} or more")
     if unfamiliar.value > TOO_UNFAMILIAR:
         doubts.append(f"{unfamiliar.value:.0%} of the examples are unlike the training data")
+    elif shifted and unfamiliar.low > FLAGGED:  # Other class shares alone would not do both.
+        doubts.append("the examples look different, and not only in how common the classes are")
     doubts += _doubts(reference, even)
     differs = unfamiliar.low > 2 * FLAGGED or bool(shifted)
     reach = 1.96 * _errors(reference, even, shares, len(data) if units is None else units.max() + 1)
