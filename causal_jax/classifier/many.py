@@ -15,7 +15,7 @@ from causal_jax.backbones.extraction import extract_features, extract_tokens
 from causal_jax.bases.masked_backbone import MaskedBackbone
 from causal_jax.classifier import model_file
 from causal_jax.classifier.familiar import warn_of_strangers
-from causal_jax.classifier.model import CHUNK, Classifier
+from causal_jax.classifier.model import CHUNK, Classifier, joined
 from causal_jax.data import model_inputs
 from causal_jax.data.images import Images
 from causal_jax.data.model_inputs import Inputs
@@ -45,9 +45,7 @@ class ManyLabels:
 
     def predict(self, inputs: Any, **options: Any) -> LabelPredictions:
         """It takes what `Classifier.predict` does."""
-        paths, *arrays = zip(*self.stream(inputs, **options), strict=True)
-        joined = (np.concatenate(parts) for parts in arrays if parts[0] is not None)
-        return LabelPredictions([path for part in paths for path in part], *joined)
+        return LabelPredictions(*joined(self.stream(inputs, **options)))
 
     def stream(
         self,

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -105,9 +105,7 @@ class Classifier:
         `trust`, the result also has `unfamiliar`. `reading` is `fit`'s `columns` and `encoding`.
         """
         chunks = self.stream(inputs, skip_unreadable=skip_unreadable, trust=trust, **reading)
-        paths, *arrays = zip(*chunks, strict=True)
-        joined = (np.concatenate(parts) for parts in arrays if parts[0] is not None)
-        return Predictions([path for part in paths for path in part], *joined)
+        return Predictions(*joined(chunks))
 
     def stream(
         self,
@@ -287,6 +285,13 @@ class Classifier:
     def stored(self) -> dict[str, Any]:
         """The fields that its file holds."""
         return {k: v for k, v in vars(self).items() if k not in ("seen", "examples")}
+
+
+def joined(chunks: Iterable[tuple[Any, ...]]) -> list[Any]:
+    """The paths, and then each array that was asked for, from a stream of predictions."""
+    paths, *arrays = zip(*chunks, strict=True)
+    given = (np.concatenate(parts) for parts in arrays if parts[0] is not None)
+    return [[path for part in paths for path in part], *given]
 
 
 def summary_in(folder: Path, own: dict[str, Any]) -> dict[str, Any] | None:
