@@ -2,7 +2,7 @@
 
     python experiments/repair.py --waterbirds waterbirds --ham ham10000
 
-docs/results.md has the figures. Only DFR is given the true groups.
+docs/results.md has the figures. Only DFR is given the true groups, and `--ignore domain` the sites.
 """
 
 import dataclasses
@@ -10,7 +10,7 @@ import json
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import safetensors.numpy
@@ -110,18 +110,21 @@ def answers(
     z, z_test = (layer.features(pixels_of(d, model)) for d in (train, test))
     yield "The original", layer.weights(z_test).argmax(axis=1)
 
-    for tuned in (False, True)[: 1 + fine_tune]:
-        began, name = time.monotonic(), "`repair --fine-tune`" if tuned else "`repair`"
-        out = original.with_name(f"{original.name}-{'whole' if tuned else 'last'}")
+    ways: dict[str, dict[str, Any]] = {"": {}}
+    ways |= {" --fine-tune": {"fine_tune": True}} if fine_tune else {}
+    ways |= {" --ignore domain": {"ignore": "domain"}} if data.domain_names[1:] else {}
+    for at, (flags, told) in enumerate(ways.items()):
+        began, name = time.monotonic(), f"`repair{flags}`"
+        out = original.with_name(f"{original.name}-repair-{at}")
         done = causal_jax.repair(
             data,
             model=original,
             out=out,
-            fine_tune=tuned,
             backbone=backbone,
             seed=seed,
             overwrite=True,
             then=causal_jax.write_report,
+            **told,
         )
         assert done.summary.repair
         removed = done.summary.repair.removed

@@ -7,7 +7,7 @@ from causal_jax._internal import overlap
 
 @pytest.fixture(params=[True, False], ids=["lone cpu", "other devices"])
 def any_devices(request, monkeypatch):
-    monkeypatch.setattr(overlap, "_lone_cpu", lambda: request.param)
+    monkeypatch.setattr(overlap.devices, "lone_cpu", lambda: request.param)
 
 
 @pytest.mark.usefixtures("any_devices")
@@ -34,6 +34,6 @@ def test_work_runs_only_a_little_ahead_and_errors_come_out():
 
 
 def test_two_items_run_at_once_on_a_lone_cpu(monkeypatch):
-    monkeypatch.setattr(overlap, "_lone_cpu", lambda: True)
+    monkeypatch.setattr(overlap.devices, "lone_cpu", lambda: True)
     both = threading.Barrier(2, timeout=60)
     assert sorted(overlap.queued(lambda _: both.wait(), range(2))) == [0, 1]

@@ -121,6 +121,11 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def lone_cpu() -> bool:
+    """Whether that is the only device, so that work needs no order and NumPy can take its place."""
+    return on_cpu() and jax.device_count() == 1
+
+
 def compute_dtype(precision: str) -> str:
     """Resolves `auto`: bfloat16 on TPUs and on GPUs with bfloat16 units, else float32."""
     if precision not in PRECISIONS:

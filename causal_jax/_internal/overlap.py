@@ -5,6 +5,8 @@ takes two at a time. Several devices take one, because they must all run program
 """
 
 import collections
+import contextlib
+import contextvars
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
@@ -30,12 +32,38 @@ def prefetch(
 
 def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """`map(work, items)` for whole jobs, which wait for their own results."""
-    return prefetch(work, items, threads=2) if _lone_cpu() and items[1:] else map(work, items)
+    return (
+        prefetch(work, items, threads=2) if devices.lone_cpu() and items[1:] else map(work, items)
+    )
+
+
+@contextlib.contextmanager
+def meanwhile(
+    work: Callable[[Item], Result], items: Sequence[Item], *, at_once: bool
+) -> Iterator[Callable[[], list[Result]]]:
+    """Yields what gives `map(work, items)`. That is done `at_once` with the block, or else before.
+
+    Whoever asks for the results first takes on the items that the other thread has not begun.
+    """
+    if not (at_once and devices.lone_cpu()):
+        yield list(map(work, items)).copy
+        return
+    pool = futures.ThreadPoolExecutor(1, "meanwhile")
+    jobs = [pool.submit(contextvars.copy_context().run, work, item) for item in items]
+
+    def results() -> list[Result]:
+        taken = {at: work(items[at]) for at in reversed(range(len(jobs))) if jobs[at].cancel()}
+        return [taken[at] if at in taken else job.result() for at, job in enumerate(jobs)]
+
+    try:
+        yield results
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def queued(start: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """`map(start, items)` for a function that only queues a program on the devices."""
-    if _lone_cpu() and items[1:]:
+    if devices.lone_cpu() and items[1:]:
         return _on(_runners(), lambda item: jax.block_until_ready(start(item)), items)
     return _one_ahead(map(start, items))
 
@@ -44,7 +72,7 @@ def fed(
     start: Callable[[Any], Result], load: Callable[[Item], Any], items: Sequence[Item]
 ) -> Iterator[Result]:
     """`queued`, on what `load` gives. Loading runs ahead on other threads, as starting may not."""
-    if _lone_cpu() or not items[1:]:
+    if devices.lone_cpu() or not items[1:]:
         return queued(lambda item: start(load(item)), items)
     return _one_ahead(map(start, prefetch(load, items, threads=2)))
 
@@ -76,7 +104,3 @@ def _one_ahead(results: Iterable[Result]) -> Iterator[Result]:
         yield from waiting
         waiting = [result]
     yield from waiting
-
-
-def _lone_cpu() -> bool:
-    return devices.on_cpu() and jax.device_count() == 1

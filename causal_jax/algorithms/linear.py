@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from causal_jax._internal import cells
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import Sources
 from causal_jax.models.mlp import MLP
@@ -35,14 +36,15 @@ class Scaling(NamedTuple):
         """Embeddings get one scale. Other columns may be in any units, so each gets its own."""
         z = _of_unit_length(z) if embedded else z
         mean = z.mean(axis=0, dtype=float)
-        centred = z - mean.astype(np.result_type(z, "f4"))
-        variance = np.einsum("nf,nf->f", centred, centred, dtype=float) / len(z)
+        centred = (z[rows] - mean.astype(np.result_type(z, "f4")) for rows in cells.blocks(z))
+        variance = np.sum([np.einsum("nf,nf->f", x, x, dtype=float) for x in centred], 0) / len(z)
         total = np.full_like(variance, variance.sum()) if embedded else variance * len(variance)
         scale = np.sqrt(np.where(total > 0, total, 1))
         return cls(embedded, mean.astype("f4"), scale.astype("f4"))
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
-        return ((_of_unit_length(z) if self.unit_length else z) - self.mean) / self.scale
+        centred = (_of_unit_length(z) if self.unit_length else z) - self.mean
+        return np.divide(centred, self.scale, out=centred)
 
 
 def _of_unit_length(z: np.ndarray) -> np.ndarray:
@@ -87,6 +89,10 @@ class BalancedLinear(Method):
 
     decay: float = setting(DECAY, times(0.1, 10))
     takes = "features"
+
+    @property
+    def is_solved(self) -> bool:
+        return True
 
     def fit(self, workspace: Workspace) -> Fitted:
         embedded = workspace.setup.backbone is not None

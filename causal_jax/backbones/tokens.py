@@ -82,6 +82,11 @@ class Tokens:
     def take(self, rows: np.ndarray) -> Self:
         return dataclasses.replace(self, places=self.places[rows])
 
+    def names(self) -> list[str]:
+        """One for each record, which no other tokens ever get."""
+        stems = [file.stem for file in self.files]
+        return [f"{stems[file]}:{record}" for file, record in self.places.tolist()]
+
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         places, size = self.places[rows], self.shape[1]
         records = np.empty((len(places), size), np.uint8)

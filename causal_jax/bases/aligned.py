@@ -6,7 +6,7 @@ The shared directions solve `B v = μ (W + λ D + s I) v`: they separate the cla
 little inside a cell or between domains. B has rank classes − 1, so there are no more than that.
 The other directions are ordered by `D + 0.01 W`, which puts the domain-specific ones first.
 
-The eigenproblems are small and ill-conditioned, so they are solved on the host in float64.
+The eigenproblems are small and ill-conditioned, so they are solved on the host.
 """
 
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Integer
 
+from causal_jax._internal import cells
 from causal_jax.bases.basis import Basis
 from causal_jax.segments import resolve
 
@@ -34,6 +35,11 @@ class Scatter(NamedTuple):
     across: np.ndarray
     """D, `[features, features]`."""
 
+    def standardised(self, mean: np.ndarray, scale: float) -> "Scatter":
+        """That of `(z − mean) / scale`."""
+        class_means = (self.class_means - mean) / scale * self.present[:, None]
+        return Scatter(class_means, self.present, self.within / scale**2, self.across / scale**2)
+
 
 def cell_weights(
     labels: Integer[np.ndarray, " n"], domains: Integer[np.ndarray, " n"]
@@ -43,8 +49,8 @@ def cell_weights(
     >>> cell_weights(np.array([0, 0, 1]), np.array([0, 0, 0])).tolist()
     [0.25, 0.25, 0.5]
     """
-    cells = domains.astype(np.int64) * (labels.max() + 1) + labels
-    _, cell, sizes = np.unique(cells, return_inverse=True, return_counts=True)
+    keys = domains.astype(np.int64) * (labels.max() + 1) + labels
+    _, cell, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     return 1 / (sizes[cell] * len(sizes))
 
 
@@ -56,9 +62,8 @@ def moments(
     """The mean of `z` under `cell_weights`, and the one scale that gives unit mean variance."""
     weights = cell_weights(labels, domains).astype(z.dtype)
     mean = weights @ z
-    centred = z - mean
-    variance = weights @ np.einsum("nf,nf->n", centred, centred) / z.shape[1]
-    return mean, float(np.sqrt(variance)) or 1.0
+    total = sum(weights[rows] @ np.vecdot(x := z[rows] - mean, x) for rows in cells.blocks(z))
+    return mean, float(np.sqrt(total / z.shape[1])) or 1.0
 
 
 def scatter(
@@ -68,16 +73,15 @@ def scatter(
     classes: int,
 ) -> Scatter:
     """The class means, W and D of `z`."""
-    cells, cell = np.unique(domains.astype(np.int64) * classes + labels, return_inverse=True)
-    means = np.stack([z[cell == index].mean(axis=0, dtype=float) for index in range(len(cells))])
-    membership = np.eye(classes)[cells % classes].T
-    class_means = membership @ means / membership.sum(axis=1, keepdims=True).clip(1)
-    inside = means.astype(z.dtype)[cell]
-    np.subtract(z, inside, out=inside)
-    inside *= np.sqrt(cell_weights(labels, domains)).astype(z.dtype)[:, None]
-    between = means - class_means[cells % classes]
-    within, across = (inside.T @ inside).astype(float), between.T @ between / len(cells)
-    return Scatter(class_means, membership.any(axis=1), within, across)
+    means, cell = cells.means(z, keys := domains.astype(np.int64) * classes + labels)
+    label_of, present = np.unique(keys) % classes, np.bincount(labels, minlength=classes) > 0
+    class_means = np.zeros((classes, z.shape[1]))
+    class_means[present] = cells.means(means.astype(float), label_of)[0]
+    roots = np.sqrt(cell_weights(labels, domains)).astype(z.dtype)[:, None]
+    inside = ((z[rows] - means[cell[rows]]) * roots[rows] for rows in cells.blocks(z))
+    within = sum((block.T @ block for block in inside), np.zeros((z.shape[1],) * 2))
+    between = means - class_means[label_of]
+    return Scatter(class_means, present, within, between.T @ between / len(means))
 
 
 def own_cues(
@@ -103,7 +107,7 @@ def own_cues(
 
 
 def _centred_means(z: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    means = np.stack([z[labels == label].mean(axis=0, dtype=float) for label in np.unique(labels)])
+    means = cells.means(z, labels)[0].astype(float)
     return means - means.mean(axis=0)
 
 
@@ -154,7 +158,9 @@ def aligned_basis(
     nuisance, dual = moments.across + 0.01 * moments.within, metric @ shared
     nuisance -= (nuisance @ shared) @ dual.T
     nuisance -= dual @ (shared.T @ nuisance + dual.T)
-    _, rest = linalg.eigh(nuisance, metric, subset_by_index=(features - extra, features - 1))
+    # With the usual shrinkage the metric is tame enough for float32, which takes half the time.
+    pair = (each.astype("f4" if shrinkage >= 0.1 else "f8") for each in (nuisance, metric))
+    _, rest = linalg.eigh(*pair, subset_by_index=(features - extra, features - 1))
     return Basis(_signed(np.concatenate([shared, rest[:, ::-1]], axis=1)), named)
 
 

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from causal_jax._internal import storage
+from causal_jax._internal.lazy import lazy
 from causal_jax.backbones import tokens as packing
 from causal_jax.backbones.backbone import Backbone, BackboneConfig
 from causal_jax.backbones.tokens import Tokens
-from causal_jax.bases.parts import Parts, over, unit_length
+from causal_jax.bases.parts import OnceEach, Parts, unit_length
 from causal_jax.models.weights import weights_digest
 
 
@@ -72,7 +73,11 @@ class MaskedBackbone:
         """The same features, from the base's own and its stored tokens."""
         whole = features[:, : self.width - tokens.grid[2]]
         whole = whole / np.sqrt(np.square(whole).sum(axis=1, keepdims=True) + 1e-24)
-        return np.concatenate([whole, over(KeptParts.mean, self.pool, tokens)], axis=1)
+        return np.concatenate([whole, self._means(tokens)], axis=1)
+
+    @lazy
+    def _means(self) -> OnceEach:
+        return OnceEach(KeptParts.mean, self.pool)
 
     def fingerprint(self) -> str:
         return storage.fingerprint([self.base.fingerprint(), weights_digest(self.pool)])

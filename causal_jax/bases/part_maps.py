@@ -1,5 +1,6 @@
 """Where each part lies in each image of a dataset."""
 
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 from typing import Self
@@ -7,11 +8,15 @@ from typing import Self
 import jax
 import numpy as np
 
+from causal_jax._internal import cache, storage
+from causal_jax._internal.lazy import lazy
 from causal_jax.backbones.backbone import Backbone
+from causal_jax.backbones.tokens import Tokens
 from causal_jax.bases.masked_backbone import KeptParts, MaskedBackbone
-from causal_jax.bases.parts import FITTED_ON, Parts, over, unpacked
+from causal_jax.bases.parts import FITTED_ON, REVISION, OnceEach, Parts, marks_in, over, unpacked
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import stratified
+from causal_jax.errors import InputError, StorageError
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,13 +30,12 @@ class PartMaps:
     backbone: Backbone
     marks: np.ndarray
     pooled: bool = True
-    _maps: dict[object, np.ndarray] = dataclasses.field(default_factory=dict)
+    _masked: dict[frozenset[int], MaskedBackbone] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def fit(cls, train: Dataset, backbone: Backbone, seed: int, *, pooled: bool = True) -> Self:
-        sample = unpacked(train.tokens.take(stratified(train, FITTED_ON, seed)))
-        parts = Parts.fit(jax.random.key(seed), sample)
-        return cls(parts, backbone, parts.marks(sample), pooled)
+        parts, marks = _fitted(train.tokens.take(stratified(train, FITTED_ON, seed)), seed)
+        return cls(parts, backbone, marks, pooled)
 
     @property
     def count(self) -> int:
@@ -43,16 +47,39 @@ class PartMaps:
 
     def of(self, data: Dataset) -> np.ndarray:
         """The part of each patch, `[n, rows, columns]`."""
-        if data.tokens not in self._maps:
-            self._maps[data.tokens] = over(Parts.assign, self.parts, data.tokens).astype(np.uint8)
-        return self._maps[data.tokens]
+        return self._assigned(data.tokens)
+
+    @lazy
+    def _assigned(self) -> OnceEach:
+        return OnceEach(_map_of, self.parts)
 
     def areas(self, data: Dataset) -> np.ndarray:
         """`[n, parts]`, the share of each image that each part covers."""
         maps = self.of(data).reshape(len(data), -1)
-        return np.stack([(maps == part).mean(axis=1) for part in range(self.count)], axis=1)
+        cells = maps + self.count * np.arange(len(maps))[:, None]
+        counts = np.bincount(cells.ravel(), minlength=self.count * len(maps))
+        return counts.reshape(len(maps), -1) / maps.shape[1]
 
     def without(self, hidden: Sequence[int]) -> MaskedBackbone:
         """The backbone, blind to these parts where it pools its patches."""
         kept = KeptParts(self.parts, ~np.isin(np.arange(self.count), hidden))
-        return MaskedBackbone(self.backbone, kept)
+        return self._masked.setdefault(frozenset(hidden), MaskedBackbone(self.backbone, kept))
+
+
+def _map_of(parts: Parts, tokens: jax.Array) -> jax.Array:
+    return parts.assign(tokens).astype("u1")
+
+
+def _fitted(sample: Tokens, seed: int) -> tuple[Parts, np.ndarray]:
+    """The parts and their marks. They are kept with the features, as no `--ignore` changes them."""
+    key = storage.fingerprint(["parts", REVISION, sample.names(), seed])
+    file, alone = storage.cache_folder() / "features" / key / "parts.npz", jax.process_count() == 1
+    if alone and file.is_file():  # Hosts would not agree on what their caches hold.
+        with contextlib.suppress(InputError), storage.opened_arrays(file) as held:
+            cache.used(file)
+            return Parts(*(held[name] for name in Parts._fields)), held["marks"]
+    parts = Parts.fit(jax.random.key(seed), unpacked(sample))
+    marks = marks_in(over(_map_of, parts, sample), len(parts.centres))
+    with contextlib.suppress(StorageError):
+        storage.write_arrays(file, parts._asdict() | {"marks": marks})
+    return parts, marks

@@ -22,6 +22,8 @@ from causal_jax.data.streaming import map_batches
 from causal_jax.errors import InputError
 from causal_jax.segments import Segments, resolve
 
+REVISION = 1
+"""Raise it when parts or marks come out otherwise, as the cache keeps them."""
 COUNT = 24
 FITTED_ON = 400
 """The images that parts are fitted on."""
@@ -100,17 +102,8 @@ class Parts(NamedTuple):
         return self.assign(tokens)[:, None] == jnp.arange(len(self.centres))[None, :, None, None]
 
     def marks(self, tokens: ArrayLike) -> np.ndarray:
-        """`[parts]`, those that keep to one small place away from the middle, as a stamp does.
-
-        In aligned images, such as faces, most parts keep their places, and then none is a mark.
-        """
-        seen = np.asarray(self.masks(tokens)).mean(axis=0)
-        where = seen / seen.sum(axis=(1, 2), keepdims=True).clip(1e-9)
-        ranges = 1 / np.square(where).sum(axis=(1, 2)).clip(1e-9) / where[0].size
-        grid = (np.indices(where.shape[1:]) + 0.5) / np.reshape(where.shape[1:], (2, 1, 1)) - 0.5
-        offset = np.linalg.norm(np.einsum("kij,aij->ka", where, grid), axis=1)
-        found = (ranges < MARK_WITHIN) & (offset > OFF_CENTRE)
-        return found & (seen[found].sum(axis=0).mean() < MARK_WITHIN)
+        """`[parts]`, those that keep to one small place away from the middle, as a stamp does."""
+        return marks_in(np.asarray(self.assign(tokens)), len(self.centres))
 
     def shares(self, tokens: ArrayLike) -> jax.Array:
         """`[n, parts, channels]`. Flattened, its columns are what `segments` names."""
@@ -124,6 +117,17 @@ class Parts(NamedTuple):
         columns = np.arange(count * channels).reshape(count, channels)
         groups = groups or {f"part:{part}": [part] for part in range(count)}
         return resolve({n: columns[np.asarray(g)].ravel() for n, g in groups.items()}, columns.size)
+
+
+def marks_in(maps: np.ndarray, count: int) -> np.ndarray:
+    """In aligned images, such as faces, most parts keep their places, and then none is a mark."""
+    seen = np.stack([(maps == part).mean(axis=0) for part in range(count)])
+    where = seen / seen.sum(axis=(1, 2), keepdims=True).clip(1e-9)
+    ranges = 1 / np.square(where).sum(axis=(1, 2)).clip(1e-9) / where[0].size
+    grid = (np.indices(where.shape[1:]) + 0.5) / np.reshape(where.shape[1:], (2, 1, 1)) - 0.5
+    offset = np.linalg.norm(np.einsum("kij,aij->ka", where, grid), axis=1)
+    found = (ranges < MARK_WITHIN) & (offset > OFF_CENTRE)
+    return found & (seen[found].sum(axis=0).mean() < MARK_WITHIN)
 
 
 @functools.partial(jax.jit, static_argnums=2)
@@ -159,6 +163,22 @@ def over(function: Callable[[Any, jax.Array], jax.Array], owner: Any, tokens: To
     step = functools.partial(_on_packed, function, tokens.grid, devices.replicate(owner))
     size = max(4, (2**20 if devices.on_cpu() else 2**24) // tokens.shape[1])
     return np.concatenate(list(map_batches(step, tokens, np.arange(len(tokens)), size)))
+
+
+class OnceEach:
+    """`over`, which remembers its answer for each image, as the same ones come in many subsets."""
+
+    def __init__(self, function: Callable[[Any, jax.Array], jax.Array], owner: Any) -> None:
+        self._work = functools.partial(over, function, owner)
+        self._known: dict[str, np.ndarray] = {}
+
+    def __call__(self, tokens: Tokens) -> np.ndarray:
+        names = tokens.names()
+        if len(new := np.flatnonzero([name not in self._known for name in names])):
+            self._known |= zip(
+                [names[row] for row in new], self._work(tokens.take(new)), strict=True
+            )
+        return np.array([self._known[name] for name in names])
 
 
 def unpacked(tokens: Tokens) -> np.ndarray:

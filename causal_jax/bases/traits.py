@@ -6,11 +6,13 @@ classes' covariances keeps the first kind of variation and drops the second. Ind
 analysis then turns its main directions into single traits.
 """
 
-import warnings
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit, logit
+
+from causal_jax._internal import cells
+from causal_jax._internal.cells import residuals
+from causal_jax.bases.modes import Modes
 
 WIDEST, SIZES = 96, (8, 16)
 """The principal components that are searched, and the shared directions that each ICA is given."""
@@ -20,54 +22,6 @@ SAME = 0.7
 """Two directions whose values correlate this much within the classes are one trait."""
 COUNT, SHARPENED, SAMPLE = 12, 8, 2000
 """The traits that are kept, the candidates that are refined, and the examples to fit on."""
-
-
-class Modes(NamedTuple):
-    """Values as a mixture of two Gaussians, which all classes share in their own proportions.
-
-    Attributes:
-        upper: `[n]`, the probability that each example is at the upper mode.
-        shares: `[classes]`, how much of each class is.
-        middle, gap: the value between the modes, and their distance in standard deviations.
-        gain: in log-likelihood an example over one Gaussian for each class, on the side of the
-            classes where it is less. So it is positive only if both sides have both modes.
-        surety: the same in standard errors.
-    """
-
-    upper: np.ndarray
-    shares: np.ndarray
-    middle: float
-    gap: float
-    gain: float
-    surety: float
-
-    @classmethod
-    def of(cls, values: np.ndarray, labels: np.ndarray, rounds: int = 40) -> Self:
-        """Fitted by EM, with the classes weighted equally."""
-        labels, values = np.unique(labels, return_inverse=True)[1], values.astype(float)
-        sizes = np.bincount(labels)
-        weights = 1 / sizes[labels] / len(sizes)
-        upper = 1.0 * (values > np.mean(np.quantile(values, [0.05, 0.95])))
-        weighted = weights * values
-        mean, square, floor = weighted.sum(), weighted @ values, 1e-4 * values.var() + 1e-30
-        for _ in range(rounds):
-            shares, mass = (np.bincount(labels, upper) + 0.1) / (sizes + 0.2), weights @ upper
-            high = (weighted @ upper + 1e-9 * mean) / (mass + 1e-9)
-            low = (mean - weighted @ upper + 1e-9 * mean) / (1 - mass + 1e-9)
-            variance = max(square - mass * high**2 - (1 - mass) * low**2, 0) + floor
-            odds = (values - (low + high) / 2) * ((high - low) / variance) + logit(shares)[labels]
-            upper = expit(odds)
-        below = np.square(values - low)
-        mixed = np.log1p(-shares)[labels] - below / (2 * variance) + np.logaddexp(0, odds)
-        spread = np.square(values - (np.bincount(labels, values) / sizes)[labels])
-        own = ((np.bincount(labels, spread) + variance) / (sizes + 1))[labels]
-        gains = mixed + spread / (2 * own) + np.log(own / variance) / 2
-        is_high = (shares > shares.mean())[labels]
-        sides = [gains[side] for side in (is_high, ~is_high) if side.any()]
-        surety = min(np.sign(side.sum()) * np.sqrt(2 * abs(side.sum())) for side in sides)
-        gap = abs(high - low) / np.sqrt(variance)
-        gain = min(side.mean() for side in sides)
-        return cls(upper, shares, *map(float, ((low + high) / 2, gap, gain, surety)))
 
 
 class Traits(NamedTuple):
@@ -87,9 +41,13 @@ class Traits(NamedTuple):
         within = residuals(z, labels, domains)
         axes, rng = shared_axes(within, labels), np.random.default_rng(seed)
         weights = 1 / np.bincount(labels)[labels]
-        drawn = within[rng.choice(len(z), 2 * len(z), p=weights / weights.sum())]
-        candidates = [_independent(drawn, axes[:, :size], seed) for size in SIZES]
-        means = np.stack([z[labels == label].mean(axis=0) for label in range(labels.max() + 1)])
+        drawn, axes = (
+            rng.choice(len(z), 2 * len(z), p=weights / weights.sum()),
+            axes[:, : SIZES[-1]],
+        )
+        inside, whole = within @ axes, z @ axes
+        candidates = [axes[:, :size] @ independent(inside[drawn, :size], seed) for size in SIZES]
+        means = cells.means(z, labels)[0]
         commonest = np.argsort(-np.bincount(labels))[: 1 if len(means) == 2 else SHARPENED]
         gaps = (means - means.mean(axis=0))[commonest].T
         candidates += [axes[:, :size] @ (axes[:, :size].T @ gaps) for size in (2, 4, *SIZES)]
@@ -97,13 +55,13 @@ class Traits(NamedTuple):
             telling = np.argsort(within.var(axis=0) / z.var(axis=0).clip(1e-30))[:COUNT]
             candidates.append(1.0 * (np.arange(z.shape[1])[:, None] == telling))
         directions = np.hstack(candidates).astype(np.float32)
-        best = directions[:, _by_suspicion(z @ directions, labels)[:SHARPENED]]
-        for size in SIZES:
-            directions = np.hstack(
-                [directions, _sharpened(best, z, labels, within, axes[:, :size])]
-            )
-        directions = directions[:, (spread := (drawn @ directions).std(axis=0)) > 0]
-        directions /= spread[spread > 0]
+        best = (values := z @ directions)[:, _by_suspicion(values, labels)[:SHARPENED]]
+        turned = [
+            axes[:, :n] @ _sharpened(best, whole[:, :n], inside[:, :n], labels) for n in SIZES
+        ]
+        directions = np.hstack([directions, *turned])
+        varies = (spread := (within @ directions)[drawn].std(axis=0)) > 0
+        directions = directions[:, varies] / spread[varies]
         kept = _distinct(within @ directions, _by_suspicion(z @ directions, labels))[:COUNT]
         return cls(embedded, z.mean(axis=0), directions[:, kept])
 
@@ -113,20 +71,8 @@ class Traits(NamedTuple):
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
         """`[n, traits]`, in standard deviations within a class."""
-        return self.centred(z) @ self.directions
-
-
-def suspicion(modes: Modes) -> float:
-    """High for two clear modes, in both of which every class is seen, though in other shares."""
-    return float(np.ptp(modes.shares) * np.sqrt(max(modes.gain, 0))) + 1e-3 * modes.gain
-
-
-def residuals(z: np.ndarray, labels: np.ndarray, domains: np.ndarray) -> np.ndarray:
-    """The features, less the mean of their class in their domain."""
-    cells = np.unique(labels * (int(domains.max()) + 1) + domains, return_inverse=True)[1]
-    sums = np.zeros((cells.max() + 1, z.shape[1]), np.float32)
-    np.add.at(sums, cells, z)
-    return z - (sums / np.bincount(cells)[:, None].astype(np.float32))[cells]
+        lengths = np.sqrt(np.einsum("nf,nf->n", z, z)).clip(1e-12) if self.unit_length else 1
+        return ((z @ self.directions).T / lengths).T - self.mean @ self.directions
 
 
 def shared_axes(within: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -134,7 +80,8 @@ def shared_axes(within: np.ndarray, labels: np.ndarray) -> np.ndarray:
     from scipy.linalg import eigh
 
     sizes, width = np.bincount(labels), within.shape[1]
-    pooled = (within / sizes[labels, None].astype(np.float32)).T @ within / (sizes > 0).sum()
+    weighed = within / np.sqrt(sizes[labels, None] * (sizes > 0).sum(), dtype=np.float32)
+    pooled = weighed.T @ weighed
     spread, basis = eigh(pooled, subset_by_index=(max(width - WIDEST, 0), width - 1))
     spread = spread.clip(1e-9 * spread[-1] + 1e-30).astype(float)
     whitened, precision = within @ basis / np.sqrt(spread), np.zeros((len(spread),) * 2)
@@ -144,32 +91,51 @@ def shared_axes(within: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return (basis @ np.linalg.eigh(shared)[1][:, ::-1]).astype(np.float32)
 
 
-def _independent(within: np.ndarray, axes: np.ndarray, seed: int) -> np.ndarray:
-    from sklearn.decomposition import FastICA
+def independent(values: np.ndarray, seed: int) -> np.ndarray:
+    """`[columns, components]`, the mixtures of the columns that are most independent.
 
-    projected = (within @ axes).astype(float)
-    if (rank := np.linalg.matrix_rank(projected, rtol=1e-4)) < 2:
-        return axes[:, :rank]
-    with warnings.catch_warnings(action="ignore"):  # Gaussian directions never settle.
-        return axes @ FastICA(rank, random_state=seed, max_iter=60).fit(projected).components_.T
+    This is the symmetric iteration of "Fast and Robust Fixed-Point Algorithms for Independent
+    Component Analysis" (Hyvärinen). scikit-learn's takes longer to import than this to run.
+    """
+    values = values - values.mean(axis=0, dtype=float)
+    variances, basis = (each[..., ::-1] for each in np.linalg.eigh(values.T @ values / len(values)))
+    if (rank := (variances > 1e-8 * variances[0]).sum()) < 2:
+        return np.eye(len(basis), rank)
+    whitening = (basis * np.copysign(1, basis[0]))[:, :rank] / np.sqrt(variances[:rank])
+    white = np.ascontiguousarray((values @ whitening).T, np.float32)
+    turn = _nearest_rotation(np.random.RandomState(seed).normal(size=(rank, rank)))
+    for _ in range(60):  # Gaussian directions never settle.
+        bent, before = np.tanh(turn @ white), turn
+        slopes = 1 - np.square(bent).mean(axis=1, keepdims=True)
+        turn = _nearest_rotation(bent @ white.T / len(values) - slopes * turn)
+        if abs((turn * before).sum(axis=1)).min() > 1 - 1e-4:
+            break
+    return whitening @ turn.T
+
+
+def _nearest_rotation(matrix: np.ndarray) -> np.ndarray:
+    left, _, right = np.linalg.svd(matrix)
+    return (left @ right).astype(np.float32)
 
 
 def _by_suspicion(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return np.argsort([-suspicion(Modes.of(column, labels)) for column in values.T])
+    return np.argsort([-modes.suspicion for modes in Modes.of_each(values, labels)])
 
 
 def _sharpened(
-    directions: np.ndarray, z: np.ndarray, labels: np.ndarray, within: np.ndarray, axes: np.ndarray
+    values: np.ndarray, whole: np.ndarray, inside: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:
-    """Each direction, turned among the `axes` to where it best parts its own two modes."""
+    """For each column of `values`, the mixture of some axes that best parts its own two modes.
+
+    `whole` and `inside` are the features along those, and their residuals.
+    """
     root = 1 / np.sqrt(np.bincount(labels))[labels, None]
-    regress, own = np.linalg.pinv(root * (within @ axes)), z @ axes
-    values = z @ directions
+    regress = np.linalg.pinv(root * inside)
     for _ in range(4):
-        upper = np.column_stack([Modes.of(column, labels, 15).upper for column in values.T])
-        turned = regress @ (root * residuals(upper, labels, 0 * labels))
-        values = own @ turned
-    return (axes @ turned).astype(np.float32)
+        upper = np.column_stack([modes.upper for modes in Modes.of_each(values, labels, 15)])
+        turned = regress @ (root * residuals(upper, labels))
+        values = whole @ turned
+    return turned.astype(np.float32)
 
 
 def _distinct(values: np.ndarray, order: np.ndarray) -> list[int]:

@@ -10,6 +10,7 @@ from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 from causal_jax.data.statistics import STATISTICS
 from causal_jax.evidence.examples import Examples
+from causal_jax.training import lbfgs
 
 MOST_CLASSES = 100
 SURE = (0.7, 0.9)
@@ -27,8 +28,6 @@ class Recalibration(NamedTuple):
     @classmethod
     def fit(cls, probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Self:
         """The likeliest, under a prior that keeps a few examples from moving it far."""
-        from scipy.optimize import minimize
-
         logs, truth = _logs(probabilities), np.eye(probabilities.shape[1])[labels]
         spread = np.r_[FREE_SCALE, np.full(logs.shape[1], FREE_BIAS)]
 
@@ -36,11 +35,10 @@ class Recalibration(NamedTuple):
             new = log_softmax(np.exp(x[0]) * logs + x[1:], axis=1)
             errors = weights[:, None] * (np.exp(new) - truth)
             slope = np.r_[np.exp(x[0]) * (errors * logs).sum(), errors.sum(axis=0)]
-            return np.square(x / spread).sum() / 2 - weights @ (truth * new).sum(
-                axis=1
-            ), slope + x / spread**2
+            value = np.square(x / spread).sum() / 2 - weights @ (truth * new).sum(axis=1)
+            return value, slope + x / spread**2
 
-        x = minimize(loss, 0 * spread, jac=True, method="L-BFGS-B").x
+        x = lbfgs.minimum(loss, 0 * spread)
         return cls(float(np.exp(x[0])), x[1:])
 
     def __call__(self, probabilities: np.ndarray) -> np.ndarray:

@@ -1,10 +1,11 @@
 """`fit`: from labelled data to a saved classifier and its audit, in one call."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from causal_jax._internal import progress
+from causal_jax._internal import blas, progress
 from causal_jax._internal.wording import some, warn
 from causal_jax.algorithms import registry
 from causal_jax.classifier.calibration import temperature
@@ -152,18 +153,26 @@ def _fit_many(
 
 def _carry_out(plan: FitPlan, looking: Looking, store: Store | None) -> tuple[Classifier, Result]:
     """Features → split → fit → audit → remove, and then the account of it."""
-    (sources, targets), setup, asked = plan.split, plan.setup, plan.summary
-    wanted = setup.frozen or stages.needs_parts(registry.find(asked.method), plan.data, setup)
+    setup, method = plan.setup, registry.find(plan.summary.method)
+    wanted = setup.frozen or stages.needs_parts(method, plan.data, setup)
     tokens = bool(wanted) and Context(plan.data, setup).can_have_parts
     data = stages.features(plan.data, setup, tokens=tokens)
-    workspace = stages.split(data, sources, setup, asked.seed, store)
-    each_out = folds.leave_each_out(data, plan.folds, workspace, asked)
+    with blas.threads_for(0 if data.holds_images else math.prod(data.inputs.shape)):
+        return _fitted_on(data, plan, looking, store)
 
-    progress.note(f"Fitting {asked.method} on {some(sources, 10)}")
-    fitted, method = stages.fit(asked.method, workspace)
-    for concern in (concerns := stages.below_frozen(fitted, workspace)):
-        warn(concern)
-    fitted, findings = audited(fitted, method, workspace)
+
+def _fitted_on(
+    data: Dataset, plan: FitPlan, looking: Looking, store: Store | None
+) -> tuple[Classifier, Result]:
+    (sources, targets), setup, asked = plan.split, plan.setup, plan.summary
+    workspace = stages.split(data, sources, setup, asked.seed, store)
+    with folds.leaving_each_out(data, plan.folds, workspace, asked) as left_out:
+        progress.note(f"Fitting {asked.method} on {some(sources, 10)}")
+        fitted, method = stages.fit(asked.method, workspace)
+        for concern in (concerns := stages.below_frozen(fitted, workspace)):
+            warn(concern)
+        fitted, findings = audited(fitted, method, workspace)
+        each_out = left_out()
     if looking.describe and setup.describer:
         findings = described(findings, setup.describer, asked.seed)
 

@@ -2,13 +2,13 @@
 
 import contextlib
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from causal_jax._internal import devices, progress, storage
+from causal_jax._internal import devices, overlap, progress, storage
 from causal_jax._internal.wording import some
 from causal_jax.algorithms import registry
 from causal_jax.classifier.calibration import temperature
@@ -25,6 +25,8 @@ from causal_jax.training.workspace import Workspace
 
 MOST_FOLDS = 6
 """With more domains than this, each fold leaves out several."""
+AMPLE, AMPLE_CELL = 20_000, 300
+"""The examples, in all and of each class in each domain, after which a linear head gains little."""
 
 
 class LeftOut(NamedTuple):
@@ -48,30 +50,54 @@ def splits_of(domains: tuple[str, ...]) -> list[Split]:
     return [Split(tuple(d for d in domains if d not in out), out) for out in targets]
 
 
-def leave_each_out(
+@contextlib.contextmanager
+def leaving_each_out(
     data: Dataset, folds: Sequence[Split], whole: Workspace, asked: Summary
-) -> LeftOut:
-    """A finished fold is kept with the checkpoints, under the request's fingerprint."""
-    store, done, gaps = whole.checkpoints, [], []
+) -> Iterator[Callable[[], LeftOut]]:
+    """Yields what gives the outcome. Small folds are fitted while the block runs."""
+
+    def fit_one(number: int) -> LeftOut:
+        return _fold(data, folds[number], number, whole, asked)
+
+    at_once = stages.is_quick(asked.method, whole.setup, data)
+    with overlap.meanwhile(fit_one, range(len(folds)), at_once=at_once) as each:
+        yield lambda: _together(each(), data)
+
+
+def _together(folds: Sequence[LeftOut], data: Dataset) -> LeftOut:
+    gaps = [gap for fold in folds for gap in fold.gaps]
     if len(data.domain_names) == 1:
         gaps.append("there is only one domain, so accuracy on a new one can't be estimated")
-    for number, (sources, targets) in enumerate(folds):
-        file = store.folder / str(asked.request) / f"fold-{number}.npz" if store else None
-        try:
-            tests = [evaluation_set(data, name, sources) for name in targets]
-            fold = (file and _kept(file, tests)) or _fit(data, sources, tests, whole, asked.method)
-        except InputError as error:
-            is_gate = isinstance(error, gate.NothingToScore)
-            cause = error if is_gate else str(error).partition(";")[0]
-            gaps.append(f"{some(targets)} could not be left out: {cause}")
-            continue
-        done.append(fold)
-        if file and store:
-            _keep(fold, file)
-            store.release()
-    examples = [each for fold in done for each in fold.examples]
+    examples = [each for fold in folds for each in fold.examples]
     examples.sort(key=lambda each: data.domain_index(each.data.domain_names[0]))
-    return LeftOut(examples, statistics.median([f.overconfidence for f in done] or [1.0]), gaps)
+    ratios = [fold.overconfidence for fold in folds if fold.examples]
+    return LeftOut(examples, statistics.median(ratios or [1.0]), gaps)
+
+
+def _fold(data: Dataset, split: Split, number: int, whole: Workspace, asked: Summary) -> LeftOut:
+    """A finished one is kept with the checkpoints, under the request's fingerprint."""
+    (sources, targets), store = split, whole.checkpoints
+    file = store.folder / str(asked.request) / f"fold-{number}.npz" if store else None
+    try:
+        tests = [evaluation_set(data, name, sources) for name in targets]
+        fold = (file and _kept(file, tests)) or _fit(data, sources, tests, whole, asked.method)
+    except InputError as error:
+        cause = error if isinstance(error, gate.NothingToScore) else str(error).partition(";")[0]
+        return LeftOut([], gaps=[f"{some(targets)} could not be left out: {cause}"])
+    if file and store:
+        _keep(fold, file)
+        store.release()
+    return fold
+
+
+def _thinned(data: Dataset, sources: tuple[str, ...], seed: int) -> Dataset:
+    """A random share of the sources, where that leaves plenty of every class in every one."""
+    counts = data.counts(~data.listed(Subset.TEST))[[data.domain_index(name) for name in sources]]
+    share = max(
+        AMPLE / counts.sum().clip(1), AMPLE_CELL / counts.min(initial=AMPLE, where=counts > 0)
+    )
+    luck = np.random.default_rng([seed, 4]).random(len(data))
+    return data if share >= 1 else data.take(luck < share)
 
 
 def _fit(
@@ -79,7 +105,9 @@ def _fit(
 ) -> LeftOut:
     registry.check([method], whole.setup, len(sources))
     progress.note(f"Leaving out {some(test.domain_names[0] for test in tests)}")
-    workspace = stages.split(data, sources, whole.setup, whole.seed, whole.checkpoints)
+    is_solved = stages.is_solved(method, whole.setup)
+    taught = _thinned(data, sources, whole.seed) if is_solved else data
+    workspace = stages.split(taught, sources, whole.setup, whole.seed, whole.checkpoints)
     fitted = cleaned(*stages.fit(method, workspace), workspace, shown=whole)
     # A test split is scored, but must not set the temperature.
     usable, is_source = ~data.listed(Subset.TEST), np.isin(data.column("domain"), sources)

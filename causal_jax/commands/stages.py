@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
+from causal_jax._internal import blas
 from causal_jax.algorithms import registry
 from causal_jax.algorithms.linear import BalancedLinear
 from causal_jax.backbones.extraction import extract_features, extract_tokens
@@ -96,6 +97,15 @@ def split(
 def fit(name: str, workspace: Workspace) -> tuple[Fitted, Method]:
     """The trial of a method that does best on source validation, and its settings."""
     return fit_best(registry.trials(name, workspace.setup, workspace.seed), workspace)
+
+
+def is_solved(name: str, setup: Setup) -> bool:
+    return registry.trials(name, setup, 0)[0].is_solved
+
+
+def is_quick(name: str, setup: Setup, data: Dataset) -> bool:
+    """Whether fits are so small that cores are better spent on one each."""
+    return is_solved(name, setup) and math.prod(data.inputs.shape) < blas.SMALL
 
 
 def below_frozen(fitted: Fitted, workspace: Workspace) -> list[str]:

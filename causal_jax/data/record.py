@@ -152,7 +152,7 @@ class Dataset:
     def only(self, names: Iterable[str]) -> Self:
         """The examples of the named domains, with domains numbered again and classes unchanged."""
         wanted = sorted({self.domain_index(name) for name in names})
-        subset = self.take(np.isin(self.domains, wanted))
+        subset = self if (rows := np.isin(self.domains, wanted)).all() else self.take(rows)
         return dataclasses.replace(
             subset,
             domains=np.searchsorted(wanted, subset.domains).astype(np.int32),

@@ -5,11 +5,11 @@ shortcut no longer goes with the class.
 """
 
 import dataclasses
-import functools
 
 import numpy as np
 from scipy.special import log_softmax
 
+from causal_jax._internal.lazy import lazy
 from causal_jax.evidence.cases import COST, Case
 from causal_jax.suspects.instability import SMALLEST_CELL
 from causal_jax.training import logistic
@@ -22,7 +22,7 @@ UNRELATED = 0.1
 class AnswerCase(Case):
     """A case in which the suspect `says` what it pushes the model towards."""
 
-    @functools.cached_property
+    @lazy
     def says(self) -> np.ndarray:
         evidence, data = self.evidence, self.evidence.data
         classes, answers = len(data.classes), evidence.examples.answers
@@ -53,7 +53,7 @@ class AnswerCase(Case):
     def instability(self) -> None:  # type: ignore[override]
         return None
 
-    @functools.cached_property
+    @lazy
     def stands(self) -> bool:
         """Answers move with any true cause, so one that may be that is only a question.
 

@@ -7,13 +7,13 @@ it does as well in the worst source, and that model gains on the conflicting exa
 """
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from causal_jax.bases.traits import residuals
+from causal_jax._internal.cells import residuals
+from causal_jax._internal.lazy import lazy
 from causal_jax.data.record import Dataset
 from causal_jax.evidence.estimates import Mean
 from causal_jax.evidence.out_of_fold import Evidence
@@ -46,19 +46,21 @@ class Case:
     uncovered: np.ndarray | None = None
     exposed: np.ndarray | None = None
 
-    @functools.cached_property
+    @lazy
     def says(self) -> np.ndarray:
         """`[n, classes]`, the log-probabilities from the suspect alone, with equal class priors."""
         return self.evidence.held_out(self.evidence.opinions(self.suspect))
 
-    @functools.cached_property
+    @lazy
     def support(self) -> np.ndarray:
         """`[n]`, the probability that it gives the true class."""
         return np.exp(self.says[np.arange(len(self.says)), self.evidence.data.labels])
 
-    @functools.cached_property
+    @lazy
     def conflicts(self) -> np.ndarray:
-        return self.support < self.chance
+        """None does if the suspect is the same in every example, where its support is noise."""
+        varies = np.ptp(self.suspect.values(self.evidence.data), axis=0).any()
+        return (self.support < self.chance) & varies
 
     @property
     def chance(self) -> float:
@@ -70,23 +72,23 @@ class Case:
             return self.support
         return np.exp(self._expert(self.suspect.values(data))[0, np.arange(len(data)), data.labels])
 
-    @functools.cached_property
+    @lazy
     def _expert(self) -> Callable[[np.ndarray], np.ndarray]:
         data = self.evidence.data
         return fit_expert(self.suspect.values(data), data, self._weights, self.suspect.decay)
 
-    @functools.cached_property
+    @lazy
     def _weights(self) -> np.ndarray:
         return self.evidence.weights_for(self.suspect)
 
     def _mean(self, values: np.ndarray, rows: np.ndarray | bool = True) -> Mean:
         return self.evidence.examples.mean(values, self._weights * rows)
 
-    @functools.cached_property
+    @lazy
     def _hits(self) -> np.ndarray:
         return self.says.argmax(axis=1) == self.evidence.data.labels
 
-    @functools.cached_property
+    @lazy
     def alone(self) -> Mean:
         """The accuracy of the suspect by itself."""
         return self._mean(self._hits)
@@ -96,7 +98,7 @@ class Case:
         """What decides which of two suspects explains the other."""
         return self.alone.value
 
-    @functools.cached_property
+    @lazy
     def precedence(self) -> int:
         def strength(suspect: Suspect) -> float:
             own = self if suspect is self.suspect else type(self)(suspect, self.evidence)
@@ -108,14 +110,14 @@ class Case:
         """How what the two say is correlated, among examples of one class."""
         return float(np.sum(self._pattern * other._pattern))
 
-    @functools.cached_property
+    @lazy
     def _pattern(self) -> np.ndarray:
         labels, chances = self.evidence.data.labels, np.exp(self.says)
-        pattern = residuals(chances, labels, 0 * labels)
+        pattern = residuals(chances, labels)
         pattern *= np.sqrt(self.evidence.examples.class_weights())[:, None]
         return pattern / (np.linalg.norm(pattern) + 1e-12)
 
-    @functools.cached_property
+    @lazy
     def link(self) -> tuple[float, float]:
         """In the source where it is clearest, the link to the class, and its p-value.
 
@@ -139,7 +141,7 @@ class Case:
     def is_linked(self) -> bool:
         return self.link[0] >= self.suspect.least_link
 
-    @functools.cached_property
+    @lazy
     def cost(self) -> Mean:
         return self.cost_apart_from([])
 
@@ -170,7 +172,7 @@ class Case:
         """Whether some class has examples on both sides."""
         return self.cost.size > 0
 
-    @functools.cached_property
+    @lazy
     def instability(self) -> tuple[Mean, float] | None:
         """The gap in the suspect's accuracy between its best and worst source, and a p-value."""
         data, hits = self.evidence.data, self._hits
@@ -226,7 +228,7 @@ class Case:
         """Whether the interval of its cost excludes one that matters."""
         return self.cost.difference().high < COST if self.is_measured else not self.is_linked
 
-    @functools.cached_property
+    @lazy
     def without(self) -> Without | None:
         """How the stand-in fares with the suspect removed, if there is a stand-in."""
         evidence = self.evidence

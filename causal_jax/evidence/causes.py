@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from causal_jax.bases.traits import residuals
+from causal_jax._internal.cells import residuals
 from causal_jax.evidence.cases import COST, Case
 from causal_jax.evidence.out_of_fold import Evidence
 from causal_jax.suspects.instability import FALSE_DISCOVERIES
@@ -88,5 +88,5 @@ def _swapped(evidence: Evidence, agrees: np.ndarray, chosen: np.ndarray) -> np.n
     labels, logits, agrees = evidence.data.labels, evidence.logits, 1.0 * agrees
     truth = np.arange(logits.shape[1]) == labels[:, None]
     margins = logits[truth] - np.where(truth, -np.inf, logits).max(axis=1)
-    terms = np.linalg.lstsq(residuals(agrees, labels, 0 * labels), margins)[0].clip(0) * chosen
+    terms = np.linalg.lstsq(residuals(agrees, labels), margins)[0].clip(0) * chosen
     return np.mean([margins + (side - agrees) @ terms > 0 for side in (0, 1)], axis=0)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import softmax
 
-from causal_jax.bases.traits import residuals
+from causal_jax._internal.cells import residuals
 
 Values = Mapping[str, np.ndarray]
 """Of each segment, `[n, d]`."""
@@ -43,9 +43,9 @@ class Effects(NamedTuple):
     @classmethod
     def fit(cls, values: Values, logits: np.ndarray, labels: np.ndarray) -> Self:
         logits = logits - logits.mean(axis=1, keepdims=True)
-        within = residuals(logits, labels, 0 * labels)
+        within = residuals(logits, labels)
         slopes = [
-            np.linalg.lstsq(residuals(own, labels, 0 * labels), within, rcond=1e-3)[0]
+            np.linalg.lstsq(residuals(own, labels), within, rcond=1e-3)[0]
             for own in values.values()
         ]
         shares = np.arange(logits.shape[1])[:, None] == labels

@@ -1,7 +1,6 @@
 """Examples with a model's answers. Every figure comes from these, which are saved as one table."""
 
 import dataclasses
-import functools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from causal_jax._internal import storage
+from causal_jax._internal.lazy import lazy
 from causal_jax.data.copies import short_digests
 from causal_jax.data.readers.examples import printable
 from causal_jax.data.record import Dataset, Subset
@@ -58,7 +58,7 @@ class Examples:
                 right[rows] = (family[name].argmax(axis=2) == data.labels[rows]).mean(axis=0)
         return cls(data, softmax(logits / temperature, axis=1), controls)
 
-    @functools.cached_property
+    @lazy
     def answers(self) -> np.ndarray:
         return (self.probabilities / np.array(self.cutoffs or 1)).argmax(axis=1)
 
@@ -78,7 +78,7 @@ class Examples:
         """Weights that make the classes equal."""
         return 1 / np.bincount(self.data.labels)[self.data.labels]
 
-    @functools.cached_property
+    @lazy
     def _units(self) -> np.ndarray | None:
         groups = self.data.groups
         return None if groups is None else np.unique(groups, return_inverse=True)[1]

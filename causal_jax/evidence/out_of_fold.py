@@ -1,12 +1,12 @@
 """Source examples, and a classifier's answers on them that owe nothing to having seen them."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Hashable
 from typing import Any, Self
 
 import numpy as np
 
+from causal_jax._internal.lazy import lazy
 from causal_jax.algorithms import linear
 from causal_jax.algorithms.linear import Scaling
 from causal_jax.data.record import Dataset
@@ -79,7 +79,7 @@ class Evidence:
     def data(self) -> Dataset:
         return self.context.data
 
-    @functools.cached_property
+    @lazy
     def weights(self) -> np.ndarray:
         return logistic.balancing_weights(self.data)
 
@@ -93,7 +93,7 @@ class Evidence:
         """The model's, `[n, classes]`."""
         return self.stand_in if self.given is None else self.given
 
-    @functools.cached_property
+    @lazy
     def has_scores(self) -> bool:
         """Whether the logits say more than which class was answered."""
         return len(np.unique(self.logits)) > 2
@@ -103,7 +103,7 @@ class Evidence:
         """The logits of a balanced linear head, fitted in each fold as `fit` would fit it."""
         return self._once(self.removed, self._cross_fitted)
 
-    @functools.cached_property
+    @lazy
     def examples(self) -> Examples:
         return Examples.of_logits(self.data, self.logits)
 

@@ -5,7 +5,8 @@ import dataclasses
 
 import numpy as np
 
-from causal_jax.bases.traits import SAMPLE, Traits, residuals
+from causal_jax._internal.cells import residuals
+from causal_jax.bases.traits import SAMPLE, Traits
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import stratified
 from causal_jax.suspects.protocol import Context

@@ -10,11 +10,11 @@ import jax
 import numpy as np
 
 from causal_jax import pns
+from causal_jax._internal.cells import residuals
 from causal_jax.algorithms import linear
 from causal_jax.algorithms.linear import Scaling
 from causal_jax.bases import parts as cutting
 from causal_jax.bases.parts import Parts
-from causal_jax.bases.traits import residuals
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import stratified
 from causal_jax.evidence.estimates import Z
@@ -79,6 +79,6 @@ def _terms(owner: tuple[Parts, jax.Array], tokens: jax.Array) -> jax.Array:
 def on_values(values: np.ndarray, evidence: Evidence, seed: int) -> Estimate:
     """Of the term of the logits that moves with `values` `[n, d]` among examples of one class."""
     data, logits, rows = evidence.data, evidence.logits, stratified(evidence.data, SCORED, seed)
-    x, y = (residuals(each, data.labels, 0 * data.labels) for each in (values, logits))
+    x, y = (residuals(each, data.labels) for each in (values, logits))
     own = values @ np.linalg.lstsq(x, y, rcond=1e-6)[0]
     return _pns(np.stack([own, logits - own], axis=1)[rows], data.take(rows), seed)[0]

@@ -57,7 +57,7 @@ class Result:
             self.scores.save(folder / SCORES)
         if gallery:
             arrays = {"format_version": FORMAT_VERSION, **gallery}
-            storage.write_arrays(folder / GALLERY, arrays, compress=True)
+            storage.write_arrays(folder / GALLERY, arrays)
         if self.examples:
             import pyarrow.parquet
 

@@ -81,6 +81,15 @@ class Scaler(nnx.Module):
             self.scale[...], x.shape
         )
 
+    def on_host(self, x: np.ndarray) -> np.ndarray:
+        """The same in NumPy, with one copy and no trip to a device."""
+        x = np.array(x, np.float32)
+        if self.unit_length:
+            x /= np.sqrt(np.vecdot(x, x) + 1e-24)[..., None]
+        x -= np.asarray(self.mean[...])
+        x /= np.asarray(self.scale[...])
+        return x
+
 
 class Context(nnx.Module):
     """ARM's context network, and the linear map that brings its output to the input's shape."""

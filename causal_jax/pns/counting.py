@@ -1,20 +1,22 @@
-"""The compiled steps: from groups of rows to what each row scores, and what each donor causes."""
+"""The steps: from groups of rows to what each row scores, and what each donor causes.
+
+They run on NumPy's arrays as they are, and on JAX's once `compiled`.
+"""
 
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
 from causal_jax._internal import devices
-from causal_jax.pns import hybrids
+from causal_jax.pns import host_hybrids, hybrids
 from causal_jax.pns.design import RING
 from causal_jax.pns.hybrids import Plan
 from causal_jax.pns.scores import Rates
-from causal_jax.pns.trials import Trials
+from causal_jax.pns.trials import Array, Trials, namespace
 
 
 class Groups(NamedTuple):
@@ -71,88 +73,88 @@ def row_rates(hits: tuple[Hits, ...], correct: Any, shares: Any, self_chance: An
 
 
 def count_rings(
-    classify: Any, layout: Any, shares: Any, self_chance: Any, rings: Groups, *, plan: Plan
+    classify: Any, layout: Any, shares: Any, chance: Any, rings: Groups, *, plan: Plan
 ) -> Counts:
-    """Counts the rings of `design.deal`, given as consecutive groups and split over the devices.
+    """Counts the rings of `design.deal`, given as consecutive groups.
 
     Args:
         shares: `[domains]`, the weight of each among the donors.
-        self_chance: how often a row should draw its own slot.
+        chance: how often a row should draw its own slot.
     """
-
-    def on_device(classify: Any, layout: Any, shares: Any, chance: Any, rings: Groups) -> Counts:
-        rows = hybrids.split(classify, layout, rings.z, plan)
-        own, usable = hybrids.predict(classify, rows)
-        following = np.roll(np.arange(len(own)).reshape(-1, RING), -1, axis=1).ravel()
-        taken = hybrids.predict_hybrids(classify, layout, rows, rows, following, plan)
-        weight, label, correct = rings.weight, rings.label, own == rings.label
-        # A group's hybrids test its own necessity, and the sufficiency of the group ahead.
-        alone = Trials.of_givers(taken, _ahead(label))
-        without, agrees = Trials.of_takers(taken, label), Trials.of_takers(taken, own)
-        hits = (
-            _behind(_count(alone, weight, _ahead(correct))),
-            _count(without, _ahead(weight), correct),
-            _count(agrees, _ahead(weight), jnp.ones_like(correct)),
-        )
-        mix = weight / jnp.maximum(weight.sum(axis=1, keepdims=True), 1)
-        found = row_rates(hits, correct, shares, chance), correct, mix
-        as_segment = _behind(_segment_effects(without, agrees, *found))
-        return Counts(
-            hits, correct, usable, as_segment + _complement_effects(alone, *_ahead(found))
-        )
-
-    return _on_every_device(on_device, (classify, layout, shares, self_chance), rings)
+    by, xp = _hybrids_of(rings), namespace(rings.z)
+    rows = by.split(classify, layout, rings.z, plan)
+    own, usable = by.predict(classify, rows)
+    following = np.roll(np.arange(len(own)).reshape(-1, RING), -1, axis=1).ravel()
+    taken = by.predict_hybrids(classify, layout, rows, rows, following, plan)
+    weight, label, correct = rings.weight, rings.label, own == rings.label
+    # A group's hybrids test its own necessity, and the sufficiency of the group ahead.
+    alone = Trials.of_givers(taken, _ahead(label))
+    without, agrees = Trials.of_takers(taken, label), Trials.of_takers(taken, own)
+    hits = (
+        _behind(_count(alone, weight, _ahead(correct))),
+        _count(without, _ahead(weight), correct),
+        _count(agrees, _ahead(weight), xp.ones_like(correct)),
+    )
+    mix = weight / weight.sum(axis=1, keepdims=True).clip(1)
+    found = row_rates(hits, correct, shares, chance), correct, mix
+    as_segment = _behind(_segment_effects(without, agrees, *found))
+    return Counts(hits, correct, usable, as_segment + _complement_effects(alone, *_ahead(found)))
 
 
 def count_all_pairs(
-    classify: Any, layout: Any, shares: Any, donors: Groups, examples: Groups, *, plan: Plan
+    classify: Any, layout: Any, shares: Any, pool: Groups, group: Groups, *, plan: Plan
 ) -> Counts:
-    """Counts one group of examples a device against one group that holds every donor.
+    """Counts one group of examples against one group that holds every donor.
 
     The weights of the examples must add up to 1 in each domain, over all steps.
     """
-
-    def on_device(classify: Any, layout: Any, shares: Any, pool: Groups, group: Groups) -> Counts:
-        rows, lenders = (hybrids.split(classify, layout, part.z, plan) for part in (group, pool))
-        own, usable = hybrids.predict(classify, rows)
-        only = np.zeros(1, int)
-        taken = hybrids.predict_hybrids(classify, layout, rows, lenders, only, plan)
-        given = hybrids.predict_hybrids(classify, layout, lenders, rows, only, plan)
-        alone, correct = Trials.of_givers(given, group.label), own == group.label
-        without, agrees = Trials.of_takers(taken, group.label), Trials.of_takers(taken, own)
-        hits = tuple(_count(trials, pool.weight, None) for trials in (alone, without, agrees))
-        found = row_rates(hits, correct, shares, 0), correct, group.weight
-        effects = _segment_effects(without, agrees, *found) + _complement_effects(alone, *found)
-        return Counts(hits, correct, usable, effects)
-
-    return _on_every_device(on_device, (classify, layout, shares, donors), examples)
+    by = _hybrids_of(group)
+    rows, lenders = (by.split(classify, layout, part.z, plan) for part in (group, pool))
+    own, usable = by.predict(classify, rows)
+    only = np.zeros(1, int)
+    taken = by.predict_hybrids(classify, layout, rows, lenders, only, plan)
+    given = by.predict_hybrids(classify, layout, lenders, rows, only, plan)
+    alone, correct = Trials.of_givers(given, group.label), own == group.label
+    without, agrees = Trials.of_takers(taken, group.label), Trials.of_takers(taken, own)
+    hits = tuple(_count(trials, pool.weight, None) for trials in (alone, without, agrees))
+    found = row_rates(hits, correct, shares, 0), correct, group.weight
+    effects = _segment_effects(without, agrees, *found) + _complement_effects(alone, *found)
+    return Counts(hits, correct, usable, effects)
 
 
 @functools.cache
 def compiled(step: Callable[..., Counts], linear: bool) -> Callable[..., Counts]:
-    """`step` under `jit`. With a linear head on a CPU, compiling takes far longer than counting.
+    """`step` on every device, with its last argument split among them.
 
-    So that case gets XLA's plainer code, which runs as fast and compiles in half the time.
+    With a linear head on a CPU it gets XLA's plainer code, which runs as fast and compiles in half
+    the time.
     """
+
+    def on_every_device(*arguments: Any, plan: Plan) -> Counts:
+        split, on_one = PartitionSpec(devices.AXIS), functools.partial(step, plan=plan)
+        specs = (*[PartitionSpec()] * (len(arguments) - 1), split)
+        mapped = jax.shard_map(
+            on_one, mesh=devices.mesh(), in_specs=specs, out_specs=split, check_vma=False
+        )
+        # The default on GPUs and TPUs rounds the operands, which would flip close predictions.
+        with jax.default_matmul_precision("highest"):
+            return mapped(*arguments)
+
     plainly = linear and devices.on_cpu() and jax.__version_info__ < (0, 11)
     options = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
-    return jax.jit(step, static_argnames="plan", compiler_options=options if plainly else None)
-
-
-def _on_every_device(function: Any, replicated: tuple[Any, ...], groups: Groups) -> Counts:
-    split = PartitionSpec(devices.AXIS)
-    specs = (*[PartitionSpec()] * len(replicated), split)
-    mapped = jax.shard_map(
-        function, mesh=devices.mesh(), in_specs=specs, out_specs=split, check_vma=False
+    return jax.jit(
+        on_every_device, static_argnames="plan", compiler_options=options if plainly else None
     )
-    # The default on GPUs and TPUs rounds the operands, which would flip close predictions.
-    with jax.default_matmul_precision("highest"):
-        return mapped(*replicated, groups)
+
+
+def _hybrids_of(groups: Groups) -> Any:
+    return host_hybrids if namespace(groups.z) is np else hybrids
 
 
 def _turn(tree: Any, steps: int) -> Any:
-    def turn(array: jax.Array) -> jax.Array:
-        return jnp.roll(array.reshape(-1, RING, *array.shape[1:]), steps, 1).reshape(array.shape)
+    def turn(array: Array) -> Array:
+        rings = array.reshape(-1, RING, *array.shape[1:])
+        return namespace(array).roll(rings, steps, 1).reshape(array.shape)
 
     return jax.tree.map(turn, tree)
 
@@ -166,40 +168,41 @@ def _behind(tree: Any) -> Any:
     return _turn(tree, 1)
 
 
-def _count(trials: Trials, weight: jax.Array, own_hit: jax.Array | None) -> Hits:
+def _count(trials: Trials, weight: Array, own_hit: Array | None) -> Hits:
     """In a ring, a row's `own_hit` stands in for that with the donor from its own stratum."""
     total = trials.over_donors(weight[..., None])
-    offered = jnp.maximum(weight.sum(axis=1), 1)[:, None, :, None]
+    offered = weight.sum(axis=1).clip(1)[:, None, :, None]
     if own_hit is None:
-        return Hits(total, jnp.zeros_like(offered), offered)
+        return Hits(total, 0 * offered, offered)
     change = own_hit[:, :, None] - trials.diagonal()
     return Hits(total, weight[..., None] * change[:, :, None], offered)
 
 
-def _complement_effects(
-    alone: Trials, rates: Rates, correct: jax.Array, mix: jax.Array
-) -> jax.Array:
+def _complement_effects(alone: Trials, rates: Rates, correct: Array, mix: Array) -> Array:
     """What the donors of complements do to the four rates."""
-    slopes = -jnp.ones_like(rates.sf), correct[..., None] * (1 - rates.nc)
+    xp = namespace(mix)
+    slopes = -xp.ones_like(rates.sf), correct[..., None] * (1 - rates.nc)
     on_sf, on_pns = _effects(alone, 1 - rates.sf, slopes, mix)
-    none = jnp.zeros_like(on_sf)
-    return jnp.stack([on_sf, none, on_pns, none], axis=2)
+    none = xp.zeros_like(on_sf)
+    return xp.stack([on_sf, none, on_pns, none], axis=2)
 
 
 def _segment_effects(
-    without: Trials, agrees: Trials, rates: Rates, correct: jax.Array, mix: jax.Array
-) -> jax.Array:
+    without: Trials, agrees: Trials, rates: Rates, correct: Array, mix: Array
+) -> Array:
     """What the donors of segments do to them."""
-    ones = jnp.ones_like(rates.nc)
+    xp = namespace(mix)
+    ones = xp.ones_like(rates.nc)
     on_nc, on_pns = _effects(without, rates.nc, (ones, correct[..., None] * (rates.sf - 1)), mix)
     (on_agreement,) = _effects(agrees, rates.agreement, (ones,), mix)
-    return jnp.stack([jnp.zeros_like(on_nc), on_nc, on_pns, on_agreement], axis=2)
+    return xp.stack([xp.zeros_like(on_nc), on_nc, on_pns, on_agreement], axis=2)
 
 
 def _effects(
-    trials: Trials, mean: jax.Array, slopes: tuple[jax.Array, ...], mix: jax.Array
-) -> tuple[jax.Array, ...]:
+    trials: Trials, mean: Array, slopes: tuple[Array, ...], mix: Array
+) -> tuple[Array, ...]:
     """For each slope, `Σ mix · slope · (hit − mean)` as `[groups, donors, domains, segments]`."""
-    weights = jnp.stack(slopes, axis=2)[:, :, :, None] * mix[:, :, None, :, None]
+    weights = namespace(mix).stack(slopes, axis=2)[:, :, :, None] * mix[:, :, None, :, None]
     centre = (weights * mean[:, :, None, None]).sum(axis=1, keepdims=True)
-    return jnp.unstack(trials.over_rows(weights) - centre, axis=2)
+    effects = trials.over_rows(weights) - centre
+    return tuple(effects[:, :, at] for at in range(len(slopes)))

@@ -21,6 +21,8 @@ from causal_jax.segments import resolve
 METHODS = ("auto", "exact", "additive", "general")
 EXACT_UP_TO = 512 * 512  # pairs of an example and a donor
 FIRST_ROUND = 8  # draws
+HOST_UP_TO = 2**26
+"""A lone CPU takes a linear head's hybrids in NumPy, if they have no more logits than this."""
 
 
 def estimate(
@@ -88,7 +90,11 @@ def estimate(
     shared = classify, hybrids.layout(classify, segments), population.donor_shares.astype("f4")
     width = np.shape(classify.bias)[0] if isinstance(classify, Head) else classes
     tally = Tally(rng, population, classes, len(segments))
-    job = _Job(population, tally, devices.replicate(shared), plan, width, chunk)
+    pairs = len(population.label) * (len(population.donors.z) if method == "exact" else draws)
+    on_host = _is_linear(classify) and devices.lone_cpu()
+    on_host = on_host and pairs * len(segments) * classes <= HOST_UP_TO
+    shared = shared if on_host else devices.replicate(shared)
+    job = _Job(population, tally, shared, plan, width, chunk, on_host)
     if method == "exact":
         job.count_all_pairs()
         return merged(tally.scores(segments.names, method, len(population.donors.z), weight=1))
@@ -99,6 +105,10 @@ def estimate(
         scores = merged(tally.scores(segments.names, method, done, weight=done))
         if until is None or done >= draws or until(scores):
             return scores
+
+
+def _is_linear(classify: Any) -> bool:
+    return isinstance(classify, Head) and classify.tail is None
 
 
 def _choose(method: str, classify: Any, population: inputs.Population, draws: int) -> str:
@@ -118,7 +128,7 @@ def _choose(method: str, classify: Any, population: inputs.Population, draws: in
 
 @dataclasses.dataclass(frozen=True)
 class _Job:
-    """Feeds chunks to the compiled steps, and their counts to the tally."""
+    """Feeds chunks to the steps, and their counts to the tally."""
 
     population: inputs.Population
     tally: Tally
@@ -126,6 +136,7 @@ class _Job:
     plan: hybrids.Plan
     width: int
     chunk: int | None
+    on_host: bool
 
     def count_rings(self, dealt: design.Design) -> int:
         """Adds every example with the weight of its number of draws, and returns that number."""
@@ -136,13 +147,13 @@ class _Job:
         fewest = np.bincount(domain, slots).astype(int) // self.population.sizes
         weight = 2 * fewest[domain] + 1 - slots
         self_chance = 1 / len(member)
-        shared = *self.shared, devices.replicate(np.float32(self_chance))
+        shared = *self.shared, self._everywhere(np.float32(self_chance))
         a_ring = design.RING * size
         a_device = max(1, self._rows_a_device(size, rings * a_ring) // a_ring)
 
         def step(part: np.ndarray) -> Counts:
             groups = self._sharded(part, weight, a_device * design.RING)
-            return self._compiled(counting.count_rings)(*shared, groups)
+            return self._ready(counting.count_rings)(*shared, groups)
 
         for part, counts in self._run(step, member, a_device * design.RING):
             self.tally.add_rows(part, dealt.draws / slots[part], counts, self_chance)
@@ -156,22 +167,27 @@ class _Job:
         pool = np.arange(everyone - len(self.population.donors.z), everyone)
         pool = _padded(pool, max(_power_of_two(len(pool)), 128))
         real = np.append(np.ones(everyone), 0)
-        donors = devices.replicate(self._groups(pool, real))
+        donors = self._everywhere(self._groups(pool, real))
         size = min(self._rows_a_device(pool.size, examples), 128)
         weight = np.append(1 / self.population.sizes[self.population.domain], 0)
 
         def step(part: np.ndarray) -> Counts:
             group = self._sharded(part, weight, 1)
-            return self._compiled(counting.count_all_pairs)(*self.shared, donors, group)
+            return self._ready(counting.count_all_pairs)(*self.shared, donors, group)
 
         for part, counts in self._run(step, _padded(np.arange(examples), size), 1):
             self.tally.add_rows(part % everyone, real[part], counts)
             lenders = np.repeat(pool, len(part), axis=0)
             self.tally.add_donors(lenders, real[lenders], counts)
 
-    def _compiled(self, step: Callable[..., Counts]) -> Callable[..., Counts]:
-        linear = isinstance(classify := self.shared[0], Head) and classify.tail is None
-        return functools.partial(counting.compiled(step, linear), plan=self.plan)
+    def _everywhere(self, tree: Any) -> Any:
+        return tree if self.on_host else devices.replicate(tree)
+
+    def _ready(self, step: Callable[..., Counts]) -> Callable[..., Counts]:
+        # Logits that are not finite are refused once they have been counted.
+        quiet = np.errstate(all="ignore")(step)
+        ready = quiet if self.on_host else counting.compiled(step, _is_linear(self.shared[0]))
+        return functools.partial(ready, plan=self.plan)
 
     def _run(
         self, step: Callable[[np.ndarray], Counts], groups: np.ndarray, a_device: int
@@ -208,7 +224,8 @@ class _Job:
         """Pads to `a_device` groups for each device. A host reads only the rows that it holds."""
         total = a_device * devices.mesh().size
         local = devices.pad(member, total)[devices.local_rows(total)]
-        return jax.tree.map(devices.shard_local, self._groups(local, weight))
+        groups = self._groups(local, weight)
+        return groups if self.on_host else jax.tree.map(devices.shard_local, groups)
 
 
 def _padded(index: np.ndarray, size: int) -> np.ndarray:

@@ -28,8 +28,8 @@ class Split(NamedTuple):
     `whole` is the features, and `shares` is None.
     """
 
-    whole: jax.Array
-    shares: jax.Array | None
+    whole: Any
+    shares: Any
 
 
 def layout(classify: Any, segments: Segments) -> np.ndarray | None:

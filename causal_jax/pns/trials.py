@@ -1,9 +1,16 @@
 """Weighted sums over a table of hybrids, which is too large to be worth transposing."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
+import numpy as np
+
+Array = jax.Array | np.ndarray
+
+
+def namespace(array: Array) -> Any:
+    """NumPy or `jax.numpy`, whichever the array belongs to."""
+    return array.__array_namespace__()
 
 
 class Trials(NamedTuple):
@@ -16,44 +23,42 @@ class Trials(NamedTuple):
         rows_give: whether the rows are the givers, and the donors the takers.
     """
 
-    hits: jax.Array
+    hits: Array
     rows_give: bool
 
     @classmethod
-    def of_takers(cls, classes: jax.Array, wanted: jax.Array) -> "Trials":
+    def of_takers(cls, classes: Array, wanted: Array) -> "Trials":
         """From the `classes` of the hybrids, and the one `wanted` by each `[groups, takers]`."""
         return cls(_equal(classes, wanted[None, :, :, None]), rows_give=False)
 
     @classmethod
-    def of_givers(cls, classes: jax.Array, wanted: jax.Array) -> "Trials":
+    def of_givers(cls, classes: Array, wanted: Array) -> "Trials":
         """The same, for `[groups, givers]`."""
         return cls(_equal(classes, wanted[None, :, None]), rows_give=True)
 
-    def over_donors(self, weights: jax.Array) -> jax.Array:
+    def over_donors(self, weights: Array) -> Array:
         """From `[groups, donors, ..., segments or 1]` to `[groups, rows, ..., segments]`."""
         return self._sum(weights, over_takers=self.rows_give)
 
-    def over_rows(self, weights: jax.Array) -> jax.Array:
+    def over_rows(self, weights: Array) -> Array:
         """From `[groups, rows, ..., segments or 1]` to `[groups, donors, ..., segments]`."""
         return self._sum(weights, over_takers=not self.rows_give)
 
-    def diagonal(self) -> jax.Array:
+    def diagonal(self) -> Array:
         """`[groups, rows, segments]`, each row's hit with the donor in the same place."""
-        every = self.hits.shape[3] + 1
-        return jnp.moveaxis(jax.lax.collapse(self.hits, 2)[:, :, ::every], 0, -1)
+        flat = self.hits.reshape(*self.hits.shape[:2], -1)
+        return flat[:, :, :: self.hits.shape[3] + 1].transpose(1, 2, 0)
 
-    def _sum(self, weights: jax.Array, over_takers: bool) -> jax.Array:
-        segments, groups = self.hits.shape[:2]
-        weights = jnp.broadcast_to(weights, (*weights.shape[:-1], segments))
+    def _sum(self, weights: Array, over_takers: bool) -> Array:
+        xp, (segments, groups) = namespace(self.hits), self.hits.shape[:2]
+        weights = xp.broadcast_to(weights, (*weights.shape[:-1], segments))
         # With the summed axis last in the weights, a CPU takes both products three times as fast.
-        lines = jnp.moveaxis(weights, (-1, 1), (0, -1))
+        lines = xp.moveaxis(weights, (-1, 1), (0, -1))
         lines = lines.reshape(segments, groups, -1, lines.shape[-1])
-        if over_takers:
-            sums = (lines @ self.hits).mT
-        else:
-            sums = jax.lax.dot_general(self.hits, lines, (((3,), (3,)), ((0, 1), (0, 1))))
-        return jnp.moveaxis(sums, 0, -1).reshape(groups, -1, *weights.shape[2:])
+        lines = np.ascontiguousarray(lines) if xp is np else lines
+        sums = (lines @ self.hits).mT if over_takers else self.hits @ lines.mT
+        return xp.moveaxis(sums, 0, -1).reshape(groups, -1, *weights.shape[2:])
 
 
-def _equal(classes: jax.Array, wanted: jax.Array) -> jax.Array:
-    return (classes == wanted.astype(classes.dtype)).astype(jnp.float32)
+def _equal(classes: Array, wanted: Array) -> Array:
+    return (classes == wanted.astype(classes.dtype)).astype("f4")

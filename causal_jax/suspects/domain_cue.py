@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from causal_jax._internal import cells
 from causal_jax.algorithms.linear import Scaling
 from causal_jax.data.record import Dataset
 from causal_jax.suspects.protocol import Context, Suspect
@@ -19,12 +20,10 @@ class DomainCue(Suspect):
     tells_the_class = True
 
     def __init__(self, data: Dataset, scaling: Scaling) -> None:
-        z, counts = scaling(np.asarray(data.inputs)), data.counts()
-        cells = np.argwhere(counts > 0)
-        means = np.stack([z[(data.domains == d) & (data.labels == c)].mean(0) for d, c in cells])
-        trust = np.sqrt(counts[counts > 0])[:, None]
-        design = trust * np.hstack([np.eye(n)[cells[:, at]] for at, n in enumerate(counts.shape)])
-        rest = trust * means - design @ np.linalg.lstsq(design, trust * means)[0]
+        counts, z = data.counts(), scaling(np.asarray(data.inputs))
+        means = np.zeros((*counts.shape, z.shape[1]), np.float32)
+        means[counts > 0] = cells.means(z, data.domains * len(data.classes) + data.labels)[0]
+        rest = (np.sqrt(counts)[..., None] * _not_additive(means, counts))[counts > 0]
         directions = np.linalg.svd(rest, full_matrices=False)[2][: len(data.classes) - 1]
         self.scaling, self.directions = scaling, directions.T.astype(np.float32)
 
@@ -57,3 +56,18 @@ class DomainCue(Suspect):
 
     def refitted(self, data: Dataset) -> Self:
         return type(self)(data, self.scaling)
+
+
+def _not_additive(means: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """What is left of `[domains, classes, features]` by the best sum of a term for each axis.
+
+    The classes' terms are eliminated, which leaves a system as small as the domains are few.
+    """
+    shares = counts / counts.sum(axis=0).clip(1)
+
+    def centred(table: np.ndarray) -> np.ndarray:
+        return table - np.einsum("dc,dcf->cf", shares, table)
+
+    normal = np.diag(counts.sum(axis=1)) - counts @ shares.T
+    shifts = np.linalg.lstsq(normal, np.einsum("dc,dcf->df", counts, centred(means)), 1e-10)[0]
+    return centred(means - shifts[:, None])

@@ -15,9 +15,9 @@ def discoveries(p: np.ndarray) -> np.ndarray:
     >>> discoveries(np.array([0.001, 0.03, 0.5])).tolist()
     [True, True, False]
     """
-    from scipy.stats import false_discovery_control
-
-    return np.atleast_1d(false_discovery_control(p.clip(0, 1))) <= FALSE_DISCOVERIES
+    rising = np.sort(p := np.atleast_1d(p))
+    passed = rising[rising <= FALSE_DISCOVERIES * np.arange(1, len(p) + 1) / len(p)]
+    return p <= passed.max(initial=-1)
 
 
 def interaction(values: np.ndarray, data: Dataset) -> np.ndarray:

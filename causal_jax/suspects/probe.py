@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import softmax
 
-from causal_jax.bases.traits import Traits, residuals, shared_axes
+from causal_jax._internal.cells import residuals
+from causal_jax.bases.traits import Traits, shared_axes
 from causal_jax.data.record import Dataset
 from causal_jax.training import logistic
 

@@ -11,7 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from causal_jax.bases.traits import COUNT, Modes, Traits
+from causal_jax.bases.modes import Modes
+from causal_jax.bases.traits import COUNT, Traits
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import in_turn
 from causal_jax.errors import InputError

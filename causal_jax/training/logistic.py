@@ -9,9 +9,12 @@ import numpy as np
 
 from causal_jax._internal import blas
 from causal_jax.data.record import Dataset
+from causal_jax.training import lbfgs
 
 SMALLEST_CELL = 0.05
 """A (domain, class) cell counts as at least this share of its class's largest."""
+BLOCK = 2**17
+"""The inputs that stay in a core's cache between the product for the logits and for the slope."""
 
 
 class Linear(NamedTuple):
@@ -59,8 +62,6 @@ def fit(
     >>> fit(x, y, 2, decay=0.1, weights=np.ones(2))(x).argmax(axis=-1).tolist()
     [[0, 1]]
     """
-    from scipy.optimize import minimize
-
     x, (n, features) = np.asarray(x, np.float32), x.shape
     weights = np.atleast_2d(weights)
     weights = (weights / weights.sum(axis=1, keepdims=True).clip(1e-30)).astype(np.float32)[:, None]
@@ -68,45 +69,44 @@ def fit(
     # Arrays are [models, classes, ...], so that every pass runs along a long, contiguous axis.
     allowed = np.ones((models, 1, features), np.float32) if masks is None else masks[:, None]
     shift = None if offsets is None else np.ascontiguousarray(offsets.mT, np.float32)
-    truth = (np.arange(classes)[:, None] == labels) * weights
-    own = np.ravel_multi_index((labels, np.arange(n)), (classes, n))
+    height = int(np.clip(max(BLOCK // features, 16 * models * classes), 1, 4096))
+    blocks = [slice(start, start + height) for start in range(0, n, height)]
     # On inputs of small variance the bias would otherwise be far stiffer than the kernel.
     unit = float(np.sqrt(np.einsum("nf,nf->", x, x) / x.size)) or 1.0
     unit = min(1.0, 4 * unit)
 
     def unpacked(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        both = flat.astype(np.float32).reshape(models, classes, features + 1)
+        both = flat.reshape(models, classes, features + 1)
         return both[..., :-1] * allowed, both[..., -1:] * unit
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         kernel, bias = unpacked(flat)
-        logits = (kernel.reshape(-1, features) @ x.T).reshape(models, classes, n)
-        logits += bias if shift is None else bias + shift
-        error, slope = _cross_entropy(logits, own, weights, truth)
-        to_kernel = (slope.reshape(-1, n) @ x).reshape(kernel.shape) * allowed + decay * kernel
-        value = error + decay / 2 * np.square(kernel).sum(dtype=float)
-        to_bias = unit * slope.sum(axis=2, keepdims=True)
-        return value, np.concatenate([to_kernel, to_bias], axis=2).ravel().astype(float)
+        value, to_kernel, to_bias = decay / 2 * float(np.vdot(kernel, kernel)), 0 * kernel, 0 * bias
+        for rows in blocks:
+            logits = (kernel.reshape(-1, features) @ x[rows].T).reshape(models, classes, -1)
+            logits += bias if shift is None else bias + shift[..., rows]
+            error, slope = _cross_entropy(logits, labels[rows], weights[..., rows])
+            value += error
+            to_kernel += (slope.reshape(models * classes, -1) @ x[rows]).reshape(kernel.shape)
+            to_bias += slope.sum(axis=2, keepdims=True)
+        slopes = [to_kernel * allowed + decay * kernel, unit * to_bias]
+        return value, np.concatenate(slopes, axis=2, dtype=np.float32).ravel()
 
-    start = np.zeros(models * classes * (features + 1))
-    options = {"maxiter": 300, "ftol": 1e-6, "gtol": 1e-6}
     with blas.threads_for(x.size):
-        found = minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
-    kernel, bias = unpacked(found.x)
+        found = lbfgs.minimum(loss, np.zeros(models * classes * (features + 1), np.float32))
+    kernel, bias = unpacked(found)
     return Linear(kernel.mT, bias[..., 0])
 
 
 def _cross_entropy(
-    logits: np.ndarray, own: np.ndarray, weights: np.ndarray, truth: np.ndarray
+    logits: np.ndarray, labels: np.ndarray, weights: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """The weighted sum, and its slope, which takes the place of `logits` `[models, classes, n]`.
-
-    `own` is where each example's label lies in a model's flattened logits.
-    """
+    """The weighted sum, and its slope, which takes the place of `logits` `[models, classes, n]`."""
     logits -= logits.max(axis=1, keepdims=True)
-    right = logits.reshape(len(logits), 1, -1).take(own, axis=2)
+    own = np.s_[:, labels, np.arange(len(labels))]
+    right = logits[own][:, None]
     slope = np.exp(logits, out=logits)
     total = slope.sum(axis=1, keepdims=True)
     slope *= weights / total
-    slope -= truth
-    return (weights * (np.log(total) - right)).sum(dtype=float), slope
+    slope[own] -= weights[:, 0]
+    return float((weights * (np.log(total) - right)).sum(dtype=float)), slope

@@ -49,6 +49,11 @@ class Method(Settings):
         """Whether a shortcut that passes the three tests is removed unasked."""
         return False
 
+    @property
+    def is_solved(self) -> bool:
+        """Whether it fits on features in moments, with no steps to save, and so on any thread."""
+        return False
+
     def unused(self, images: bool) -> tuple[str, ...]:
         """The parts of the budget, and the settings, that have no effect."""
         return ("steps", "batch_size")

@@ -30,7 +30,7 @@ class Workspace:
     def once(self, key: Hashable, stage: Callable[[], Value]) -> Value:
         """The result of `stage`, shared by all that ask with the same key."""
         if key not in self._finished:
-            self._finished[key] = stage()
+            self._finished.setdefault(key, stage())  # Another thread may have been quicker.
         return self._finished[key]
 
     def on(self, sources: Sources) -> "Workspace":

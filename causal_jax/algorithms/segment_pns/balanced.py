@@ -79,6 +79,10 @@ class BalancedPNS(SegmentPNS):
     def removes(self) -> bool:
         return self.remove == "auto"
 
+    @property
+    def is_solved(self) -> bool:
+        return self.encoder == "auto"
+
     def unused(self, images: bool) -> tuple[str, ...]:
         return (*super().unused(images), "head_steps", "head_learning_rate", "swad")
 

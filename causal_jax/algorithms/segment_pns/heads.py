@@ -1,7 +1,6 @@
 """Stage II: fit a head, score the segments by it, and retrain on any of them (Algorithm 1)."""
 
 import dataclasses
-import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ import jax
 import numpy as np
 
 from causal_jax import pns
+from causal_jax._internal.lazy import lazy
 from causal_jax.algorithms.segment_pns.masked import MaskedHead
 from causal_jax.algorithms.segment_pns.representation import Representation
 from causal_jax.errors import DivergedError
@@ -60,12 +60,12 @@ class Heads:
         """For each segment, a classifier that reads no other."""
         return self.retrain([[segment] for segment in range(len(self.segments))])
 
-    @functools.cached_property
+    @lazy
     def on_all(self) -> Fitted:
         """The classifier that reads every segment (eq. 23)."""
         return self.retrain([range(len(self.segments))])[0]
 
-    @functools.cached_property
+    @lazy
     def scores(self) -> pns.Scores:
         """The segments' scores under `on_all`, on the held-out part of the sources."""
         data = self.representation.sources.validation

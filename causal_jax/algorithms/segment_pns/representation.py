@@ -83,11 +83,8 @@ def scatter(
         data = base.sources.train
         z = np.asarray(data.inputs)
         mean, scale = aligned.moments(z, data.labels, data.domains)
-        return (
-            aligned.scatter((z - mean) / scale, data.labels, data.domains, len(data.classes)),
-            mean,
-            scale,
-        )
+        found = aligned.scatter(z, data.labels, data.domains, len(data.classes))
+        return found.standardised(mean, scale), mean, scale
 
     return workspace.once(("scatter", base), stage)
 

@@ -1,0 +1,29 @@
+"""Means of rows by the cell that each is in, such as its class in its domain, in little memory."""
+
+import numpy as np
+import scipy.sparse
+
+BLOCK = 2**21
+
+
+def blocks(values: np.ndarray) -> list[slice]:
+    """Runs of rows that are small enough to make copies of."""
+    height = max(1, BLOCK // values.shape[1])
+    return [slice(start, start + height) for start in range(0, len(values), height)]
+
+
+def means(values: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`[cells, width]` for the cells that occur, in rising order, and each row's place in that.
+
+    >>> means(np.array([[1.0], [5.0], [3.0]]), np.array([7, 2, 7]))[0].tolist()
+    [[5.0], [2.0]]
+    """
+    _, place, sizes = np.unique(cells, return_inverse=True, return_counts=True)
+    shares = (1 / sizes).astype(np.result_type(values, "f4"))[place]
+    return scipy.sparse.csc_array((shares, place, np.arange(len(place) + 1))) @ values, place
+
+
+def residuals(values: np.ndarray, labels: np.ndarray, domains: np.ndarray | int = 0) -> np.ndarray:
+    """The values, less the mean of their class in their domain."""
+    usual, place = means(values, labels.astype(np.int64) * (np.max(domains) + 1) + domains)
+    return np.subtract(values, own := usual[place], out=own)
