@@ -7,16 +7,22 @@ forth between the two, they take the cores from each other, and it runs at half 
 import contextlib
 import functools
 import importlib
+import math
 
 from threadpoolctl import ThreadpoolController
 
 SMALL = 2**24
-"""The values of a matrix from which more threads are worth it."""
+"""The values of a matrix from which more threads are worth it, with up to `FEW` classes."""
+FEW = 8
 
 
-def threads_for(values: int) -> contextlib.AbstractContextManager[object]:
-    """The context in which to work on a matrix of this many values."""
-    if values >= SMALL:
+def is_small(shape: tuple[int, ...], classes: int) -> bool:
+    return math.prod(shape) * max(1, classes / FEW) < SMALL
+
+
+def threads_for(shape: tuple[int, ...], classes: int) -> contextlib.AbstractContextManager[object]:
+    """The context in which to fit heads on a matrix of this shape."""
+    if not is_small(shape, classes):
         return contextlib.nullcontext()
     return _libraries().limit(limits=1, user_api="blas")
 

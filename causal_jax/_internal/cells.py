@@ -12,6 +12,15 @@ def blocks(values: np.ndarray) -> list[slice]:
     return [slice(start, start + height) for start in range(0, len(values), height)]
 
 
+def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the variance of each column."""
+    mean = values.mean(axis=0, dtype=float)
+    centred = (values[rows] - mean.astype(np.result_type(values, "f4")) for rows in blocks(values))
+    return mean, np.sum([np.einsum("nf,nf->f", x, x, dtype=float) for x in centred], 0) / len(
+        values
+    )
+
+
 def means(values: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`[cells, width]` for the cells that occur, in rising order, and each row's place in that.
 

@@ -34,10 +34,7 @@ class Scaling(NamedTuple):
     @classmethod
     def of(cls, z: np.ndarray, *, embedded: bool) -> "Scaling":
         """Embeddings get one scale. Other columns may be in any units, so each gets its own."""
-        z = _of_unit_length(z) if embedded else z
-        mean = z.mean(axis=0, dtype=float)
-        centred = (z[rows] - mean.astype(np.result_type(z, "f4")) for rows in cells.blocks(z))
-        variance = np.sum([np.einsum("nf,nf->f", x, x, dtype=float) for x in centred], 0) / len(z)
+        mean, variance = cells.moments(_of_unit_length(z) if embedded else z)
         total = np.full_like(variance, variance.sum()) if embedded else variance * len(variance)
         scale = np.sqrt(np.where(total > 0, total, 1))
         return cls(embedded, mean.astype("f4"), scale.astype("f4"))

@@ -88,10 +88,12 @@ def own_cues(
     z: Float[np.ndarray, "n features"],
     labels: Integer[np.ndarray, " n"],
     domains: Integer[np.ndarray, " n"],
+    scale: float = 1.0,
 ) -> dict[int, np.ndarray]:
     """Where a shortcut shows: the directions that separate one source's classes, and no other's.
 
     Each source with two classes or more gets `[features, its classes − 1]`, the strongest first.
+    `scale` is that of `moments`.
     """
     rows = {int(domain): np.flatnonzero(domains == domain) for domain in np.unique(domains)}
     means = {domain: _centred_means(z[r], labels[r]) for domain, r in rows.items()}
@@ -102,7 +104,9 @@ def own_cues(
             r = rows[domain]
             metric = scatter(z[r], labels[r], domains[r], int(labels.max()) + 1).within
             metric += ELSEWHERE * (between - own.T @ own / len(own))
-            found[domain] = _separating(own, metric + CUE_SHRINKAGE * np.eye(len(metric)))
+            found[domain] = _separating(
+                own, metric + CUE_SHRINKAGE * scale**2 * np.eye(len(metric))
+            )
     return found
 
 

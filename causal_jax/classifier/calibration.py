@@ -1,7 +1,6 @@
 """The temperature that makes a model's probabilities as sure as it is right."""
 
 import numpy as np
-from scipy.special import log_softmax
 
 from causal_jax.data.record import Dataset
 from causal_jax.evidence.examples import Examples
@@ -17,10 +16,12 @@ def temperature(fitted: Fitted, data: Dataset) -> float:
     """
     n, classes, labels = len(data), len(data.classes), data.labels
     logs = np.log(Examples.answered_by(fitted.alone, data).probabilities.astype(float) + 1e-45)
-    truth = (n * np.eye(classes)[labels] + 1 / classes) / (n + 1)
+    logs -= logs.max(axis=1, keepdims=True)
+    wanted = (n * logs[np.arange(n), labels].sum() + logs.sum() / classes) / (n + 1)
 
     def loss(index: int) -> float:
-        return float(-(truth * log_softmax(logs / TEMPERATURES[index], axis=1)).sum())
+        total = np.exp(logs / TEMPERATURES[index]).sum(axis=1)
+        return float(np.log(total).sum() - wanted / TEMPERATURES[index])
 
     coarse = min(range(5, len(TEMPERATURES) - 5, 10), key=loss)
     return float(TEMPERATURES[min(range(coarse - 5, coarse + 6), key=loss)])

@@ -1,6 +1,5 @@
 """`fit`: from labelled data to a saved classifier and its audit, in one call."""
 
-import math
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -134,10 +133,11 @@ def _fit_many(
         raise InputError("many labels share one frozen backbone; leave out --fine-tune")
     targets = task.targets if isinstance(task.targets, str) else ",".join(task.targets)
     command = command_words(source, reading, task._replace(targets=targets), training, looking)
+    setup = training.setup_for(each.data)
 
     def fit_one(label: str, data: Dataset) -> tuple[Classifier, Result]:
         own = looking._replace(ignore=ignored_by(label, looking.ignore, each.data.tasks))
-        plan = plan_fit(source, data, task, reading, training, own)
+        plan = plan_fit(source, data, task, reading, training, own, setup)
         plan = plan._replace(summary=plan.summary.replace(label=label, command=command))
         return _carry_out(plan, own, None)
 
@@ -157,7 +157,7 @@ def _carry_out(plan: FitPlan, looking: Looking, store: Store | None) -> tuple[Cl
     wanted = setup.frozen or stages.needs_parts(method, plan.data, setup)
     tokens = bool(wanted) and Context(plan.data, setup).can_have_parts
     data = stages.features(plan.data, setup, tokens=tokens)
-    with blas.threads_for(0 if data.holds_images else math.prod(data.inputs.shape)):
+    with blas.threads_for(data.inputs.shape, len(data.classes)):
         return _fitted_on(data, plan, looking, store)
 
 

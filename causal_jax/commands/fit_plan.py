@@ -44,15 +44,21 @@ class FitPlan(NamedTuple):
 
 
 def plan_fit(
-    source: Data, data: Dataset, task: Task, reading: Reading, training: Training, looking: Looking
+    source: Data,
+    data: Dataset,
+    task: Task,
+    reading: Reading,
+    training: Training,
+    looking: Looking,
+    setup: Setup | None = None,
 ) -> FitPlan:
-    """`data` is what was read from the `source`."""
+    """`data` is what was read from the `source`. Many labels share a `setup`, and its backbone."""
     if task.sensitivity is not None:
         positive_for(data.classes, task.sensitivity)
     with recording() as said:
         data = _sampled(data, task.sample, task.seed)
         split = _sides(data, task.targets)
-        setup = looking.applied_to(training.setup_for(data), _trainable(data, split))
+        setup = looking.applied_to(setup or training.setup_for(data), _trainable(data, split))
         method = task.method or _default_method(setup)
         registry.check([method], setup, len(split.sources))
         _warn_of_unused(method, setup, training)

@@ -65,7 +65,7 @@ def remove(
     if method.removes and not ignored and may_give_way(fitted, method):
         found = examine(evidence, among=evidence.removable).found
         fitted = least_swayed(fitted, [case.suspect for case in found], method, workspace)
-    controls = fitted.controls | {"before": [fitted.alone]}
+    controls = {**fitted.controls, "before": [fitted.alone]}
     if not ignored:
         return dataclasses.replace(fitted, controls=controls) if method.removes else fitted
     removed, parts = tuple(case.suspect for case in ignored), evidence.context.parts

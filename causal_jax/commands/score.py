@@ -1,7 +1,6 @@
 """`score`: the PNS scores of features that were made elsewhere."""
 
 import dataclasses
-import math
 import os
 from pathlib import Path
 from typing import Any
@@ -121,7 +120,7 @@ def score(
         if head is None:
             sources = split_sources(features, features.domain_names, seed)
             place = Workspace(sources, dataclasses.replace(setup, validate_on=len(features)), seed)
-            with blas.threads_for(math.prod(features.inputs.shape)):
+            with blas.threads_for(features.inputs.shape, len(features.classes)):
                 findings = examine(Evidence.of(context_of(place, traits=True), seed))
                 result = account(asked, method.fit(place), findings, place, Tests())
         else:

@@ -105,7 +105,7 @@ def is_solved(name: str, setup: Setup) -> bool:
 
 def is_quick(name: str, setup: Setup, data: Dataset) -> bool:
     """Whether fits are so small that cores are better spent on one each."""
-    return is_solved(name, setup) and math.prod(data.inputs.shape) < blas.SMALL
+    return is_solved(name, setup) and blas.is_small(data.inputs.shape, len(data.classes))
 
 
 def below_frozen(fitted: Fitted, workspace: Workspace) -> list[str]:

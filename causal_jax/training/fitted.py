@@ -1,6 +1,7 @@
 """What every method gives back."""
 
 import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class Fitted:
     last: Model
     validation: np.ndarray
     history: History = dataclasses.field(default_factory=list)
-    controls: dict[str, list["Fitted"]] = dataclasses.field(default_factory=dict)
+    controls: Mapping[str, Sequence["Fitted"]] = dataclasses.field(default_factory=dict)
     backbone: MaskedBackbone | None = None
     is_balanced_head: bool = False
 
@@ -48,9 +49,9 @@ class Fitted:
         return dataclasses.replace(self, controls={})
 
     @property
-    def family(self) -> dict[str, list["Fitted"]]:
+    def family(self) -> dict[str, Sequence["Fitted"]]:
         """This classifier, as `model`, and its controls."""
-        return {"model": [self]} | self.controls
+        return {"model": [self], **self.controls}
 
 
 Outcome = Fitted | DivergedError

@@ -48,7 +48,6 @@ def fit(
     decay: float,
     weights: np.ndarray,
     offsets: np.ndarray | None = None,
-    masks: np.ndarray | None = None,
 ) -> Linear:
     """Minimises the weighted mean cross-entropy plus `decay` / 2 × the squared kernel.
 
@@ -56,7 +55,6 @@ def fit(
         x: `[n, features]`.
         weights: `[n]`, or `[models, n]` for a model on each weighting, such as folds.
         offsets: `[n, classes]` or `[models, n, classes]`, added to the logits in training alone.
-        masks: `[models, features]`, the features that each model may read.
 
     >>> x, y = np.array([[-1.0], [1.0]]), np.array([0, 1])
     >>> fit(x, y, 2, decay=0.1, weights=np.ones(2))(x).argmax(axis=-1).tolist()
@@ -65,9 +63,8 @@ def fit(
     x, (n, features) = np.asarray(x, np.float32), x.shape
     weights = np.atleast_2d(weights)
     weights = (weights / weights.sum(axis=1, keepdims=True).clip(1e-30)).astype(np.float32)[:, None]
-    models = len(weights if masks is None else masks)
+    models = len(weights)
     # Arrays are [models, classes, ...], so that every pass runs along a long, contiguous axis.
-    allowed = np.ones((models, 1, features), np.float32) if masks is None else masks[:, None]
     shift = None if offsets is None else np.ascontiguousarray(offsets.mT, np.float32)
     height = int(np.clip(max(BLOCK // features, 16 * models * classes), 1, 4096))
     blocks = [slice(start, start + height) for start in range(0, n, height)]
@@ -77,7 +74,7 @@ def fit(
 
     def unpacked(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         both = flat.reshape(models, classes, features + 1)
-        return both[..., :-1] * allowed, both[..., -1:] * unit
+        return np.ascontiguousarray(both[..., :-1]), both[..., -1:] * unit
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         kernel, bias = unpacked(flat)
@@ -89,10 +86,10 @@ def fit(
             value += error
             to_kernel += (slope.reshape(models * classes, -1) @ x[rows]).reshape(kernel.shape)
             to_bias += slope.sum(axis=2, keepdims=True)
-        slopes = [to_kernel * allowed + decay * kernel, unit * to_bias]
+        slopes = [to_kernel + decay * kernel, unit * to_bias]
         return value, np.concatenate(slopes, axis=2, dtype=np.float32).ravel()
 
-    with blas.threads_for(x.size):
+    with blas.threads_for(x.shape, classes):
         found = lbfgs.minimum(loss, np.zeros(models * classes * (features + 1), np.float32))
     kernel, bias = unpacked(found)
     return Linear(kernel.mT, bias[..., 0])

@@ -1,6 +1,5 @@
 """Fitting several settings of one method, and choosing among them."""
 
-import math
 from collections.abc import Sequence
 from itertools import starmap
 
@@ -59,8 +58,9 @@ def fit_best(trials: Sequence[Method], workspace: Workspace) -> tuple[Fitted, Me
 
 
 def _fit(method: Method, workspace: Workspace) -> Outcome:
+    data = workspace.sources.train
     try:
-        with blas.threads_for(math.prod(workspace.sources.train.inputs.shape)):
+        with blas.threads_for(data.inputs.shape, len(data.classes)):
             return method.fit(workspace)
     except DivergedError as error:
         return error

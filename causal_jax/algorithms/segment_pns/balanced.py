@@ -1,11 +1,14 @@
 """Segment PNS for real data: classes weighted equally, and shortcuts removed. `fit` uses it."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
 
+from causal_jax._internal import cells
+from causal_jax._internal.lazy import Mapped, lazy
 from causal_jax.algorithms.linear import BalancedLinear, balanced_accuracy
 from causal_jax.algorithms.segment_pns import representation
 from causal_jax.algorithms.segment_pns.heads import Chosen, Heads, OnSegments
@@ -30,22 +33,29 @@ CELLS = 64
 class LogisticHeads(Heads):
     """Logistic heads with every class and domain weighted equally."""
 
-    def retrain(self, subsets: Sequence[Chosen]) -> list[Fitted]:
+    def retrain(self, subsets: Sequence[Chosen]) -> Sequence[Fitted]:
+        """Each is fitted when first read, so a setting that loses pays for no controls."""
+        return Mapped(self._once_each, [tuple(sorted(subset)) for subset in subsets])
+
+    @lazy
+    def _once_each(self) -> Callable[[Chosen], Fitted]:
+        return functools.cache(self._on)
+
+    def _on(self, subset: Chosen) -> Fitted:
         data, held_out = self.representation.sources.train, self.representation.sources.validation
+        read, classes = self.segments.masks[list(subset)].any(axis=0), len(data.classes)
+        x = np.asarray(data.inputs) if read.all() else np.compress(read, np.asarray(data.inputs), 1)
+        weights, kernel = (
+            logistic.balancing_weights(data),
+            np.zeros((data.inputs.shape[1], classes), "f4"),
+        )
         found = logistic.fit(
-            np.asarray(data.inputs),
-            data.labels,
-            len(data.classes),
-            decay=self.method.weight_decay,
-            weights=logistic.balancing_weights(data),
-            masks=np.stack([self.segments.masks[list(subset)].any(axis=0) for subset in subsets]),
+            x, data.labels, classes, decay=self.method.weight_decay, weights=weights
         )
-        base, accuracy = (
-            self.representation.network,
-            balanced_accuracy(found(np.asarray(held_out.inputs)), held_out),
-        )
-        networks = [base.with_layers(head=MLP.linear(*layer)) for layer in zip(*found, strict=True)]
-        return [Fitted(n, Model(n), a) for n, a in zip(networks, accuracy, strict=True)]
+        kernel[read], [bias] = found.kernel[0], found.bias
+        network = self.representation.network.with_layers(head=MLP.linear(kernel, bias))
+        accuracy = balanced_accuracy(np.asarray(held_out.inputs) @ kernel + bias, held_out)
+        return Fitted(network, Model(network), accuracy)
 
 
 class BalancedHeads(LogisticHeads):
@@ -88,7 +98,7 @@ class BalancedPNS(SegmentPNS):
 
     def fit(self, workspace: Workspace) -> OnSegments:
         kept, plain = super().fit(workspace), BalancedLinear().fit(workspace)
-        kept = dataclasses.replace(kept, controls=kept.controls | {"linear": [plain]})
+        kept = dataclasses.replace(kept, controls={**kept.controls, "linear": [plain]})
         good = kept.validation.mean() >= plain.validation.mean() - MARGIN
         if self.keep != "auto" or (good and len(workspace.sources.train.domain_names) > 1):
             return kept
@@ -96,9 +106,8 @@ class BalancedPNS(SegmentPNS):
 
     def _represent(self, workspace: Workspace) -> Representation:
         if self.encoder == "auto" and workspace.setup.backbone is None:
-            spread = workspace.once(
-                "spread", lambda: np.asarray(workspace.sources.train.inputs).std(axis=0)
-            )
+            z = np.asarray(workspace.sources.train.inputs)
+            spread = workspace.once("spread", lambda: np.sqrt(cells.moments(z)[1]))
             typical = np.median(spread[spread > 0]) if spread.any() else 0
             if spread.max() > UNEVEN * typical:
                 return representation.by_column(workspace, np.where(spread > 0, spread, 1))

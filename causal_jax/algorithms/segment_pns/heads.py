@@ -41,7 +41,7 @@ class Heads:
         """Whether the scores weigh the classes equally."""
         return False
 
-    def retrain(self, subsets: Sequence[Chosen]) -> list[Fitted]:
+    def retrain(self, subsets: Sequence[Chosen]) -> Sequence[Fitted]:
         """A whole classifier for each subset (eq. 33)."""
         masks: list[Any] = [self.segments.masks[list(subset)].any(axis=0) for subset in subsets]
         methods = [dataclasses.replace(self.method, mask=mask) for mask in masks]
@@ -56,7 +56,7 @@ class Heads:
             fitted.append(Fitted(chosen, Model(last), run.validation, run.history))
         return fitted
 
-    def each_alone(self) -> list[Fitted]:
+    def each_alone(self) -> Sequence[Fitted]:
         """For each segment, a classifier that reads no other."""
         return self.retrain([[segment] for segment in range(len(self.segments))])
 
@@ -83,9 +83,9 @@ class Heads:
 
     def with_controls(self, order: Chosen, k: int) -> Fitted:
         """The classifier on the first `k` segments of `order`, and its three controls."""
-        top, bottom, *random = self.retrain([order[:k], order[-k:], *self._random_subsets(k)])
-        controls = {"all": [self.on_all], "random": random, "bottom": [bottom]}
-        return dataclasses.replace(top, controls=controls)
+        each = self.retrain([order[:k], order[-k:], *self._random_subsets(k)])
+        controls = {"all": [self.on_all], "random": each[2:], "bottom": each[1:2]}
+        return dataclasses.replace(each[0], controls=controls)
 
     def _random_subsets(self, k: int) -> list[Chosen]:
         """Drawn without regard to the scores, and distinct where there are enough."""

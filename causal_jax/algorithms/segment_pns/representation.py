@@ -105,13 +105,13 @@ def cues(
     """Up to `size` directions of `aligned.own_cues` for each source, as a segment with its name."""
     _, mean, scale = scatter(workspace, base)
     data = base.sources.train
-    found = aligned.own_cues((np.asarray(data.inputs) - mean) / scale, data.labels, data.domains)
+    found = aligned.own_cues(np.asarray(data.inputs), data.labels, data.domains, scale)
     if not found:
         return None
     parts = {data.domain_names[domain]: cue[:, :size] for domain, cue in found.items()}
     owners = np.repeat(list(parts), [part.shape[1] for part in parts.values()])
     groups = {name: np.flatnonzero(owners == name).tolist() for name in parts}
-    projected = _projected(base, np.hstack(list(parts.values())) / scale, mean)
+    projected = _projected(base, np.hstack(list(parts.values())), mean)
     return projected, segments.resolve(groups, projected.width)
 
 
