@@ -8,7 +8,7 @@ import numpy as np
 from causal_jax._internal import storage
 from causal_jax._internal.layout import MODEL
 from causal_jax.classifier.loading import is_of_one_label, load
-from causal_jax.classifier.many import ManyLabels
+from causal_jax.classifier.many import ManyLabels, members
 from causal_jax.classifier.model import Classifier
 from causal_jax.classifier.model_file import is_model
 from causal_jax.errors import InputError
@@ -32,7 +32,7 @@ def as_foreign(model: Classifier | ManyLabels, given: Any, overrides: Overrides)
     """`given` is what the user passed, which names it. Its largest score is its answer."""
     name = "the model" if given is model else os.fspath(given)
     overrides.refuse_normalisation("a model of ours")
-    each = list(model.labels.values()) if isinstance(model, ManyLabels) else [model]
+    each = members(model)
     if len(shape := each[0].input_shape) == 1:
         raise InputError(f"{name} reads features; write its predictions, and give --predictions")
 

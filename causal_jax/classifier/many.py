@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from causal_jax._internal import progress, run_folder, storage
+from causal_jax._internal import progress, storage
 from causal_jax._internal.layout import LABELS, MODEL
 from causal_jax.backbones.extraction import extract_features, extract_tokens
 from causal_jax.bases.masked_backbone import MaskedBackbone
 from causal_jax.classifier import model_file
 from causal_jax.classifier.familiar import warn_of_strangers
-from causal_jax.classifier.model import CHUNK, Classifier, joined
+from causal_jax.classifier.model import CHUNK, Classifier, joined, saving
 from causal_jax.data import model_inputs
 from causal_jax.data.images import Images
 from causal_jax.data.model_inputs import Inputs
@@ -96,14 +96,16 @@ class ManyLabels:
 
     def save(self, folder: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Writes one file into `folder`, with the backbone in it once."""
-        run_folder.refuse_strangers(folder := storage.as_path(folder), [MODEL])
-        run_folder.refuse_finished(folder, [MODEL], overwrite)
-        with run_folder.writing(folder, request=self.summary.get("request")) as draft:
+        with saving(folder, self.summary, overwrite) as draft:
             self.write(draft)
 
     def write(self, draft: Path) -> None:
         fields = {name: model.stored for name, model in self.labels.items()}
         model_file.write_many(draft / MODEL, fields, self.summary)
+
+
+def members(model: Classifier | ManyLabels) -> list[Classifier]:
+    return list(model.labels.values()) if isinstance(model, ManyLabels) else [model]
 
 
 def folders_of(labels: Iterable[str]) -> dict[str, str]:

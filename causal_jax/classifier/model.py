@@ -263,13 +263,7 @@ class Classifier:
 
     def save(self, folder: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Writes one file into `folder`. It holds all that `load` needs, and no example."""
-        folder = storage.as_path(folder)
-        run_folder.refuse_strangers(folder, [MODEL])
-        run_folder.refuse_finished(folder, [MODEL], overwrite)
-        if summary_in(folder, self.summary) is None:
-            for name in AUDIT:
-                run_folder.refuse_other_kind(folder, name, "the results of another run")
-        with run_folder.writing(folder, request=self.summary.get("request")) as draft:
+        with saving(folder, self.summary, overwrite) as draft:
             model_file.write(draft / MODEL, self.stored)
 
     def write_with_record(self, draft: Path) -> None:
@@ -292,6 +286,18 @@ def joined(chunks: Iterable[tuple[Any, ...]]) -> list[Any]:
     paths, *arrays = zip(*chunks, strict=True)
     given = (np.concatenate(parts) for parts in arrays if parts[0] is not None)
     return [[path for part in paths for path in part], *given]
+
+
+def saving(
+    folder: str | os.PathLike, summary: dict[str, Any], overwrite: bool
+) -> contextlib.AbstractContextManager[Path]:
+    """Gives the draft to write a model into, unless something in `folder` is in its way."""
+    run_folder.refuse_strangers(folder := storage.as_path(folder), [MODEL])
+    run_folder.refuse_finished(folder, [MODEL], overwrite)
+    if summary_in(folder, summary) is None:
+        for name in AUDIT:
+            run_folder.refuse_other_kind(folder, name, "the results of another run")
+    return run_folder.writing(folder, request=summary.get("request"))
 
 
 def summary_in(folder: Path, own: dict[str, Any]) -> dict[str, Any] | None:

@@ -1,5 +1,6 @@
 """Running a command once for each of an image's many labels, and summing the runs up."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -86,6 +87,10 @@ def ignored_by(label: str, ignore: str | Sequence[str], labels: Sequence[str]) -
     found = []
     for text in [ignore] if isinstance(ignore, str) else ignore:
         whose = next((name for name in labels if text.startswith(f"{name}=")), label)
+        if re.match(r"(part|trait):", text.strip().lower()) and labels[1:]:
+            raise InputError(
+                f"each label has its own parts and traits; say whose, as in --ignore {label}={text}"
+            )
         if whose == label and text != f"column:{label}":
             found.append(text.removeprefix(f"{label}="))
     return found

@@ -11,7 +11,7 @@ from causal_jax._internal import run_folder, storage
 from causal_jax._internal.wording import warn
 from causal_jax.bases.masked_backbone import MaskedBackbone
 from causal_jax.classifier.loading import load
-from causal_jax.classifier.many import ManyLabels
+from causal_jax.classifier.many import ManyLabels, members
 from causal_jax.classifier.model import Classifier
 from causal_jax.data.readers.tasks import positive_of
 from causal_jax.errors import CausalJaxError, InputError
@@ -35,7 +35,7 @@ def export(
     any `cutoffs`, or for many labels the `labels`. A yes-or-no task has `thresholds`.
     """
     whole, file = load(run) if isinstance(run, str | os.PathLike) else run, storage.as_path(out)
-    model = _members(whole)[0]
+    model = members(whole)[0]
     if model.network.architecture.context != "none":
         raise InputError(
             f"{model.summary['method']} can't be exported, as its answer for one example depends "
@@ -55,7 +55,7 @@ def export(
     session, ours = onnx_session(content), whole.predict(samples).probabilities
     theirs = [session.run(None, {source: part})[0] for part in np.split(samples, [1])]
     gap = float(abs(np.concatenate(theirs) - ours).max())
-    masked = any(isinstance(each.backbone, MaskedBackbone) for each in _members(whole))
+    masked = any(isinstance(each.backbone, MaskedBackbone) for each in members(whole))
     if not gap <= (WITH_PARTS if masked else EXACT):
         raise CausalJaxError(
             f"ONNX Runtime's probabilities differ from ours by {gap:.2g}, so nothing was written; "
@@ -63,10 +63,6 @@ def export(
         )
     run_folder.write(file.parent, {file.name: content})
     return gap
-
-
-def _members(model: Classifier | ManyLabels) -> list[Classifier]:
-    return list(model.labels.values()) if isinstance(model, ManyLabels) else [model]
 
 
 def _decisions(model: Classifier | ManyLabels) -> dict[str, object]:
@@ -86,14 +82,14 @@ def _serialised(whole: Classifier | ManyLabels, samples: np.ndarray) -> bytes:
     except ImportError:
         raise InputError("export needs `pip install '.[onnx]'` in the checkout") from None
 
-    model = _members(whole)[0]
+    model = members(whole)[0]
 
     def probabilities(x: jax.Array) -> jax.Array:
         if x.ndim == 4 and model.input_shape[2] == 1:
             x = jax.numpy.round(x @ np.array([[0.299], [0.587], [0.114]], np.float32))
         z, tokens = model.base.features_and_map(x) if model.backbone else (x, x)
         found = []
-        for each in _members(whole):
+        for each in members(whole):
             masked = isinstance(each.backbone, MaskedBackbone) and each.backbone
             logits = each.network(masked.pooled(z, tokens)[0] if masked else z) / each.temperature
             found.append(

@@ -133,10 +133,11 @@ def _fit_many(
         raise InputError("many labels share one frozen backbone; leave out --fine-tune")
     targets = task.targets if isinstance(task.targets, str) else ",".join(task.targets)
     command = command_words(source, reading, task._replace(targets=targets), training, looking)
+    ignored = {label: ignored_by(label, looking.ignore, each.data.tasks) for label in each.folders}
     setup = training.setup_for(each.data)
 
     def fit_one(label: str, data: Dataset) -> tuple[Classifier, Result]:
-        own = looking._replace(ignore=ignored_by(label, looking.ignore, each.data.tasks))
+        own = looking._replace(ignore=ignored[label])
         plan = plan_fit(source, data, task, reading, training, own, setup)
         plan = plan._replace(summary=plan.summary.replace(label=label, command=command))
         return _carry_out(plan, own, None)

@@ -15,16 +15,17 @@ from causal_jax.foreign.outputs import columns_of
 
 def for_each_label(model: Foreign, labels: Sequence[str]) -> dict[str, Foreign]:
     """The model is asked about an image once. Unnamed outputs are in the order of `labels`."""
-    known: dict[bytes, np.ndarray] = {}
+    known, are_logits = dict[bytes, np.ndarray](), False
 
     def chances(label: str, images: np.ndarray) -> np.ndarray:
+        nonlocal are_logits
         keys = [hashlib.sha256(image.tobytes()).digest() for image in images]
         if new := [at for at, key in enumerate(keys) if key not in known]:
             known.update(zip((keys[at] for at in new), model.scores_of(images[new]), strict=True))
         scores = np.array([known[key] for key in keys])
         [own] = columns_of([label], model.outputs or labels, scores.shape[1], model.name)
-        every = np.array(list(known.values()))
-        p = (scores if every.min() >= 0 and every.max() <= 1 else expit(scores))[:, own]
+        are_logits |= bool(scores.min() < 0 or scores.max() > 1)
+        p = (expit(scores) if are_logits else scores)[:, own]
         return np.column_stack([1 - p, p])
 
     return {

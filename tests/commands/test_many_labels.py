@@ -14,6 +14,7 @@ from tiny_backbones import write_tiny_backbone
 
 import causal_jax
 from causal_jax.backbones import extraction
+from causal_jax.errors import InputError
 from causal_jax.evidence.result import read_summary
 from causal_jax.report import verdicts
 
@@ -83,3 +84,12 @@ def test_the_backbone_runs_once_and_is_saved_and_exported_once(tmp_path, monkeyp
     seen.clear()
     found = causal_jax.audit(table, model=by_the_ground, size=48, **told | {"backbone": "none"})
     assert sum(seen) == len(data) and found.labels[1].name == "water"
+
+
+def test_what_would_mean_something_else_for_each_label_or_mix_two_runs_is_refused(command):
+    ward(0)
+    with pytest.raises(InputError, match="--ignore Collapse=trait:0"):
+        causal_jax.fit("0.npz", ignore="trait:0")
+    causal_jax.score("data.npz", out="scored")
+    with pytest.raises(InputError, match="another run"):
+        causal_jax.fit("0.npz", method="erm-balanced").save("scored")
