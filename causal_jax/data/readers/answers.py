@@ -65,16 +65,20 @@ def _probabilities(table: columns.Table, classes: tuple[str, ...]) -> np.ndarray
     if (wanted := next((each for each in spellings if set(each) <= set(keys)), None)) is None:
         return None
     cells = np.array([table.text(keys.index(key)) for key in wanted]).T
-    try:
-        chances = np.char.replace(cells, ",", ".").astype(np.float32)
-    except ValueError:
-        chances = np.full(cells.shape, np.nan)
-    if not ((chances >= 0) & (chances <= 1)).all():
+    chances = np.vectorize(_number, otypes=["f4"])(cells)
+    for row, at in np.argwhere(~((chances >= 0) & (chances <= 1))):
         raise InputError(
-            f"the columns {some(classes)} of {table.source} hold more than probabilities; give a "
-            "number from 0 to 1 in every cell"
+            f"{table.places[row]} has {cells[row, at].item()!r} for {classes[at]}; give a "
+            "probability, from 0 to 1"
         )
     return np.column_stack([chances, (1 - chances.sum(axis=1)).clip(0)])
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return np.nan
 
 
 def _of_label(table: columns.Table, label: str) -> np.ndarray:

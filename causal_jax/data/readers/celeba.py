@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from causal_jax._internal.wording import warn
-from causal_jax.data.readers import manifests
+from causal_jax.data.readers import manifests, tables
 from causal_jax.data.readers.columns import Table
 from causal_jax.data.readers.examples import Example
-from causal_jax.data.readers.files import Tree
+from causal_jax.data.readers.files import Tree, is_image
 from causal_jax.data.readers.options import Options
 from causal_jax.data.readers.text import read_text
 from causal_jax.errors import InputError
@@ -23,7 +23,7 @@ def read_celeba(tree: Tree, options: Options) -> list[Example]:
     """Those of the listed faces that the folder holds."""
     source, files = list_in(tree), {r[-1].rpartition(".")[0]: r for r in tree.images}
     assert source is not None
-    header, *rows = (line for line in _lines(source, options) if line[1:])
+    header, *rows = [line for line in _lines(source, options) if line[1:]] or [[]]
     if not (here := [row for row in rows if _name(row) in files]):
         raise InputError(f"{tree.root} has none of the images in {source.name}; put them beside it")
     if len(here) < len(rows):
@@ -44,8 +44,15 @@ def read_celeba(tree: Tree, options: Options) -> list[Example]:
 
 
 def _lines(file: Path, options: Options) -> list[list[str]]:
-    lines = read_text(file, options.encoding).replace(",", " ").replace(";", " ").splitlines()
-    return list(filter(None, map(str.split, lines)))
+    """The header, if there is one, and the rows. Each starts with its image."""
+    if file.suffix.lower() == ".txt":
+        return [
+            line.split() for line in read_text(file, options.encoding).splitlines() if line.strip()
+        ]
+    table = tables.read_table(file, Options({"path": "image_id"}, options.encoding))
+    columns = [[name, *table.text(at)] for at, name in enumerate(table.header)]
+    columns.sort(key=lambda cells: not is_image(cells[-1]))
+    return list(map(list, zip(*columns, strict=True)))
 
 
 def _name(row: list[str]) -> str:

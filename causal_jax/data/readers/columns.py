@@ -152,13 +152,9 @@ def many_label_columns(table: Table, options: Options) -> list[int]:
         at
         for at, cells in enumerate(table.cells)
         if at not in spoken_for
-        and many_labels.is_label([*map(cell, {*map(str, filter(_is_given, cells))})])
+        and many_labels.is_label([cell(str(value)) for value in cells if value is not None])
     ]
     return found if wanted or len(found) >= FEWEST_LABELS else []
-
-
-def _is_given(value: object) -> bool:
-    return value is not None
 
 
 def has_labels(table: Table, options: Options, *, guessing: bool = True) -> bool:

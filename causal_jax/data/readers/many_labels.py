@@ -1,5 +1,7 @@
 """Cells that say whether an image has a label: yes, no, uncertain or nothing."""
 
+import collections
+import contextlib
 import re
 from collections.abc import Mapping, Sequence
 
@@ -21,9 +23,22 @@ Cells = Mapping[str, Sequence[str]]
 
 
 def is_label(cells: Sequence[str]) -> bool:
-    """Whether a column holds nothing but such answers, and some yes."""
-    meanings = {_MEANINGS.get(names.key(cell)) for cell in set(cells)}
-    return POSITIVE in meanings and None not in meanings
+    """Whether a column holds such answers, and some yes.
+
+    A rare slip of the hand leaves it one, so that `understood` names the slip. A count is no slip.
+    """
+    counts = collections.Counter(cells)
+    slips = [cell for cell in counts if _key(cell) not in _MEANINGS]
+    is_rare = sum(counts[cell] for cell in slips) <= max(len(cells) >= 5, len(cells) // 100)
+    has_yes = any(_MEANINGS.get(_key(cell)) == POSITIVE for cell in counts)
+    return has_yes and is_rare and not any(map(str.isdecimal, slips))
+
+
+def _key(cell: str) -> str:
+    """One spelling for every way to write 1, 0 and −1."""
+    with contextlib.suppress(ValueError):
+        return f"{float(cell.replace('−', '-').replace(',', '.')) + 0:g}".replace("nan", "")
+    return names.key(cell)
 
 
 def lists_labels(cells: Sequence[str]) -> bool:
@@ -49,7 +64,7 @@ def understood(columns: Cells, source: object) -> dict[str, list[str]]:
             label: [(POSITIVE if label in row else NEGATIVE) if row else "" for row in rows]
             for label in sorted(set[str]().union(*rows))
         }
-    meanings = {c: _MEANINGS.get(names.key(c)) for cells in columns.values() for c in set(cells)}
+    meanings = {c: _MEANINGS.get(_key(c)) for cells in columns.values() for c in set(cells)}
     for name, cells in columns.items():
         if strangers := sorted(cell for cell in set(cells) if meanings[cell] is None):
             raise InputError(
@@ -57,5 +72,5 @@ def understood(columns: Cells, source: object) -> dict[str, list[str]]:
                 "yes, 0 for no, and -1 or nothing where it is not known"
             )
     if NEGATIVE not in meanings.values():
-        meanings["-1"] = NEGATIVE
+        meanings |= {cell: NEGATIVE for cell in meanings if _key(cell) == "-1"}
     return {name: [str(meanings[cell]) for cell in cells] for name, cells in columns.items()}

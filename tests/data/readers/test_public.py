@@ -137,3 +137,28 @@ def test_class_folders_win_over_a_table_of_yes_and_no(tmp_path):
     assert readers.read(tmp_path).classes == ("a", "b")
     (tmp_path / "notes.csv").write_text("path,Finding Labels\na/0.png,Mass|Edema\nb/1.png,Mass")
     assert readers.read(tmp_path / "notes.csv").tasks == ("Edema", "Mass")
+
+
+def test_celebas_table_is_read_as_a_spreadsheet_saves_it(tmp_path):
+    rows = ["My faces", '"Bald";"Male";"Young";"image_id"', "-1,0;1;1;1.jpg", "1;-1;1;2.jpg"]
+    (file := tmp_path / "list_attr_celeba.csv").write_text("\n".join(rows))
+    for n in (1, 2):
+        picture(tmp_path / f"{n}.jpg")
+    assert readers.read(tmp_path).columns["Bald"].tolist() == ["negative", "positive"]
+    file.write_text("")
+    with pytest.raises(InputError, match="header"):
+        readers.read(tmp_path)
+
+
+@pytest.mark.parametrize(("odd", "meaning"), [("−1", "uncertain"), ("1x", None), ("2", "no label")])
+def test_one_slip_never_costs_a_label_in_silence(tmp_path, odd, meaning):
+    rows = [f"{n}.png,{n % 2},{n // 4},1,{odd if n == 3 else n % 2}" for n in range(8)]
+    (tmp_path / "labels.csv").write_text("\n".join(["path,a,b,c,d", *rows]))
+    for n in range(8):
+        picture(tmp_path / f"{n}.png", n)
+    if meaning is None:
+        with pytest.raises(InputError, match=r"'d' .* holds '1x'"):
+            readers.read(tmp_path)
+        return
+    data = readers.read(tmp_path)
+    assert (data.columns["d"][3] if "d" in data.tasks else "no label") == meaning
