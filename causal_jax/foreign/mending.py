@@ -15,7 +15,7 @@ from causal_jax.foreign.model import BATCH, Foreign, pictures_of
 from causal_jax.suspects.lessons import Drawn, Lessons
 from causal_jax.training import logistic
 
-SWAPS = 2
+SWAPS = 4
 """For each training image."""
 
 
