@@ -142,7 +142,13 @@ def _layout(content: str, source: Path, options: Options) -> tuple[str, _Header]
             found[delimiter] = header
     if not found:
         raise _no_header(source)
-    return max(found.items(), key=lambda item: (item[1].rank[0], len(item[1].names)))
+
+    def merit(delimiter: str) -> tuple[int, int]:
+        """A decimal comma can make any row look like the first of two columns with no header."""
+        names, _, (roles, is_written) = found[delimiter]
+        return roles if is_written else 1, len(names)
+
+    return (best := max(found, key=merit)), found[best]
 
 
 def _header(rows: list[tuple[int, list[str]]], options: Options) -> _Header | None:
