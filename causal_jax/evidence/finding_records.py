@@ -75,6 +75,7 @@ def _listed(case: Case, findings: Findings) -> Shortcut:
         asked=case.suspect.name in case.evidence.context.setup.ignore,
         without=without and without.replace(**rates),
         remains=remains,
+        sides_now=None if without else [now.agreeing, now.conflicting],
         faces=faces,
     )
 

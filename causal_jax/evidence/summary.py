@@ -105,6 +105,7 @@ class Shortcut(Record, frozen=True, kw_only=True):
         faces: the other suspects that are the same cause.
         covered: whether another shortcut hides its cost, which is then given without that help.
         remains: its cost in the saved model, if that was trained to ignore it.
+        sides_now: that model's `agreeing` and `conflicting`, if there is no `without` to hold them.
         more_examples: for an open suspect, about how many would settle it, if any number would.
         segments: of the user's own features, those whose link to the class differs by domain.
     """
@@ -133,6 +134,7 @@ class Shortcut(Record, frozen=True, kw_only=True):
     faces: list[str] | None = None
     covered: bool = False
     remains: Estimate | None = None
+    sides_now: list[Estimate | None] | None = None
     more_examples: int | None = None
 
     @property

@@ -32,11 +32,13 @@ def evidence(shortcut: Shortcut, summary: Summary) -> str:
 def chart(shortcut: Shortcut) -> list[tuple[str, Estimate]]:
     """The model's accuracy where the suspect agrees and misleads, and the same without it."""
     names = ("Before", "Now") if shortcut.ignored else ("Now", "If ignored")
+    later = [w.agreeing, w.conflicting] if (w := shortcut.without) else shortcut.sides_now
     return [
         (f"{name}: where it {side}", rate)
-        for name, model in zip(names, (shortcut, shortcut.without), strict=True)
-        if model
-        for side, rate in (("agrees", model.agreeing), ("misleads", model.conflicting))
+        for name, rates in zip(
+            names, ([shortcut.agreeing, shortcut.conflicting], later), strict=True
+        )
+        for side, rate in zip(("agrees", "misleads"), rates or (), strict=False)
         if rate
     ]
 

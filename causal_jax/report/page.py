@@ -116,7 +116,9 @@ def labels_page(summary: Summary) -> str:
     """The index of a run on many labels."""
     links = [f"{label.folder}/{PAGE}" for label in summary.labels or ()]
     table = clinical.labels_table(summary)
-    return _TEMPLATES.get_template("labels.html").render(table=table, links=links)
+    return _TEMPLATES.get_template("labels.html").render(
+        table=table, links=links, verdict=summary.verdict
+    )
 
 
 def sweep_page(title: str, tables: Sequence[Table], figures: Mapping[str, bytes]) -> str:

@@ -20,6 +20,9 @@ def sentences(summary: Summary, folder: str) -> Iterator[str]:
         )
         return
     yield _outcome(repair)
+    if fallen := [line for line in repair.lines if line.change[0].high < 0]:
+        worst = min(fallen, key=lambda line: line.change[0].value)
+        yield f"Accuracy fell most on “{worst.name}”, {_from_to(worst)}."
     ways = [
         f"{name} ({'by swaps' if name in repair.swapped else 'by removal'})"
         for name in repair.removed

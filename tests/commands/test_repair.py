@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shlex
+from types import SimpleNamespace
 
 import jax.numpy as jnp
 import numpy as np
@@ -25,13 +26,13 @@ from causal_jax.errors import InputError
 from causal_jax.evidence.comparison import BALANCED, gain_in
 from causal_jax.evidence.records import Estimate
 from causal_jax.evidence.result import read_summary
-from causal_jax.evidence.summary import Line
+from causal_jax.evidence.summary import Line, Repair
 from causal_jax.foreign.fine_tuning import Batch, fine_tuned, their_tensors
 from causal_jax.foreign.formats import open_model
 from causal_jax.foreign.last_layer import Weights
 from causal_jax.foreign.mending import in_place_of
 from causal_jax.foreign.pixels import Overrides
-from causal_jax.report import verdicts
+from causal_jax.report import repairs, verdicts
 
 pytestmark = pytest.mark.filterwarnings("ignore::causal_jax.errors.DataWarning")
 PLAIN = {"mean": [0], "std": [1], "size": 48}
@@ -123,6 +124,7 @@ def test_an_onnx_cheat_comes_back_honest_in_the_same_graph(tiny, tmp_path):
     assert [s.removed for s in done.summary.shortcuts if s.name == "background"] == [True]
     assert causal_jax.compare(out / "before", out).lines == record.lines
     assert "The repair helped" in causal_jax.write_report(out)
+    assert "Now: where it misleads" in (out / "report.html").read_text()
     assert "The repair helped" in causal_jax.write_report(out, images=False)
     assert open_model(out / "model", Overrides(**PLAIN)).name == str(done.model)
 
@@ -278,3 +280,23 @@ def test_pytorchs_formats_come_back_as_they_came(tmp_path, name):
         )
     np.testing.assert_allclose(given(x).detach(), -2 * before, atol=1e-4)
     assert torch.equal(module(x), before)
+
+
+def test_a_repair_names_the_group_that_fell_most():
+    def line(name, before, after):
+        rates = [Estimate(x, x - 0.05, x + 0.05) for x in (before, after, after - before)]
+        return Line(name, 100, rates[:2], rates[2:])
+
+    lines = [line(BALANCED, 0.6, 0.7), line("a", 0.9, 0.8), line("b", 0.8, 0.5)]
+    done = {
+        "runtime": "",
+        "gap": 0,
+        "removed": ["mark"],
+        "swapped": [],
+        "trained": "",
+        "examples": 1,
+    }
+    for some, says in ((lines, True), ([lines[0], line("c", 0.9, 0.88)], False)):
+        repair = Repair(**done, lines=some, helped=True, gain=some[0])
+        text = " ".join(repairs.sentences(SimpleNamespace(repair=repair), "run"))
+        assert ("fell most on “b”, from 80% to 50%" in text) == ("fell" in text) == says
