@@ -38,10 +38,10 @@ e.extract_features(hub.load_backbone(), Images(sorted(pathlib.Path("photos").rgl
 """
 FEATURES = """
 import sys, numpy as np
-rng, (rows, width, domains) = np.random.default_rng(0), map(int, sys.argv[2:])
-labels, sites = rng.integers(7, size=rows), rng.integers(domains, size=rows)
-means = 0.15 * rng.normal(size=(7 + domains, width))
-z = rng.normal(size=(rows, width)) + means[labels] + means[7 + sites]
+rng, (rows, width, domains, classes) = np.random.default_rng(0), map(int, sys.argv[2:])
+labels, sites = rng.integers(classes, size=rows), rng.integers(domains, size=rows)
+means = 0.15 * rng.normal(size=(classes + domains, width))
+z = rng.normal(size=(rows, width)) + means[labels] + means[classes + sites]
 np.savez(sys.argv[1], features=z.astype("f4"), labels=labels, domains=sites)
 """
 ENLARGING = [
@@ -71,9 +71,9 @@ def command(line: str) -> list[str]:
     return [*COMMAND, *line.split()]
 
 
-def write_features(file: Path, *shape: int) -> None:
-    """In another process, since a child's peak memory starts at its parent's."""
-    subprocess.run([sys.executable, "-c", FEATURES, file, *map(str, shape)], check=True)
+def features(rows: int, width: int, domains: int, classes: int = 7) -> list[str]:
+    """Writes `z.npz`, in another process, since a child's peak memory starts at its parent's."""
+    return ["-c", FEATURES, "z.npz", *map(str, (rows, width, domains, classes))]
 
 
 def rows(folder: Path, data: Path, each: int, scale: bool) -> Iterator[Row]:
@@ -94,23 +94,19 @@ def rows(folder: Path, data: Path, each: int, scale: bool) -> Iterator[Row]:
     yield Row("Extracting those images' features", ["-c", EXTRACTION], is_new=True)
     yield Row("fit on those images", command("fit photos --out out"))
     yield Row("fit on 84 photographs of 12 megapixels", command("fit large --out out"), ENLARGING)
-    write_features(folder / "z.npz", 5000, 768, 4)
     for name in ("fit", "score"):
-        yield Row(f"{name} on 5,000 × 768 features", command(f"{name} z.npz --out out"))
-    for domains in (4, 40):
-        write_features(folder / "z.npz", 10_000, 128, domains)
-        yield Row(f"score on 10,000 × 128 in {domains} domains", command("score z.npz --out out"))
-    yield Row("fit on the 40 domains", command("fit z.npz --out out"), is_new=True)
-    for count in (10_000, 100_000) if scale else ():
-        write_features(folder / "z.npz", count, 768, 4)
-        yield Row(f"fit on {count:,} × 768", command("fit z.npz --out model"), is_new=True)
-        yield Row("evaluate on the same", command("evaluate model z.npz"), is_new=True)
+        words = command(f"{name} z.npz --out out")
+        yield Row(f"{name} on 5,000 × 768 features", words, features(5000, 768, 4))
+    fit = command("fit z.npz --out model")
+    yield Row("fit on 10,000 × 128 in 40 domains", fit, features(10_000, 128, 40))
+    if not scale:
+        return
+    for classes in (10, 100, 1000):
         yield Row(
-            "audit of its predictions",
-            command("audit z.npz --predictions predictions.csv --out out"),
-            command("predict model z.npz --overwrite"),
-            is_new=True,
+            f"fit on 10,000 × 64 of {classes:,} classes", fit, features(10_000, 64, 2, classes)
         )
+    yield Row("fit on 100,000 × 768", fit, features(100_000, 768, 4))
+    yield Row("evaluate on 100,000 × 768", command("evaluate model z.npz"), is_new=True)
 
 
 def run(checkout: Path, words: list[str], folder: Path) -> tuple[float, float, str]:

@@ -9,6 +9,8 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from causal_jax import Dataset
+from causal_jax.data.record import Dataset
+from causal_jax.evidence.accuracy import surest_mistakes
 from causal_jax.evidence.diagnosis import diagnoses
 from causal_jax.evidence.examples import Examples
 
@@ -53,3 +55,9 @@ def test_intervals_hold_the_truth_and_are_not_needlessly_wide(count, each):
         assert np.mean([e.high - e.low for e in found]) < 10 * np.std([e.value for e in found]), (
             name
         )
+
+
+def test_the_surest_mistakes_are_those_furthest_past_the_threshold():
+    data, p = Dataset.from_arrays(np.eye(4), [0, 0, 1, 0]), np.array([0.11, 0.45, 0.05, 0.02])
+    examples = Examples(data, np.c_[1 - p, p], cutoffs=(0.9, 0.1))
+    assert surest_mistakes(examples).tolist() == [1, 2, 0]
