@@ -3,7 +3,7 @@
     python experiments/speed/commands.py --data PACS --against OTHER_CHECKOUT
 
 Every run is a new process. A checkout starts each row with an empty cache, which its second run
-finds filled. `--scale` adds the runs on 10,000 and 100,000 examples.
+finds filled. `--scale` adds the runs on many classes and on 100,000 examples.
 """
 
 import argparse
@@ -58,13 +58,17 @@ for cell in pathlib.Path("photos").glob("*/*"):
 
 
 class Row(NamedTuple):
-    """`before` is run first, and not timed. A row that `times_itself` prints its seconds."""
+    """`before` is run first, and not timed. A row that `times_itself` prints its seconds.
+
+    `again` has more words for the second run.
+    """
 
     title: str
     words: list[str]
     before: list[str] | None = None
     times_itself: bool = False
     is_new: bool = False
+    again: str = ""
 
 
 def command(line: str) -> list[str]:
@@ -92,7 +96,11 @@ def rows(folder: Path, data: Path, each: int, scale: bool) -> Iterator[Row]:
         ),
     )
     yield Row("Extracting those images' features", ["-c", EXTRACTION], is_new=True)
-    yield Row("fit on those images", command("fit photos --out out"))
+    yield Row(
+        "fit on those images, and again with --ignore",
+        command("fit photos --out out"),
+        again="--ignore background",
+    )
     yield Row("fit on 84 photographs of 12 megapixels", command("fit large --out out"), ENLARGING)
     for name in ("fit", "score"):
         words = command(f"{name} z.npz --out out")
@@ -106,7 +114,6 @@ def rows(folder: Path, data: Path, each: int, scale: bool) -> Iterator[Row]:
             f"fit on 10,000 × 64 of {classes:,} classes", fit, features(10_000, 64, 2, classes)
         )
     yield Row("fit on 100,000 × 768", fit, features(100_000, 768, 4))
-    yield Row("evaluate on 100,000 × 768", command("evaluate model z.npz"), is_new=True)
 
 
 def run(checkout: Path, words: list[str], folder: Path) -> tuple[float, float, str]:
@@ -142,9 +149,9 @@ def main() -> None:
                 if row.before:
                     run(checkout, row.before, folder)
                 shutil.rmtree(folder / "cache", ignore_errors=True)
-                line = f"{row.title:<42}{'this' if checkout == HERE else 'other':<6}"
-                for turn in ("first", "again"):
-                    seconds, megabytes, output = run(checkout, row.words, folder)
+                line = f"{row.title:<46}{'this' if checkout == HERE else 'other':<6}"
+                for turn, more in (("first", []), ("again", row.again.split())):
+                    seconds, megabytes, output = run(checkout, row.words + more, folder)
                     seconds = float(output.split()[-1]) if row.times_itself else seconds
                     line += f"  {turn} {seconds:6.1f} s {megabytes:5.0f} MB"
                 print(line, flush=True)

@@ -9,7 +9,6 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from causal_jax import Dataset
-from causal_jax.data.record import Dataset
 from causal_jax.evidence.accuracy import surest_mistakes
 from causal_jax.evidence.diagnosis import diagnoses
 from causal_jax.evidence.examples import Examples
