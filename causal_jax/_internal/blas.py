@@ -27,6 +27,11 @@ def threads_for(shape: tuple[int, ...], classes: int) -> contextlib.AbstractCont
     return _libraries().limit(limits=1, user_api="blas")
 
 
+def is_held() -> bool:
+    """Whether it runs on one thread now, which leaves a core for other work."""
+    return all(each["num_threads"] == 1 for each in _libraries().select(user_api="blas").info())
+
+
 @functools.cache
 def _libraries() -> ThreadpoolController:
     importlib.import_module("scipy.linalg")  # Only a library that is loaded can be limited.

@@ -1,11 +1,13 @@
 """Everything that is measured of a classifier that we fitted, gathered into one result."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from causal_jax._internal import blas, overlap
 from causal_jax.data.record import Dataset
 from causal_jax.evidence import diagnosis, gallery
 from causal_jax.evidence.accuracy import by_domain, evaluation
@@ -61,7 +63,7 @@ def account(
         unseen=by_domain(*left_out, *targets),
         diagnoses=_diagnoses(held_out, left_out, targets),
     )
-    result = with_findings(with_segments(summary, fitted, workspace, tests.targets), findings)
+    result = _with_both(summary, fitted, findings, workspace, tests.targets)
     splits = {"training": [workspace.sources.train], "held out": [workspace.sources.validation]}
     if tests.split is not None:
         test, splits["test"] = calibrated(tests.split), [tests.split]
@@ -74,6 +76,21 @@ def account(
             summary = summary.replace(test_before=evaluation(before, tests.by, "test split"))
         result = result.adding(summary, gallery.mistakes(test))
     return result.with_table(answers, {**splits, "target": tests.targets})
+
+
+def _with_both(
+    summary: Summary,
+    fitted: Fitted,
+    findings: Findings,
+    workspace: Workspace,
+    targets: Sequence[Dataset],
+) -> Result:
+    """The segments and the findings. Neither needs the other, so each can have a core."""
+    record = functools.partial(with_findings, Result(summary))
+    with overlap.meanwhile(record, [findings], at_once=blas.is_held()) as recorded:
+        kept = with_segments(summary, fitted, workspace, targets)
+        [found] = recorded()
+    return kept.adding(found.summary.replace(segments=kept.summary.segments), found.gallery)
 
 
 def _diagnoses(
