@@ -41,7 +41,7 @@ class Annotator:
                 name, support = case.suspect.name, case.support_of(data)
                 more[f"values:{name}"] = case.suspect.values(data).astype(np.float32)
                 more[f"support:{name}"] = support.astype(np.float32)
-                more[f"conflicts:{name}"] = (support < case.chance) & case.conflicts.any()
+                more[f"conflicts:{name}"] = case.conflicts_at(support)
         maps, traits = self._maps_and_traits(data)
         if maps is not None:
             more["parts"] = maps.reshape(len(data), -1)

@@ -58,9 +58,15 @@ class Case:
 
     @lazy
     def conflicts(self) -> np.ndarray:
+        return self.conflicts_at(self.support)
+
+    def conflicts_at(self, support: np.ndarray) -> np.ndarray:
         """None does if the suspect is the same in every example, where its support is noise."""
-        varies = np.ptp(self.suspect.values(self.evidence.data), axis=0).any()
-        return (self.support < self.chance) & varies
+        return (support < self.chance) & self._varies
+
+    @lazy
+    def _varies(self) -> bool:
+        return bool(np.ptp(self.suspect.values(self.evidence.data), axis=0).any())
 
     @property
     def chance(self) -> float:

@@ -6,9 +6,12 @@ import synthetic
 from scipy.stats import false_discovery_control
 
 from causal_jax.algorithms.linear import Scaling
+from causal_jax.evidence.annotation import Annotator
+from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.findings import examine
 from causal_jax.evidence.out_of_fold import Evidence
 from causal_jax.suspects import Context
+from causal_jax.suspects.column import Column
 from causal_jax.suspects.domain_cue import DomainCue
 from causal_jax.suspects.instability import discoveries
 from causal_jax.suspects.statistic import Statistic
@@ -40,3 +43,12 @@ def test_a_suspect_that_never_varies_is_cleared(foreign):
     evidence = Evidence.of(Context(data, foreign=foreign), 0, logits)
     [case] = examine(evidence, among=[Statistic("size")]).cases
     assert case.is_cleared and not case.conflicts.any()
+
+
+def test_a_cue_that_is_always_right_in_training_still_conflicts_in_a_test():
+    taught, test = (synthetic.cued((usual,), each=40) for usual in (1.0, 0.5))
+    context = Context(taught)
+    findings = examine(Evidence.of(context, 0), among=[Column("cue", context)])
+    shown = Annotator(findings).annotated(Examples(test, np.full((len(test), 2), 0.5)))
+    misleads = (test.columns["cue"] == "1") != test.labels
+    assert misleads.any() and (shown.more["conflicts:column:cue"] == misleads).all()
