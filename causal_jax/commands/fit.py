@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from causal_jax._internal import blas, progress
-from causal_jax._internal.wording import some, warn
+from causal_jax._internal.wording import recording, some, warn
 from causal_jax.algorithms import registry
 from causal_jax.classifier.calibration import temperature
 from causal_jax.classifier.explanation import Explainer
@@ -134,13 +134,15 @@ def _fit_many(
     targets = task.targets if isinstance(task.targets, str) else ",".join(task.targets)
     command = command_words(source, reading, task._replace(targets=targets), training, looking)
     ignored = {label: ignored_by(label, looking.ignore, each.data.tasks) for label in each.folders}
-    setup = training.setup_for(each.data)
+    with recording() as said:
+        setup = training.setup_for(each.data)
 
     def fit_one(label: str, data: Dataset) -> tuple[Classifier, Result]:
         own = looking._replace(ignore=ignored[label])
         plan = plan_fit(source, data, task, reading, training, own, setup)
-        plan = plan._replace(summary=plan.summary.replace(label=label, command=command))
-        return _carry_out(plan, own, None)
+        notes = [*(plan.summary.notes or ()), *said]
+        summary = plan.summary.replace(label=label, command=command, notes=notes)
+        return _carry_out(plan._replace(summary=summary), own, None)
 
     each.output.lacks_only_its_report(None)
     with each.output.running():

@@ -87,6 +87,6 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
 def surest_mistakes(examples: Examples) -> np.ndarray:
     """The rows of the wrong answers that the model was surest of."""
     wrong = np.flatnonzero(~examples.right)
-    weighed = examples.probabilities[wrong] / np.array(examples.cutoffs or 1)
+    weighed = examples.weighed[wrong]
     sureness = weighed.max(axis=1) / weighed.sum(axis=1)
     return wrong[np.argsort(-sureness, kind="stable")[:MISTAKES]]

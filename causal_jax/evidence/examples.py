@@ -58,9 +58,14 @@ class Examples:
                 right[rows] = (family[name].argmax(axis=2) == data.labels[rows]).mean(axis=0)
         return cls(data, softmax(logits / temperature, axis=1), controls)
 
+    @property
+    def weighed(self) -> np.ndarray:
+        """The probabilities over their cutoffs."""
+        return self.probabilities / np.array(self.cutoffs or 1)
+
     @lazy
     def answers(self) -> np.ndarray:
-        return (self.probabilities / np.array(self.cutoffs or 1)).argmax(axis=1)
+        return self.weighed.argmax(axis=1)
 
     @property
     def numbers(self) -> np.ndarray:

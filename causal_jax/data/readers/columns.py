@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import decimal
+import functools
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -148,11 +149,12 @@ def many_label_columns(table: Table, options: Options) -> list[int]:
         named = options.columns.get("label")
         at = position(header, named) if named else candidates(header)["label"][0]
         return [at] if at is not None and many_labels.lists_labels(table.text(at)) else []
+    spelt = functools.cache(cell)  # A long table repeats a few values by the million.
     found = [
         at
         for at, cells in enumerate(table.cells)
         if at not in spoken_for
-        and many_labels.is_label([cell(str(value)) for value in cells if value is not None])
+        and many_labels.is_label([spelt(str(value)) for value in cells if value is not None])
     ]
     return found if wanted or len(found) >= FEWEST_LABELS else []
 
