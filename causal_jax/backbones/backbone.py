@@ -1,6 +1,9 @@
 """A pretrained image encoder together with its preprocessing."""
 
+import contextlib
+import contextvars
 import dataclasses
+from collections.abc import Iterator
 from typing import Any, Self
 
 import jax
@@ -79,4 +82,20 @@ class Backbone(nnx.Module):
 
     def fingerprint(self) -> str:
         """Changes when the weights or the preprocessing do."""
+        known = _unchanging.get()
+        if known and known[0] is self:
+            return known[1]
         return storage.fingerprint([dataclasses.asdict(self.config), weights_digest(self)])
+
+
+_unchanging = contextvars.ContextVar[tuple[Backbone, str] | None]("unchanging", default=None)
+
+
+@contextlib.contextmanager
+def unchanging(backbone: Backbone | None) -> Iterator[None]:
+    """A block that leaves these weights alone, and so hashes them only once."""
+    token = _unchanging.set((backbone, backbone.fingerprint()) if backbone else None)
+    try:
+        yield
+    finally:
+        _unchanging.reset(token)

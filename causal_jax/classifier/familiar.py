@@ -50,15 +50,18 @@ class Familiar(NamedTuple):
     @classmethod
     def around(cls, z: np.ndarray, scaling: Scaling, groups: int, held_out: np.ndarray) -> Self:
         """From the features `z` of this many `groups`, with the limit set on others."""
+        from scipy.linalg import eigh
+
         x = scaling(z)
         # An outlier would otherwise get an axis to itself.
         lengths = np.linalg.norm(x, axis=1, keepdims=True).clip(1e-12)
         x = x * np.minimum(1, np.median(lengths) / lengths)
         count = min(MOST_AXES, groups // GROUPS_AN_AXIS, x.shape[1] - 1)
-        rising, axes = np.linalg.eigh(x.T @ x / len(x))
-        others = x.shape[1] - count
-        variances = np.r_[rising[others:], rising[:others].mean()].clip(1e-4 / x.shape[1])
-        arrays = scaling.mean, scaling.scale, axes.T[others:], variances, 0
+        spread, others = x.T @ x / len(x), x.shape[1] - count
+        rising, axes = eigh(spread, subset_by_index=(others - 1, x.shape[1] - 1))
+        rest = (spread.trace() - rising[1:].sum()) / others
+        variances = np.r_[rising[1:], rest].clip(1e-4 / x.shape[1])
+        arrays = scaling.mean, scaling.scale, axes.T[1:], variances, 0
         found = cls(np.array(scaling.unit_length), *(np.array(a, np.float32) for a in arrays))
         limit = np.quantile(found.distances(held_out), 1 - FLAGGED)
         return found._replace(limit=np.array(limit, np.float32))

@@ -7,6 +7,7 @@ from typing import Any
 from causal_jax._internal import blas, progress
 from causal_jax._internal.wording import recording, some, warn
 from causal_jax.algorithms import registry
+from causal_jax.backbones.backbone import unchanging
 from causal_jax.classifier.calibration import temperature
 from causal_jax.classifier.explanation import Explainer
 from causal_jax.classifier.familiar import Familiar
@@ -145,7 +146,7 @@ def _fit_many(
         return _carry_out(plan._replace(summary=summary), own, None)
 
     each.output.lacks_only_its_report(None)
-    with each.output.running():
+    with each.output.running(), unchanging(setup.frozen):
         done = each.run(fit_one)
         summary = each.summed_up({label: result.summary for label, (_, result) in done.items()})
         model = ManyLabels({label: one for label, (one, _) in done.items()}, summary.to_json())

@@ -96,7 +96,9 @@ def split(
 
 def fit(name: str, workspace: Workspace) -> tuple[Fitted, Method]:
     """The trial of a method that does best on source validation, and its settings."""
-    return fit_best(registry.trials(name, workspace.setup, workspace.seed), workspace)
+    trials = registry.trials(name, workspace.setup, workspace.seed)
+    tunes = trials[0].is_worth_tuning(len(workspace.sources.train.domain_names))
+    return fit_best(trials if tunes else trials[:1], workspace)
 
 
 def is_solved(name: str, setup: Setup) -> bool:

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self, TypeVar
@@ -52,6 +52,12 @@ def to_pillow(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
+def thumbnail(pixels: np.ndarray, side: int) -> np.ndarray:
+    picture = to_pillow(pixels)
+    picture.thumbnail((side, side))
+    return np.asarray(picture).reshape(picture.height, picture.width, -1)
+
+
 def pixel_digest(image: Image.Image, deep: HighDepth | None = None) -> bytes:
     """The SHA-256 of an RGB image, or of the `deep` values that it was made from."""
     pixels = deep.values.tobytes() if deep else image.tobytes()
@@ -77,6 +83,7 @@ class Images:
     facts: np.ndarray | None = None
     kept: dict[tuple[Encoded, int], np.ndarray] | None = None
     resized_store: ResizedStore | None = None
+    _small: dict[Hashable, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -99,6 +106,14 @@ class Images:
             else None
         )
         return np.asarray(square(self.decoded(row), self.size)) if pixels is None else pixels
+
+    def thumbnails(self, rows: np.ndarray, side: int) -> np.ndarray:
+        """Small copies, which are kept, since reports show the same images in many places."""
+        keys = [(self.files[row], self.levels, self.size, side) for row in rows]
+        new = {key: row for key, row in zip(keys, rows, strict=True) if key not in self._small}
+        made = workers().map(lambda row: thumbnail(self._pixels(row), side), new.values())
+        self._small.update(zip(new, made, strict=True))
+        return np.array([self._small[key] for key in keys])
 
     def decoded_once(self) -> Self:
         """The same images, which stay in memory once they are read, if they all fit."""

@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 from causal_jax.audit import maps
 from causal_jax.backbones.backbone import Backbone
 from causal_jax.bases.parts import unpacked
-from causal_jax.data.images import to_pillow
+from causal_jax.data.images import Images, thumbnail
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import in_turn
 from causal_jax.evidence.accuracy import surest_mistakes
@@ -89,6 +89,8 @@ def mistakes(examples: Examples) -> dict[str, np.ndarray]:
 def thumbnails(data: Dataset, rows: np.ndarray, side: int = THUMBNAIL) -> np.ndarray:
     """Small copies of the images at `rows`."""
     assert data.images is not None
+    if isinstance(data.images, Images):
+        return data.images.thumbnails(rows, side)
     return np.array([thumbnail(image, side) for image in data.images[rows]])
 
 
@@ -99,12 +101,6 @@ def _surest(logits: np.ndarray, data: Dataset) -> np.ndarray:
     right = logits.argmax(axis=1)[falling] == data.labels[falling]
     ordered = [in_turn(rows, data.labels) for rows in (falling[right], falling[~right])]
     return np.concatenate(ordered)[:EXAMPLES]
-
-
-def thumbnail(image: np.ndarray, side: int = THUMBNAIL) -> np.ndarray:
-    picture = to_pillow(image)
-    picture.thumbnail((side, side))
-    return np.asarray(picture).reshape(picture.height, picture.width, -1)
 
 
 def swaps(

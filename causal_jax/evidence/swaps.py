@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from causal_jax._internal import progress
+from causal_jax.data.images import thumbnail
 from causal_jax.data.splits import in_turn
 from causal_jax.evidence import gallery
 from causal_jax.evidence.cases import COST, Case
@@ -59,7 +60,7 @@ def intervened(findings: Findings, answer: Answer, calls: int, seed: int) -> Fin
     if len(flipped := np.flatnonzero(intact.right & control & ~moved & is_named)[:SHOWN]):
         pictures = {
             "flipped.images": np.stack(
-                [gallery.thumbnail(swap.images(*trios[at, :2])) for at in flipped]
+                [thumbnail(swap.images(*trios[at, :2]), gallery.THUMBNAIL) for at in flipped]
             ),
             "flipped.intact": gallery.thumbnails(data, rows[flipped]),
             "flipped.labels": data.labels[rows[flipped]],

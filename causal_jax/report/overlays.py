@@ -5,6 +5,10 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import binary_dilation, binary_erosion
 
+from causal_jax.data.images import to_pillow
+
+_DIMMED = [int(0.45 * level) for level in range(256)] * 3
+
 
 def excess(maps: np.ndarray) -> np.ndarray:
     """How far each place of `[..., rows, columns]` stands above the median of its map."""
@@ -25,5 +29,7 @@ def outlined(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     smooth = Image.fromarray(mask.astype(np.float32))
     inside = np.asarray(smooth.resize(image.shape[1::-1], Image.Resampling.BICUBIC)) > 0.5
     rim = binary_dilation(inside) & ~binary_erosion(inside, border_value=1)
-    dimmed = np.where(inside[..., None], image, 0.45 * image)
-    return np.where(rim[..., None], (255, 214, 0), dimmed).astype(np.uint8)
+    picture = to_pillow(image).convert("RGB")
+    shown = Image.composite(picture, picture.point(_DIMMED), Image.fromarray(inside))
+    shown.paste((255, 214, 0), Image.fromarray(rim))
+    return np.asarray(shown)

@@ -54,6 +54,10 @@ class Method(Settings):
         """Whether it fits on features in moments, with no steps to save, and so on any thread."""
         return False
 
+    def is_worth_tuning(self, sources: int) -> bool:
+        """Whether its random settings can give another classifier."""
+        return True
+
     def unused(self, images: bool) -> tuple[str, ...]:
         """The parts of the budget, and the settings, that have no effect."""
         return ("steps", "batch_size")

@@ -81,7 +81,10 @@ def test_the_distance_is_that_of_a_gaussian_with_those_axes():
     covariance = found.axes.T @ np.diag(np.subtract(along, rest)) @ found.axes + rest * np.eye(12)
     gaussian = multivariate_normal(cov=covariance)
     expected = 2 * (gaussian.logpdf(np.zeros(12)) - gaussian.logpdf(scaling(others)))
-    assert len(along) == 4
+    x = scaling(z)
+    x *= np.minimum(1, np.median(lengths := np.linalg.norm(x, axis=1)) / lengths)[:, None]
+    falling = np.linalg.svd(x, compute_uv=False) ** 2 / len(x)
+    np.testing.assert_allclose(found.variances, [*falling[3::-1], falling[4:].mean()], rtol=1e-3)
     np.testing.assert_allclose(found.distances(others) ** 2, expected, rtol=1e-3)
 
 

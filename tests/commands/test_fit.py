@@ -14,7 +14,10 @@ from causal_jax.algorithms import registry
 from causal_jax.audit.maps import activation_maps
 from causal_jax.backbones import extraction
 from causal_jax.classifier import model_file
+from causal_jax.commands import stages
 from causal_jax.errors import DataWarning, InputError, StorageError
+from causal_jax.training import presets
+from causal_jax.training.evaluation import logits
 
 DATA = synthetic.features()
 QUICK = {"trials": 1, "steps": 100}
@@ -110,6 +113,17 @@ def test_the_default_works_with_one_source_and_any_number_of_classes(classes):
     summary = causal_jax.fit((data.inputs, data.labels), trials=1, settings={"segments": 4}).summary
     assert summary["sources"]["all"]["accuracy"] > 0.9
     assert "only one domain" in summary["concerns"][-1]
+
+
+@pytest.mark.parametrize(("sources", "keep"), [("a", "auto"), ("a", 1), ("ab", "auto")])
+def test_settings_go_untried_only_where_all_give_the_same_classifier(sources, keep):
+    setup = presets.choose(DATA, settings={"keep": keep})
+    workspace, trials = (
+        stages.split(DATA, sources, setup, 0),
+        registry.trials("pns-balanced", setup, 0),
+    )
+    answers = {logits(trial.fit(workspace).network, DATA.inputs).tobytes() for trial in trials}
+    assert trials[0].is_worth_tuning(len(sources)) == (len(answers) > 1)
 
 
 def test_a_method_that_needs_both_domains_says_why_none_was_left_out():

@@ -1,6 +1,7 @@
 """Two labels an image: a square's tint, which the ground goes with, and the ground itself."""
 
 import csv
+import dataclasses
 import json
 import shlex
 from pathlib import Path
@@ -68,6 +69,10 @@ def test_the_backbone_runs_once_and_is_saved_and_exported_once(tmp_path, monkeyp
     told = {"backbone": str(tiny), "columns": {"labels": "tint,water"}}
     fitted = causal_jax.fit(table, out=tmp_path / "run", ignore="tint=background", **told)
     assert sum(seen) == len(data)
+    backbone = fitted.labels["water"].backbone  # Its digest was kept for that fit alone.
+    before, backbone.config = backbone.fingerprint(), dataclasses.replace(backbone.config, size=1)
+    assert backbone.fingerprint() != before
+    backbone.config = dataclasses.replace(backbone.config, size=224)
 
     model, images = causal_jax.load(tmp_path / "run"), data.inputs[::8]
     alone = np.column_stack([m.predict(images).probabilities[:, 1] for m in fitted.labels.values()])

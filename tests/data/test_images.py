@@ -101,3 +101,19 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, monkeypatch, side
     monkeypatch.setattr(ImageFile.ImageFile, "load", None)
     with pytest.raises(UnreadableImage, match=f"more than {decoding.MAX_PIXELS:,} pixels"):
         decode(path)
+
+
+def test_a_thumbnail_is_made_once_for_all_subsets_and_is_of_its_own_image(tmp_path):
+    files = [tmp_path / f"{shade}.png" for shade in (10, 20, 30)]
+    for file in files:
+        Image.new("RGB", (9, 5), (int(file.stem), 0, 0)).save(file)
+    images = Images(files, 16)
+    assert images.thumbnails(np.arange(3), 8).shape == (3, 8, 8, 3)
+    assert images.thumbnails(np.arange(3), 4).shape == (3, 4, 4, 3)
+    for file in files:
+        file.unlink()
+    assert images.take([2, 0]).thumbnails(np.array([0, 1, 0]), 8)[:, 0, 0, 0].tolist() == [
+        30,
+        10,
+        30,
+    ]

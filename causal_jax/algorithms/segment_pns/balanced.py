@@ -93,6 +93,9 @@ class BalancedPNS(SegmentPNS):
     def is_solved(self) -> bool:
         return self.encoder == "auto"
 
+    def is_worth_tuning(self, sources: int) -> bool:
+        return sources > 1 or self.keep != "auto"
+
     def unused(self, images: bool) -> tuple[str, ...]:
         return (*super().unused(images), "head_steps", "head_learning_rate", "swad")
 
