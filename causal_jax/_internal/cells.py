@@ -1,24 +1,37 @@
 """Means of rows by the cell that each is in, such as its class in its domain, in little memory."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse
+from numpy.typing import ArrayLike
 
 BLOCK = 2**21
 
 
-def blocks(values: np.ndarray) -> list[slice]:
+def blocks(values: Any) -> list[slice]:
     """Runs of rows that are small enough to make copies of."""
     height = max(1, BLOCK // values.shape[1])
     return [slice(start, start + height) for start in range(0, len(values), height)]
 
 
-def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def moments(values: Any) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the variance of each column."""
-    mean = values.mean(axis=0, dtype=float)
-    centred = (values[rows] - mean.astype(np.result_type(values, "f4")) for rows in blocks(values))
-    return mean, np.sum([np.einsum("nf,nf->f", x, x, dtype=float) for x in centred], 0) / len(
-        values
-    )
+    mean = sum(values[rows].sum(axis=0, dtype=float) for rows in blocks(values)) / len(values)
+    narrow = np.asarray(mean, np.result_type(values.dtype, "f4"))
+    centred = (values[rows] - narrow for rows in blocks(values))
+    squares = np.sum([np.einsum("nf,nf->f", x, x, dtype=float) for x in centred], axis=0)
+    return np.asarray(mean), squares / len(values)
+
+
+def scaled(values: Any, unit_length: bool, mean: ArrayLike = 0, scale: ArrayLike = 1) -> np.ndarray:
+    """One copy of the rows, brought to `unit_length` if asked, and then centred and divided."""
+    x = np.array(values, np.result_type(values.dtype, "f4"))
+    if unit_length:
+        x /= np.sqrt(np.vecdot(x, x) + 1e-24)[..., None]
+    x -= np.asarray(mean, x.dtype)
+    x /= np.asarray(scale, x.dtype)
+    return x
 
 
 def means(values: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """The class-balanced linear head: the plain classifier that the default must never fall below."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,20 +32,15 @@ class Scaling(NamedTuple):
     scale: np.ndarray
 
     @classmethod
-    def of(cls, z: np.ndarray, *, embedded: bool) -> "Scaling":
+    def of(cls, z: Any, *, embedded: bool) -> "Scaling":
         """Embeddings get one scale. Other columns may be in any units, so each gets its own."""
-        mean, variance = cells.moments(_of_unit_length(z) if embedded else z)
+        mean, variance = cells.moments(cells.scaled(z, unit_length=True) if embedded else z)
         total = np.full_like(variance, variance.sum()) if embedded else variance * len(variance)
         scale = np.sqrt(np.where(total > 0, total, 1))
         return cls(embedded, mean.astype("f4"), scale.astype("f4"))
 
-    def __call__(self, z: np.ndarray) -> np.ndarray:
-        centred = (_of_unit_length(z) if self.unit_length else z) - self.mean
-        return np.divide(centred, self.scale, out=centred)
-
-
-def _of_unit_length(z: np.ndarray) -> np.ndarray:
-    return z / np.sqrt(np.einsum("nf,nf->n", z, z) + 1e-24)[:, None]
+    def __call__(self, z: Any) -> np.ndarray:
+        return cells.scaled(z, *self)
 
 
 class Objective(NamedTuple):
@@ -97,7 +92,7 @@ class BalancedLinear(Method):
 
     def _fit(self, sources: Sources, embedded: bool) -> Fitted:
         data, classes = sources.train, len(sources.train.classes)
-        scaling = Scaling.of(z := np.asarray(data.inputs), embedded=embedded)
+        scaling = Scaling.of(z := data.inputs, embedded=embedded)
         weights, offsets, multiple = Objective.of(data, data.offsets, embedded=embedded)
         decay = self.decay * multiple
         found = logistic.fit(
@@ -106,7 +101,7 @@ class BalancedLinear(Method):
         plan = Architecture(z.shape[1:], classes, unit_length=scaling.unit_length)
         head = MLP.linear(found.kernel[0] / scaling.scale[:, None], found.bias[0])
         network = Network.linear(plan, scaling.mean, 1.0, head)
-        [logits] = found(scaling(np.asarray(sources.validation.inputs)))
+        [logits] = found(scaling(sources.validation.inputs))
         validation = balanced_accuracy(logits, sources.validation)
         return Fitted(network, Model(network), validation, is_balanced_head=self.decay == DECAY)
 

@@ -1,5 +1,6 @@
 """`fit`: from labelled data to a saved classifier and its audit, in one call."""
 
+import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -24,6 +25,7 @@ from causal_jax.commands.output import LastStep, Output
 from causal_jax.commands.removal_loop import audited
 from causal_jax.data.readers import Columns, Data
 from causal_jax.data.record import Dataset
+from causal_jax.data.rows import shared
 from causal_jax.data.screening import depth_of
 from causal_jax.data.seen import Seen
 from causal_jax.data.splits import evaluation_set, tested_sources
@@ -162,7 +164,9 @@ def _carry_out(plan: FitPlan, looking: Looking, store: Store | None) -> tuple[Cl
     tokens = bool(wanted) and Context(plan.data, setup).can_have_parts
     data = stages.features(plan.data, setup, tokens=tokens)
     with blas.threads_for(data.inputs.shape, len(data.classes)):
-        return _fitted_on(data, plan, looking, store)
+        return _fitted_on(
+            dataclasses.replace(data, inputs=shared(data.inputs)), plan, looking, store
+        )
 
 
 def _fitted_on(

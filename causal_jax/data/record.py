@@ -39,6 +39,7 @@ class Dataset:
 
     Attributes:
         inputs: float `[n, features]`, uint8 `[n, height, width, channels]`, or image files.
+            Inside `fit`, many features are `Rows`.
         labels: `[n]` indices into `classes`.
         domains: `[n]` indices into `domain_names`.
         classes: the names of the classes.

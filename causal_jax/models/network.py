@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from causal_jax._internal import cells
 from causal_jax.models.autoencoder import SegmentEncoder
 from causal_jax.models.conv import Conv
 from causal_jax.models.convnet import ConvNet
@@ -81,14 +82,9 @@ class Scaler(nnx.Module):
             self.scale[...], x.shape
         )
 
-    def on_host(self, x: np.ndarray) -> np.ndarray:
+    def on_host(self, x: Any) -> np.ndarray:
         """The same in NumPy, with one copy and no trip to a device."""
-        x = np.array(x, np.float32)
-        if self.unit_length:
-            x /= np.sqrt(np.vecdot(x, x) + 1e-24)[..., None]
-        x -= np.asarray(self.mean[...])
-        x /= np.asarray(self.scale[...])
-        return x
+        return cells.scaled(x, self.unit_length, self.mean[...], self.scale[...])
 
 
 class Context(nnx.Module):

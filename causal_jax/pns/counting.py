@@ -56,7 +56,7 @@ class Counts(NamedTuple):
             prediction without it.
         correct, usable: `[groups, rows]`, about the untouched prediction.
         effects: `[groups, donors, 4, domains, segments]`, how a domain's `Rates` with this one
-            donor differ from its rates with all of them.
+            donor differ from its rates with all of them. None unless the plan asks for them.
     """
 
     hits: tuple[Hits, ...]
@@ -95,6 +95,8 @@ def count_rings(
         _count(without, _ahead(weight), correct),
         _count(agrees, _ahead(weight), xp.ones_like(correct)),
     )
+    if not plan.effects:
+        return Counts(hits, correct, usable, None)
     mix = weight / weight.sum(axis=1, keepdims=True).clip(1)
     found = row_rates(hits, correct, shares, chance), correct, mix
     as_segment = _behind(_segment_effects(without, agrees, *found))
@@ -117,6 +119,8 @@ def count_all_pairs(
     alone, correct = Trials.of_givers(given, group.label), own == group.label
     without, agrees = Trials.of_takers(taken, group.label), Trials.of_takers(taken, own)
     hits = tuple(_count(trials, pool.weight, None) for trials in (alone, without, agrees))
+    if not plan.effects:
+        return Counts(hits, correct, usable, None)
     found = row_rates(hits, correct, shares, 0), correct, group.weight
     effects = _segment_effects(without, agrees, *found) + _complement_effects(alone, *found)
     return Counts(hits, correct, usable, effects)

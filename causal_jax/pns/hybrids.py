@@ -14,10 +14,11 @@ _UNROLLED_CLASSES = 16
 
 
 class Plan(NamedTuple):
-    """The static sizes of a compiled step. `batch` is how many hybrid values to hold at once."""
+    """The static facts of a compiled step. `batch` is how many hybrid values to hold at once."""
 
     segments: int
     batch: int
+    effects: bool = True
 
 
 class Split(NamedTuple):

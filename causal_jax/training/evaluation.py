@@ -74,7 +74,7 @@ def logits(network: Network, inputs: Inputs) -> np.ndarray:
 
 def encode(encoder: Encoder, inputs: Inputs) -> np.ndarray:
     """The encoder's features, `[n, width]`."""
-    if encoder.body is None and isinstance(inputs, np.ndarray) and inputs.ndim == 2:
+    if encoder.body is None and len(inputs.shape) == 2:
         return encoder.scaler.on_host(inputs)
     parts = _stream(Encoder.__call__, stack([encoder]), inputs, np.arange(len(inputs)))
     return np.concatenate(list(parts))[:, 0]

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from causal_jax._internal import devices
+from causal_jax._internal import cells, devices
 from causal_jax.backbones.backbone import Backbone
 from causal_jax.backbones.phrases import Describer
 from causal_jax.bases import aligned
@@ -201,7 +201,5 @@ def _moments(train: Dataset, unit_length: bool) -> tuple[np.ndarray, float]:
     if train.holds_images:
         x = train.inputs[np.arange(0, len(train), 1 + len(train) // 4096)].astype(np.float32)
         return x.mean(axis=(0, 1, 2), dtype=float), float(x.std(dtype=float)) or 1.0
-    x = np.asarray(train.inputs)
-    if unit_length:
-        x = x / np.sqrt(np.einsum("nf,nf->n", x, x) + 1e-24)[:, None]
+    x = cells.scaled(train.inputs, unit_length=True) if unit_length else np.asarray(train.inputs)
     return aligned.moments(x, train.labels, train.domains)

@@ -126,6 +126,15 @@ def test_settings_go_untried_only_where_all_give_the_same_classifier(sources, ke
     assert trials[0].is_worth_tuning(len(sources)) == (len(answers) > 1)
 
 
+@pytest.mark.parametrize("options", [{}, {"ignore": "trait:0"}, {"method": "lda", "targets": "c"}])
+def test_features_that_are_too_many_to_copy_give_the_same_model(monkeypatch, options):
+    copied = causal_jax.fit(DATA, trials=1, **options)
+    monkeypatch.setattr("causal_jax.data.rows.LARGE", 1)
+    shared = causal_jax.fit(DATA, trials=1, **options)
+    assert shared.summary | {"provenance": 0} == copied.summary | {"provenance": 0}
+    assert shared.fingerprint() == copied.fingerprint()
+
+
 def test_a_method_that_needs_both_domains_says_why_none_was_left_out():
     summary = causal_jax.fit(DATA.only("ab"), method="coral", **QUICK).summary
     assert summary["unseen"] == {}

@@ -232,3 +232,15 @@ def test_a_small_linear_job_compiles_nothing_and_gives_what_xla_does(method, mon
     expected = estimate(*problem, **options)
     assert_allclose(stacked(on_host), stacked(expected), atol=1e-6)
     assert_allclose(on_host.errors, expected.errors, atol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{"method": "exact"}, {"method": "additive", "balanced": True}])
+def test_scores_without_errors_are_the_same_and_claim_no_error(both_ways, options):
+    rng = np.random.default_rng(0)
+    z, head = rng.normal(size=(90, 6)), Head(rng.normal(size=(6, 3)), np.zeros(3))
+    given = KEY, head, z, rng.integers(3, size=90), np.arange(90) % 2
+    full, bare = (pns.estimate(*given, segments=3, errors=e, **options) for e in (True, False))
+    assert_array_equal(stacked(bare), stacked(full))
+    assert np.isnan(bare.errors).all() and bare.errors.pns.shape == full.errors.pns.shape
+    with pytest.raises(ValueError, match="needs the errors"):
+        pns.estimate(*given, segments=3, errors=False, until=pns.settled(1))

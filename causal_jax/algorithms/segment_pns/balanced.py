@@ -100,7 +100,8 @@ class BalancedPNS(SegmentPNS):
         return (*super().unused(images), "head_steps", "head_learning_rate", "swad")
 
     def fit(self, workspace: Workspace) -> OnSegments:
-        kept, plain = super().fit(workspace), BalancedLinear().fit(workspace)
+        plain = BalancedLinear().fit(workspace)  # First, so that its copy of the features is gone.
+        kept = super().fit(workspace)
         kept = dataclasses.replace(kept, controls={**kept.controls, "linear": [plain]})
         good = kept.validation.mean() >= plain.validation.mean() - MARGIN
         if self.keep != "auto" or (good and len(workspace.sources.train.domain_names) > 1):
@@ -109,7 +110,7 @@ class BalancedPNS(SegmentPNS):
 
     def _represent(self, workspace: Workspace) -> Representation:
         if self.encoder == "auto" and workspace.setup.backbone is None:
-            z = np.asarray(workspace.sources.train.inputs)
+            z = workspace.sources.train.inputs
             spread = workspace.once("spread", lambda: np.sqrt(cells.moments(z)[1]))
             typical = np.median(spread[spread > 0]) if spread.any() else 0
             if spread.max() > UNEVEN * typical:

@@ -68,6 +68,14 @@ class Heads:
     @lazy
     def scores(self) -> pns.Scores:
         """The segments' scores under `on_all`, on the held-out part of the sources."""
+        return self._scored(errors=True)
+
+    @lazy
+    def bare_scores(self) -> pns.Scores:
+        """The same without their errors, which only a report needs."""
+        return self._scored(errors=False)
+
+    def _scored(self, errors: bool) -> pns.Scores:
         data = self.representation.sources.validation
         return pns.estimate(
             jax.random.key(self.seed),
@@ -79,6 +87,7 @@ class Heads:
             draws=self.draws,
             balanced=self.balanced,
             groups=data.groups,
+            errors=errors,
         )
 
     def with_controls(self, order: Chosen, k: int) -> Fitted:

@@ -88,12 +88,12 @@ class SegmentPNS(Method):
         shared = dataclasses.replace(self, keep="auto", ranking="worst-case", agreement_weight=0.0)
         heads = workspace.once(shared, lambda: self._heads(workspace))
         rule: dict[str, Any] = {"ranking": self.ranking, "agreement_weight": self.agreement_weight}
-        order = tuple(pns.top_k(heads.scores, len(heads.segments), **rule).tolist())
+        order = tuple(pns.top_k(heads.bare_scores, len(heads.segments), **rule).tolist())
 
         def keeping(k: int) -> Fitted:
             return workspace.once((heads, order, k), lambda: heads.with_controls(order, k))
 
-        k = len(pns.top_k(heads.scores, self.keep, **rule))
+        k = len(pns.top_k(heads.bare_scores, self.keep, **rule))
         enough = heads.on_all.validation.mean() - TOLERATED_LOSS
         while self.keep == "auto" and k < len(order) and keeping(k).validation.mean() < enough:
             k += 1
