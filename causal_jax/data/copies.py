@@ -6,7 +6,7 @@ far less than any two that were drawn apart, as after rounding to fewer digits.
 """
 
 import hashlib
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class Sketches(NamedTuple):
     def of(cls, data: Dataset, scale: np.ndarray | None = None) -> Self:
         """Pass the `scale` of other sketches of features, to be able to compare the two."""
         if (images := data.images) is None:
-            z = np.asarray(data.inputs)
+            z: Any = data.inputs
             return cls._of_features(z, _spread(z) if scale is None else scale)
         if isinstance(images, Images):
             facts = survey(images)[0].facts if images.facts is None else images.facts

@@ -20,7 +20,7 @@ class DomainCue(Suspect):
     tells_the_class = True
 
     def __init__(self, data: Dataset, scaling: Scaling) -> None:
-        counts, z = data.counts(), scaling(np.asarray(data.inputs))
+        counts, z = data.counts(), scaling(data.inputs)
         means = np.zeros((*counts.shape, z.shape[1]), np.float32)
         means[counts > 0] = cells.means(z, data.domains * len(data.classes) + data.labels)[0]
         rest = (np.sqrt(counts)[..., None] * _not_additive(means, counts))[counts > 0]
@@ -49,7 +49,7 @@ class DomainCue(Suspect):
         return "a cue whose link to the class differs between domains"
 
     def values(self, data: Dataset) -> np.ndarray:
-        return self.scaling(np.asarray(data.inputs)) @ self.directions
+        return self.scaling(data.inputs) @ self.directions
 
     def precedence(self, data: Dataset, strength: Callable[[Suspect], float]) -> int:
         return 10
