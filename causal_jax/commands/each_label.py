@@ -18,8 +18,6 @@ from causal_jax.evidence.summary import Summary
 
 Found = TypeVar("Found")
 Writer = Callable[[Path], object]
-FEWEST = 5
-"""Examples of either side."""
 
 
 class EachLabel:
@@ -42,13 +40,9 @@ class EachLabel:
         for at, label in enumerate(self.folders, 1):
             progress.note(f"Label {at} of {len(self.folders)}: {label}")
             own = tasks.of_label(self.data, label)
-            negative, positive = own.counts().sum(axis=0)
             try:
-                if min(negative, positive) < FEWEST:
-                    raise InputError(
-                        f"it has {positive} positive and {negative} negative examples; give "
-                        f"{FEWEST} or more of each"
-                    )
+                if why := tasks.too_few(own):
+                    raise InputError(why)
                 yield label, work(label, own)
             except InputError as error:
                 self.skipped.append(f"the label {label} was skipped, as {error}")

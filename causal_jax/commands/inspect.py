@@ -8,7 +8,7 @@ import numpy as np
 from causal_jax._internal.wording import recording
 from causal_jax.data import checks, readers, screening
 from causal_jax.data.images import Images
-from causal_jax.data.readers import Columns, Data
+from causal_jax.data.readers import Columns, Data, tasks
 from causal_jax.data.record import Dataset, Subset
 
 
@@ -24,7 +24,8 @@ def inspect(
     Returns:
         The `counts` by domain and class and those of the `splits`; the `unreadable` files;
         `concerns` in plain words; `notes` on what was skipped or interpreted; the `reading` of
-        files, columns and folders; and how well the `domain_predicts_class`.
+        files, columns and folders; and how well the `domain_predicts_class`. With many labels an
+        image, `labels` has those two figures for each, in place of the whole's.
 
     >>> inspect(([[0.0], [1.0], [2.0]], ["cat", "dog", "dog"], ["a", "a", "b"]))["counts"]
     {'a': {'cat': 1, 'dog': 1}, 'b': {'cat': 0, 'dog': 1}}
@@ -35,19 +36,35 @@ def inspect(
             images, faults = screening.survey(dataset.inputs)
             bad = {str(images.files[row]): why for row, why in faults.items()}
             dataset = screening.stretched(dataset.with_inputs(images))
-    rows = zip(dataset.domain_names, dataset.counts().tolist(), strict=True)
+    each = {label: tasks.of_label(dataset, label) for label in dataset.tasks}
+    lacking = [
+        f"{name} will be skipped, as {why}"
+        for name, own in each.items()
+        if (why := tasks.too_few(own))
+    ]
     sizes = {subset.name.lower(): int(dataset.listed(subset).sum()) for subset in Subset if subset}
     return {
         "name": dataset.name,
         "kind": "images" if dataset.holds_images else "features",
         "examples": len(dataset),
-        "counts": {domain: dict(zip(dataset.classes, row, strict=True)) for domain, row in rows},
+        **(
+            {"labels": {name: _by_domain(own) for name, own in each.items()}}
+            if each
+            else _by_domain(dataset)
+        ),
         "splits": {name: size for name, size in sizes.items() if size},
         "unreadable": bad,
-        "concerns": checks.concerns(dataset),
+        "concerns": checks.concerns(dataset) + lacking,
         "notes": [*dataset.notes, *said],
         "reading": list(dataset.reading),
-        "domain_predicts_class": _domain_predicts_class(dataset),
+    }
+
+
+def _by_domain(data: Dataset) -> dict[str, Any]:
+    rows = zip(data.domain_names, data.counts().tolist(), strict=True)
+    return {
+        "counts": {domain: dict(zip(data.classes, row, strict=True)) for domain, row in rows},
+        "domain_predicts_class": _domain_predicts_class(data),
     }
 
 
@@ -55,5 +72,8 @@ def _domain_predicts_class(data: Dataset) -> dict[str, float]:
     """The balanced accuracy of the best guess from the domain alone, and that of any guess."""
     counts = data.counts()[:, np.unique(data.labels)]
     shares = counts / counts.sum(axis=0)
-    classes = counts.shape[1]
-    return {"balanced_accuracy": float(shares.max(axis=1).sum() / classes), "guessing": 1 / classes}
+    classes = max(counts.shape[1], 1)
+    return {
+        "balanced_accuracy": float(shares.max(axis=1, initial=0).sum() / classes),
+        "guessing": 1 / classes,
+    }

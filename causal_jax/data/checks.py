@@ -82,7 +82,8 @@ def review(data: Dataset) -> Review:
     """Compares all examples with each other, once."""
     data = gate.linked(data)
     checks = (leaks.conflicts, _one_class, _shifted_labels, _missing_classes, _small_classes)
-    return Review(data, list(leaks.leaks(data)), [c for check in checks for c in check(data)])
+    doubts = [] if data.tasks else [c for check in checks for c in check(data)]
+    return Review(data, list(leaks.leaks(data)), doubts)
 
 
 def _one_class(data: Dataset) -> Iterator[str]:

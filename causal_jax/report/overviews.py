@@ -12,25 +12,37 @@ from causal_jax.report.tables import Table
 
 def counts_table(found: dict[str, Any]) -> Table:
     """What `inspect` found."""
-    counts = found["counts"]
-    columns = [[*by_class.values(), sum(by_class.values())] for by_class in counts.values()]
-    names = [*next(iter(counts.values())), "All"]
-    rows = [[name, *map(str, (*row, sum(row)))] for name, *row in zip(names, *columns, strict=True)]
     notes = [f"Unreadable: {file}: {why}" for file, why in found["unreadable"].items()]
     if found["splits"]:
         notes.append("Splits: " + ", ".join(f"{n} {size:,}" for n, size in found["splits"].items()))
     notes += [f"Note: {concern}" for concern in found["concerns"]]
     notes += [f"Read: {how}" for how in found["reading"]]
-    if len(counts) > 1:
-        link = found["domain_predicts_class"]
-        notes.append(
-            f"The domain alone gives the class {link['balanced_accuracy']:.0%} of the time, with "
-            f"the classes weighted equally; guessing gives {link['guessing']:.0%}."
-        )
-    else:
-        notes.append("There is one domain, so the domain says nothing of the class.")
     title = f"{found['name']}: {found['examples']:,} examples, as {found['kind']}"
-    return Table(title, ["Class", *counts, "All"], rows, notes)
+    header, rows, link = _label_counts(found["labels"]) if "labels" in found else _counts(found)
+    return Table(title, header, rows, [*notes, link])
+
+
+def _counts(found: dict[str, Any]) -> tuple[list[str], list[list[str]], str]:
+    counts, link = found["counts"], found["domain_predicts_class"]
+    columns = [[*by_class.values(), sum(by_class.values())] for by_class in counts.values()]
+    names = [*next(iter(counts.values())), "All"]
+    rows = [[name, *map(str, (*row, sum(row)))] for name, *row in zip(names, *columns, strict=True)]
+    said = (
+        f"The domain alone gives the class {link['balanced_accuracy']:.0%} of the time, with "
+        f"the classes weighted equally; guessing gives {link['guessing']:.0%}."
+    )
+    alone = "There is one domain, so the domain says nothing of the class."
+    return ["Class", *counts, "All"], rows, said if len(counts) > 1 else alone
+
+
+def _label_counts(labels: dict[str, Any]) -> tuple[list[str], list[list[str]], str]:
+    domains = sorted({domain for own in labels.values() for domain in own["counts"]})
+
+    def cell(sides: dict[str, int]) -> str:
+        return f"{sides.get('positive', 0)} of {sum(sides.values())}"
+
+    rows = [[n, *(cell(own["counts"].get(d, {})) for d in domains)] for n, own in labels.items()]
+    return ["Label", *domains], rows, "A cell gives the positives, of the examples that are known."
 
 
 def segments_table(summary: Summary) -> Table:

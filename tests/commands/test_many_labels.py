@@ -57,6 +57,14 @@ def test_each_label_has_its_own_verdict_and_the_others_are_its_suspects(command)
     assert audited.labels[0].shortcuts[0] == "column:Drain"
 
 
+def test_inspect_counts_each_label_and_names_those_that_will_be_skipped(command):
+    data = ward(0)
+    known, drains = np.arange(len(data)) % 10 > 0, (data.columns["cue"].astype(int) == 1).sum()
+    code, shown = command("inspect 0.npz")
+    assert not code and "one class" not in shown and "Never will be skipped" in shown
+    assert f"{data.labels[known].sum()} of 720" in shown and f"{drains} of 800" in shown
+
+
 def test_the_backbone_runs_once_and_is_saved_and_exported_once(tmp_path, monkeypatch):
     tiny = write_tiny_backbone(tmp_path / "tiny", "dinov2", patch_size=32, image_size=224)
     data, rows, seen = synthetic.scenes(each=40), ["path,tint,water,odd"], []

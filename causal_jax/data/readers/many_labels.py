@@ -25,13 +25,17 @@ Cells = Mapping[str, Sequence[str]]
 def is_label(cells: Sequence[str]) -> bool:
     """Whether a column holds such answers, and some yes.
 
-    A rare slip of the hand leaves it one, so that `understood` names the slip. A count is no slip.
+    Slips of the hand, or one odd spelling beside yes and no, leave it one, so that `understood`
+    names them. A count is no slip.
     """
     counts = collections.Counter(cells)
     slips = [cell for cell in counts if _key(cell) not in _MEANINGS]
     is_rare = sum(counts[cell] for cell in slips) <= max(len(cells) >= 5, len(cells) // 100)
-    has_yes = any(_MEANINGS.get(_key(cell)) == POSITIVE for cell in counts)
-    return has_yes and is_rare and not any(map(str.isdecimal, slips))
+    meanings = {_MEANINGS.get(_key(cell)) for cell in counts}
+    is_one_spelling = len(slips) == 1 and (NEGATIVE in meanings or "1" in counts)
+    return (
+        POSITIVE in meanings and (is_rare or is_one_spelling) and not any(map(str.isdecimal, slips))
+    )
 
 
 def _key(cell: str) -> str:
@@ -69,7 +73,8 @@ def understood(columns: Cells, source: object) -> dict[str, list[str]]:
         if strangers := sorted(cell for cell in set(cells) if meanings[cell] is None):
             raise InputError(
                 f"the label {name!r} in {source} holds {some(map(repr, strangers))}; write 1 for "
-                "yes, 0 for no, and -1 or nothing where it is not known"
+                "yes, 0 for no, and -1 or nothing where it is not known. Or remove a row that is "
+                "no example, or list the labels with --column labels=A,B"
             )
     if NEGATIVE not in meanings.values():
         meanings |= {cell: NEGATIVE for cell in meanings if _key(cell) == "-1"}

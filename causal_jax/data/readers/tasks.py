@@ -12,6 +12,8 @@ from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError, unknown
 
 SIDES = NEGATIVE, POSITIVE = "negative", "positive"
+FEWEST = 5
+"""Examples of either side."""
 _SAY_NO = re.compile(r"0|-1|no|false|neg(ative)?|benign|normal|healthy|control|absent")
 
 
@@ -46,6 +48,14 @@ def of_label(data: Dataset, label: str) -> Dataset:
     one = one.take(np.isin(data.columns[label], SIDES))
     used = [name for at, name in enumerate(one.domain_names) if at in one.domains]
     return one.only(used) if len(one) else one
+
+
+def too_few(one: Dataset) -> str | None:
+    """Why what `of_label` gave can't be learned, if it can't."""
+    negative, positive = one.counts().sum(axis=0)
+    if min(negative, positive) >= FEWEST:
+        return None
+    return f"it has {positive} positive and {negative} negative examples; give {FEWEST} of each"
 
 
 def refuse_many(data: Dataset) -> None:

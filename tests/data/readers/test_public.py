@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import tarfile
 
 import numpy as np
@@ -162,3 +163,14 @@ def test_one_slip_never_costs_a_label_in_silence(tmp_path, odd, meaning):
         return
     data = readers.read(tmp_path)
     assert (data.columns["d"][3] if "d" in data.tasks else "no label") == meaning
+
+
+@pytest.mark.parametrize("cells", [("1", "0", "(1)"), ("1", "(1)"), ("yes", "no", "maybe")])
+def test_an_odd_spelling_in_many_rows_never_costs_a_label_in_silence(tmp_path, cells):
+    rows = [f"{n}.png,{n % 2},{n // 6},{cells[n % len(cells)]}" for n in range(12)]
+    (tmp_path / "labels.csv").write_text("\n".join(["path,a,b,c", *rows]))
+    for n in range(12):
+        picture(tmp_path / f"{n}.png", n)
+    with pytest.raises(InputError, match=rf"'c' .* holds '{re.escape(cells[-1])}'"):
+        readers.read(tmp_path, columns={"labels": "all"})
+    assert readers.read(tmp_path, columns={"labels": "a,b"}).tasks == ("a", "b")
