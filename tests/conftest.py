@@ -21,6 +21,7 @@ if jax.__version_info__ < (0, 11):  # XLA's older emitters compile a quarter fas
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 # Workers inherit this. Each has a core, which another's idle BLAS threads would spin on.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # They share a GPU too.
 gc.set_threshold(50_000)  # Tracing makes objects by the million.
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"

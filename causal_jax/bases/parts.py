@@ -101,10 +101,6 @@ class Parts(NamedTuple):
         """`[n, parts, rows, columns]`, true where a patch belongs to a part."""
         return self.assign(tokens)[:, None] == jnp.arange(len(self.centres))[None, :, None, None]
 
-    def marks(self, tokens: ArrayLike) -> np.ndarray:
-        """`[parts]`, those that keep to one small place away from the middle, as a stamp does."""
-        return marks_in(np.asarray(self.assign(tokens)), len(self.centres))
-
     def shares(self, tokens: ArrayLike) -> jax.Array:
         """`[n, parts, channels]`. Flattened, its columns are what `segments` names."""
         masks = self.masks(tokens).astype(jnp.float32)

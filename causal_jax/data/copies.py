@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from causal_jax.data import likeness
-from causal_jax.data.images import Images, pixel_digest, to_pillow
+from causal_jax.data.facts import pixel_digest
+from causal_jax.data.images import Images, to_pillow
 from causal_jax.data.record import Dataset
 from causal_jax.data.screening import survey
 

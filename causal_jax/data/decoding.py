@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import io
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
@@ -52,6 +52,26 @@ class UnreadableImage(InputError):
         super().__init__(f"can't read {file}: {self.reason}; replace or remove the file")
 
 
+class Held(NamedTuple):
+    """A file that has been read, and so can go to another process."""
+
+    name: str
+    raw: bytes
+
+    @classmethod
+    def of(cls, file: Encoded) -> Self:
+        try:
+            return cls(str(file), file.read_bytes())
+        except OSError as cause:
+            raise UnreadableImage(file, cause) from cause
+
+    def read_bytes(self) -> bytes:
+        return self.raw
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class Opened(NamedTuple):
     """An upright image as its file holds it, and whether the file's last bytes were missing."""
 
@@ -77,10 +97,15 @@ def square(image: Image.Image, size: int) -> Image.Image:
     return image.resize((size, size), Image.Resampling.BILINEAR)
 
 
-def opened(file: Encoded, raw: bytes | None = None) -> Opened:
-    """Decodes a file, or its `raw` bytes if they have been read."""
+def resized(file: Encoded, levels: Levels | None, size: int) -> np.ndarray:
+    """Both of those: uint8 `[size, size, 3]`."""
+    return np.asarray(square(decode(file, levels), size))
+
+
+def opened(file: Encoded) -> Opened:
+    """Decodes a file."""
     try:
-        return _open(file.read_bytes() if raw is None else raw)
+        return _open(file.read_bytes())
     except MemoryError:
         raise
     except Exception as cause:  # Decoders raise many kinds of error on damaged files.

@@ -1,12 +1,9 @@
 """Images that stay encoded until a batch needs them."""
 
 import dataclasses
-import functools
 import hashlib
 import math
-import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -14,37 +11,16 @@ import numpy as np
 from PIL import Image
 
 from causal_jax._internal import progress
-from causal_jax.data.decoding import Encoded, UnreadableImage, decode, square
-from causal_jax.data.high_depth import HighDepth, Levels
-from causal_jax.data.likeness import LOOK
+from causal_jax.data.decoding import Encoded, Held, decode, resized
+from causal_jax.data.high_depth import Levels
 from causal_jax.data.resized_store import ResizedStore
 from causal_jax.data.statistics import STATISTICS
-
-FACTS = np.dtype(
-    [
-        ("digest", np.uint8, 32),
-        ("pixels", np.uint8, 32),
-        ("used", float, 2),
-        ("type", float, 2),
-        ("cut_short", bool),
-        ("statistics", np.float32, 6),
-    ]
-)
-"""What decoding a file once shows: the SHA-256 of its bytes and of its pixels, the range that a
-deep image uses and that of its type, whether it lacks its last bytes, and its statistics."""
-FACTS_AND_LOOK = np.dtype([*FACTS.descr, ("look", LOOK)])
-"""Those, and what its copies are known by, which takes ten times the room."""
+from causal_jax.data.workers import are_helped, helped, workers
 
 MEMORY_SHARE = 0.5
 """Of the free memory, what decoded images may take."""
 
 Result = TypeVar("Result")
-
-
-@functools.cache
-def workers() -> ThreadPoolExecutor:
-    """The threads that read and decode. Pillow releases the interpreter lock for both."""
-    return ThreadPoolExecutor(os.cpu_count() or 1, thread_name_prefix="decode")
 
 
 def to_pillow(pixels: np.ndarray) -> Image.Image:
@@ -56,12 +32,6 @@ def thumbnail(pixels: np.ndarray, side: int) -> np.ndarray:
     picture = to_pillow(pixels)
     picture.thumbnail((side, side))
     return np.asarray(picture).reshape(picture.height, picture.width, -1)
-
-
-def pixel_digest(image: Image.Image, deep: HighDepth | None = None) -> bytes:
-    """The SHA-256 of an RGB image, or of the `deep` values that it was made from."""
-    pixels = deep.values.tobytes() if deep else image.tobytes()
-    return hashlib.sha256(repr(image.size).encode() + pixels).digest()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -105,7 +75,9 @@ class Images:
             if self.resized_store
             else None
         )
-        return np.asarray(square(self.decoded(row), self.size)) if pixels is None else pixels
+        if pixels is None and are_helped(len(self)):
+            return helped(resized, Held.of(self.files[row]), self.levels, self.size)
+        return resized(self.files[row], self.levels, self.size) if pixels is None else pixels
 
     def thumbnails(self, rows: np.ndarray, side: int) -> np.ndarray:
         """Small copies, which are kept, since reports show the same images in many places."""
@@ -158,7 +130,4 @@ class Images:
 
 
 def _digest(file: Encoded) -> str:
-    try:
-        return hashlib.sha256(file.read_bytes()).hexdigest()
-    except OSError as cause:
-        raise UnreadableImage(file, cause) from cause
+    return hashlib.sha256(Held.of(file).raw).hexdigest()

@@ -11,10 +11,12 @@ from PIL import Image
 from causal_jax._internal import storage
 from causal_jax.data import readers, screening
 from causal_jax.data.depth import Depth
-from causal_jax.data.images import FACTS, Images, to_pillow, workers
+from causal_jax.data.facts import FACTS
+from causal_jax.data.images import Images, to_pillow
 from causal_jax.data.readers import dispatch
 from causal_jax.data.readers.options import Options
 from causal_jax.data.record import Dataset, check_inputs
+from causal_jax.data.workers import workers
 from causal_jax.errors import InputError
 
 Inputs = np.ndarray | Images

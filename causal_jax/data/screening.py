@@ -3,19 +3,22 @@
 import contextlib
 import dataclasses
 import hashlib
+import operator
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from causal_jax._internal import storage
 from causal_jax._internal.wording import count, some, warn
-from causal_jax.data import decoding, likeness, statistics
-from causal_jax.data.decoding import Encoded, UnreadableImage
+from causal_jax.data import decoding
+from causal_jax.data.decoding import Encoded, Held, UnreadableImage
 from causal_jax.data.depth import Depth, window_for
-from causal_jax.data.high_depth import HighDepth
-from causal_jax.data.images import FACTS_AND_LOOK, Images, pixel_digest
+from causal_jax.data.facts import FACTS_AND_LOOK, facts_of
+from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset, Subset
+from causal_jax.data.workers import are_helped, helped
 from causal_jax.errors import InputError, StorageError
 
 
@@ -83,25 +86,18 @@ def survey(images: Images, kind: np.dtype = FACTS_AND_LOOK) -> tuple[Images, dic
 
 def _facts(file: Encoded, images: Images, known: dict[bytes, np.void], kind: np.dtype) -> object:
     """A row of this `kind` of facts, or why there is none."""
+    store = images.resized_store
+    call: Any = helped if are_helped(len(images)) else operator.call
     try:
-        raw = file.read_bytes()
-    except OSError as cause:
-        return UnreadableImage(file, cause).reason
-    if (digest := hashlib.sha256(raw).digest()) in known:
-        return known[digest]
-    try:
-        opened = decoding.opened(file, raw)
+        if (digest := hashlib.sha256((held := Held.of(file)).raw).digest()) in known:
+            return known[digest]
+        size = store.size if store and store.is_worth(held.raw) else None
+        facts, small = call(facts_of, held, digest, images.levels, kind == FACTS_AND_LOOK, size)
     except UnreadableImage as error:
         return error.reason
-    levels, resized_store, small = images.levels, images.resized_store, None
-    image, deep = opened.rgb(levels), opened.image if isinstance(opened.image, HighDepth) else None
-    ranges = (deep.used(), deep.levels) if deep and not deep.is_final else ((0, 0), (0, 0))
-    if resized_store and resized_store.is_worth(raw):
-        small = decoding.square(image, resized_store.size)
-        resized_store.put((file, levels, resized_store.size), np.asarray(small))
-    digests = list(digest), list(pixel_digest(image, deep))
-    row = *digests, *ranges, opened.cut_short, statistics.measure(image, small)
-    return np.array((*row, likeness.look_of(image)) if kind == FACTS_AND_LOOK else row, kind)
+    if store and small is not None:
+        store.put((file, images.levels, size), small)
+    return facts
 
 
 def _ledger(images: Images, kind: np.dtype) -> Path:

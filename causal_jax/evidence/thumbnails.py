@@ -10,8 +10,9 @@ import numpy as np
 
 from causal_jax._internal import cache, progress, storage
 from causal_jax.data.copies import short_digests
-from causal_jax.data.images import Images, to_pillow, workers
+from causal_jax.data.images import Images, to_pillow
 from causal_jax.data.record import Dataset
+from causal_jax.data.workers import workers
 from causal_jax.errors import InputError, StorageError
 from causal_jax.evidence.examples import Examples
 

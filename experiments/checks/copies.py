@@ -18,7 +18,8 @@ from PIL import Image, ImageOps
 from causal_jax.cli import options, runtime
 from causal_jax.data import checks, readers
 from causal_jax.data.copies import Sketches, first_copies
-from causal_jax.data.images import Images, pixel_digest
+from causal_jax.data.facts import pixel_digest
+from causal_jax.data.images import Images
 from causal_jax.data.likeness import look_of
 
 PLANTED, SIDE, COLUMNS = 200, 128, 5

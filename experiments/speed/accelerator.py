@@ -6,8 +6,10 @@ A GPU gets full sizes and bfloat16, and a CPU small ones in float32. The weights
 answers are not compared here; the other scripts in this folder do that.
 """
 
+import functools
 import os
 import tempfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -26,28 +28,36 @@ from PIL import Image
 from torch_backbones import read_image
 
 from causal_jax import Head, ace, pns
+from causal_jax._internal.lazy import Mapped
 from causal_jax.backbones.backbone import FAMILIES, Backbone, BackboneConfig
 from causal_jax.backbones.extraction import extract_features
-from causal_jax.data.images import Images, workers
+from causal_jax.data.images import Images
 from causal_jax.models.precision import run_in
 
 GPU = jax.default_backend() == "gpu"
 DEVICE, DTYPE = ("cuda", "bfloat16") if GPU else ("cpu", "float32")
-FILES, BATCH, ROWS = (4096, 128, 1_000_000) if GPU else (16, 4, 50_000)
+FILES, BATCH, ROWS = (16_384, 128, 1_000_000) if GPU else (16, 4, 50_000)
+STEPS = 10 if GPU else 1
 RNG = np.random.default_rng(0)
 Race = tuple[dict[str, Callable[[], Any]], dict[str, float]]
 """The contenders, and what the time of any shortened one is multiplied by."""
 
 
-def both(family: str, config: Any) -> tuple[Backbone, Callable[[np.ndarray], torch.Tensor], Any]:
+def weight_like(like: jax.ShapeDtypeStruct) -> np.ndarray:
+    sizes = RNG.uniform(-1, 1, like.shape) / np.prod(like.shape[:-1]) ** 0.5
+    return np.asarray(sizes if like.ndim > 1 else abs(sizes), np.float32)
+
+
+def both(family: str, config: Any) -> tuple[Backbone, Callable[[torch.Tensor], torch.Tensor], Any]:
     """One architecture here and in Transformers, with a function from uint8 images to features."""
     layout = tuple(FAMILIES[family].read_layout(config.to_dict()).items())
-    ours = BackboneConfig(family, 224, (0.5,) * 3, (0.5,) * 3, layout).build(nnx.Rngs(0))
+    plan = BackboneConfig(family, 224, (0.5,) * 3, (0.5,) * 3, layout)
+    ours = jax.tree.map(weight_like, jax.eval_shape(lambda: plan.build(nnx.Rngs(0))))
     theirs = transformers.AutoModel.from_config(config).eval()
     theirs = theirs.to(DEVICE, memory_format=torch.channels_last)
 
-    def features(images: np.ndarray) -> torch.Tensor:
-        x = torch.from_numpy(images).to(DEVICE, non_blocking=True).permute(0, 3, 1, 2) / 127.5 - 1
+    def features(images: torch.Tensor) -> torch.Tensor:
+        x = images.to(DEVICE, non_blocking=True).permute(0, 3, 1, 2) / 127.5 - 1
         with torch.autocast(DEVICE, torch.bfloat16, enabled=GPU):
             return theirs(x).pooler_output.flatten(1).float()
 
@@ -55,18 +65,27 @@ def both(family: str, config: Any) -> tuple[Backbone, Callable[[np.ndarray], tor
 
 
 def extraction(folder: Path) -> Race:
+    """PyTorch has a `DataLoader` with a process for each core, which are started beforehand."""
     config = transformers.Dinov2Config(hidden_size=384, num_attention_heads=6, patch_size=14)
     ours, features, _ = both("vit", config)
     files = [folder / f"{number}.jpg" for number in range(FILES)]
-    for file in files:
+    for file in files[:256]:
         coarse = Image.fromarray(RNG.integers(0, 256, (48, 64, 3), np.uint8))
         coarse.resize((500, 375), Image.Resampling.BICUBIC).save(file)
+    for number, file in enumerate(files[256:]):
+        file.hardlink_to(files[number])
+    loader = torch.utils.data.DataLoader(
+        Mapped(lambda file: torch.tensor(read_image(file, 224)), files),
+        BATCH,
+        num_workers=os.cpu_count(),
+        multiprocessing_context="fork",
+        persistent_workers=True,
+        pin_memory=GPU,
+    )
 
     @torch.inference_mode()
     def in_pytorch() -> Any:
-        images = workers().map(read_image, files, [224] * FILES)  # It decodes ahead.
-        batches = (np.array([next(images) for _ in range(BATCH)]) for _ in range(FILES // BATCH))
-        return torch.cat(list(map(features, batches))).cpu().numpy()
+        return torch.cat(list(map(features, loader))).cpu().numpy()
 
     return {
         "ours": lambda: extract_features(ours, Images(files), precision=DTYPE, cache=False),
@@ -78,25 +97,29 @@ def training_step() -> Race:
     """Both keep batch norm frozen, and use Adam."""
     ours, features, theirs = both("resnet", transformers.ResNetConfig())
     images, adam = RNG.integers(0, 256, (BATCH, 224, 224, 3), np.uint8), optax.adam(1e-6)
-    held, their_adam = (
-        [ours, adam.init(ours)],
-        torch.optim.Adam(theirs.parameters(), 1e-6, fused=True),
-    )
+    leaves, structure = jax.tree.flatten(jax.device_put(ours))
+    held, pinned = [leaves, jax.jit(adam.init)(leaves)], torch.from_numpy(images)
+    pinned = pinned.pin_memory() if GPU else pinned
+    their_adam = torch.optim.Adam(theirs.parameters(), 1e-6, fused=True)
 
-    @jax.jit
-    def step(model: Backbone, state: Any, images: jax.Array) -> Any:
-        slopes = jax.grad(lambda model: run_in(DTYPE, model, images).mean())(model)
+    @functools.partial(jax.jit, donate_argnums=(0, 1))
+    def step(leaves: Any, state: Any, images: jax.Array) -> Any:
+        slopes = jax.grad(lambda x: run_in(DTYPE, jax.tree.unflatten(structure, x), images).mean())(
+            leaves
+        )
         updates, state = adam.update(slopes, state)
-        return optax.apply_updates(model, updates), state
+        return optax.apply_updates(leaves, updates), state
 
     def in_jax() -> Any:
-        held[:] = step(*held, images)
+        for _ in range(STEPS):
+            held[:] = step(*held, jax.device_put(images))
         return held
 
     def in_pytorch() -> float:
-        their_adam.zero_grad()
-        (loss := features(images).mean()).backward()
-        their_adam.step()
+        for _ in range(STEPS):
+            their_adam.zero_grad()
+            (loss := features(pinned).mean()).backward()
+            their_adam.step()
         return loss.item()
 
     return {"ours": in_jax, "PyTorch": in_pytorch}, {}
@@ -146,12 +169,13 @@ def penalty() -> Race:
 def main() -> None:
     if GPU and not torch.cuda.is_available():
         raise SystemExit("JAX has a GPU and PyTorch has none; install PyTorch's CUDA build")
+    warnings.filterwarnings("ignore", r"os\.fork")  # The loader's processes never use JAX.
     torch.backends.cudnn.benchmark = True
     print(f"On {jax.devices()[0].device_kind}, with networks in {DTYPE}")
     with tempfile.TemporaryDirectory() as folder:
         for title, prepare in {
             f"Features of {FILES:,} JPEG files, DINOv2-small": lambda: extraction(Path(folder)),
-            f"A ResNet-50 training step on {BATCH} images": training_step,
+            f"Training ResNet-50: {STEPS} × {BATCH} images": training_step,
             f"PNS on {ROWS:,} rows": scoring,
             "The ACE penalty": penalty,
         }.items():

@@ -107,6 +107,15 @@ def rows(folder: Path, data: Path, each: int, scale: bool) -> Iterator[Row]:
         yield Row(f"{name} on 5,000 × 768 features", words, features(5000, 768, 4))
     fit = command("fit z.npz --out model")
     yield Row("fit on 10,000 × 128 in 40 domains", fit, features(10_000, 128, 40))
+    yield Row("score on the same", command("score z.npz --out out"))
+    others = features(20_000, 128, 40)  # Its first rows are not those that the model has seen.
+    yield Row("evaluate on 20,000 others", command("evaluate model z.npz"), others, is_new=True)
+    yield Row(
+        "audit of its predictions",
+        command("audit z.npz --predictions predictions.csv --out out"),
+        command("predict model z.npz --overwrite"),
+        is_new=True,
+    )
     if not scale:
         return
     for classes in (10, 100, 1000):

@@ -16,7 +16,8 @@ from PIL import Image
 from causal_jax.cli import options, runtime
 from causal_jax.data import readers
 from causal_jax.data.copies import Sketches, first_copies
-from causal_jax.data.images import Images, pixel_digest
+from causal_jax.data.facts import pixel_digest
+from causal_jax.data.images import Images
 from causal_jax.data.likeness import LOOK, look_of
 
 SIZES, EVERY, SIDE = (10_000, 100_000), 50, 224

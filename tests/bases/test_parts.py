@@ -4,6 +4,7 @@ import pytest
 
 from causal_jax import Head, Parts, pns
 from causal_jax.backbones import tokens as packing
+from causal_jax.bases.parts import marks_in
 from causal_jax.errors import InputError
 
 KEY = jax.random.key(0)
@@ -72,6 +73,6 @@ def test_a_mark_is_what_keeps_to_one_place_away_from_the_middle(rows, columns, i
     stamp = np.s_[::2, rows : rows + 2, columns : columns + 2]
     tokens[stamp] += 12 * np.eye(6, dtype="f4")[5]
     parts = Parts.fit(KEY, tokens, 8)
-    marked = parts.marks(tokens)[np.asarray(parts.assign(tokens))]
+    marked = marks_in(maps := np.asarray(parts.assign(tokens)), len(parts.centres))[maps]
     assert marked[stamp].mean() == is_mark
     assert marked.mean() <= is_mark * 4 / 64

@@ -45,7 +45,7 @@ def test_a_good_file_is_decoded_again_only_when_it_changes(tmp_path, monkeypatch
     changed = put(folder / ROWS[3][0])
     assert list(screening.survey(read(folder).inputs)[1]) == [3]
     assert not screening.survey(read(table).inputs)[1]
-    assert decoded == [changed]
+    assert list(map(str, decoded)) == [str(changed)]
 
 
 def test_the_same_image_in_two_domains_or_classes(tmp_path):

@@ -1,0 +1,46 @@
+"""What decoding an image file once shows."""
+
+import hashlib
+
+import numpy as np
+from PIL import Image
+
+from causal_jax.data import decoding, likeness, statistics
+from causal_jax.data.high_depth import HighDepth, Levels
+
+FACTS = np.dtype(
+    [
+        ("digest", np.uint8, 32),
+        ("pixels", np.uint8, 32),
+        ("used", float, 2),
+        ("type", float, 2),
+        ("cut_short", bool),
+        ("statistics", np.float32, 6),
+    ]
+)
+"""The SHA-256 of its bytes and of its pixels, the range that a deep image uses and that of its
+type, whether it lacks its last bytes, and its statistics."""
+FACTS_AND_LOOK = np.dtype([*FACTS.descr, ("look", likeness.LOOK)])
+"""Those, and what its copies are known by, which takes ten times the room."""
+
+
+def pixel_digest(image: Image.Image, deep: HighDepth | None = None) -> bytes:
+    """The SHA-256 of an RGB image, or of the `deep` values that it was made from."""
+    pixels = deep.values.tobytes() if deep else image.tobytes()
+    return hashlib.sha256(repr(image.size).encode() + pixels).digest()
+
+
+def facts_of(
+    file: decoding.Held, digest: bytes, levels: Levels | None, look: bool, size: int | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Its facts, perhaps with its `look`, and its pixels at any `size`."""
+    opened = decoding.opened(file)
+    image, deep = opened.rgb(levels), opened.image if isinstance(opened.image, HighDepth) else None
+    ranges = (deep.used(), deep.levels) if deep and not deep.is_final else ((0, 0), (0, 0))
+    small = decoding.square(image, size) if size else None
+    digests = list(digest), list(pixel_digest(image, deep))
+    row = *digests, *ranges, opened.cut_short, statistics.measure(image, small)
+    facts = (
+        np.array((*row, likeness.look_of(image)), FACTS_AND_LOOK) if look else np.array(row, FACTS)
+    )
+    return facts, None if small is None else np.asarray(small)

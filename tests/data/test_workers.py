@@ -1,0 +1,62 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from causal_jax.data import decoding, screening, workers
+from causal_jax.data.images import Images
+from causal_jax.data.resized_store import ResizedStore
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    """Too few for helpers, until a test lowers `FEWEST_FILES`."""
+    monkeypatch.setattr(workers, "FEWEST_CORES", 1)
+    monkeypatch.setattr(workers, "MOST_HELPERS", 2)
+    rng, names = (
+        np.random.default_rng(0),
+        [tmp_path / f"{n}.{e}" for n in "abc" for e in ("png", "jpg")],
+    )
+    for name in names:
+        Image.fromarray(rng.integers(0, 256, (*rng.integers(20, 400, 2), 3), np.uint8)).save(name)
+    Image.fromarray(rng.integers(0, 4096, (30, 30), np.uint16)).save(names[0])
+    return names
+
+
+def read(files):
+    images, bad = screening.survey(Images(files, 224, resized_store=ResizedStore(224)))
+    return images.facts.tobytes(), bad, images[[1, 2, 3, 4, 5, 0]].tobytes()
+
+
+def test_helpers_give_what_threads_do_and_name_the_same_faults(files, monkeypatch, tmp_path):
+    (broken := tmp_path / "broken.jpg").write_bytes(b"no image")
+    expected, here, opened = (
+        read(files := [*files, broken, tmp_path / "gone.png"]),
+        [],
+        decoding.opened,
+    )
+    monkeypatch.setenv("CAUSAL_JAX_CACHE", str(tmp_path / "another"))
+    monkeypatch.setattr(workers, "FEWEST_FILES", 1)
+    monkeypatch.setattr(decoding, "opened", lambda file: here.append(str(file)) or opened(file))
+    assert read(files) == expected and set(expected[1]) == {6, 7}
+    assert here == [str(broken)]
+    with pytest.raises(decoding.UnreadableImage, match=r"broken\.jpg: it is empty, damaged"):
+        Images(files)[[6]]
+
+
+def test_a_script_needs_no_guard_outlives_its_helpers_and_leaves_none(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import os\nfrom causal_jax.data import workers\nworkers.MOST_HELPERS = 2\n"
+        "pids = [workers.helped(os.getpid) for _ in range(2)]\n"
+        "workers.helped(print, 'noise'), os.kill(pids[0], 9)\n"
+        "print(*pids, os.getpid(), sum(workers.helped(abs, -n) for n in range(5)))"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
+    *helpers, own, total = map(int, done.stdout.split())
+    assert total == 10 and own not in helpers and not done.stderr
+    for helper in helpers:
+        with pytest.raises(ProcessLookupError):
+            os.kill(helper, 0)
