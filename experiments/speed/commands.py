@@ -108,14 +108,6 @@ def rows(folder: Path, data: Path, each: int, scale: bool) -> Iterator[Row]:
     fit = command("fit z.npz --out model")
     yield Row("fit on 10,000 × 128 in 40 domains", fit, features(10_000, 128, 40))
     yield Row("score on the same", command("score z.npz --out out"))
-    others = features(20_000, 128, 40)  # Its first rows are not those that the model has seen.
-    yield Row("evaluate on 20,000 others", command("evaluate model z.npz"), others, is_new=True)
-    yield Row(
-        "audit of its predictions",
-        command("audit z.npz --predictions predictions.csv --out out"),
-        command("predict model z.npz --overwrite"),
-        is_new=True,
-    )
     if not scale:
         return
     for classes in (10, 100, 1000):
@@ -123,6 +115,18 @@ def rows(folder: Path, data: Path, each: int, scale: bool) -> Iterator[Row]:
             f"fit on 10,000 × 64 of {classes:,} classes", fit, features(10_000, 64, 2, classes)
         )
     yield Row("fit on 100,000 × 768", fit, features(100_000, 768, 4))
+    yield Row(
+        "evaluate on those 100,000, a quarter unseen",
+        command("evaluate model z.npz"),
+        command("fit z.npz --targets 3 --out model"),
+        is_new=True,
+    )
+    yield Row(
+        "audit of the answers for those 100,000",
+        command("audit z.npz --predictions predictions.csv --out out"),
+        command("predict model z.npz --overwrite"),
+        is_new=True,
+    )
 
 
 def run(checkout: Path, words: list[str], folder: Path) -> tuple[float, float, str]:
