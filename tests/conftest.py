@@ -40,6 +40,13 @@ def the_same_on_every_processor(monkeypatch):
     monkeypatch.setattr("causal_jax.backbones.precision_timing.NARROWEST", float("inf"))
 
 
+@pytest.fixture
+def full_precision():
+    """For a test that computes with JAX itself, whose products an accelerator would round."""
+    with jax.default_matmul_precision("highest"):
+        yield
+
+
 @pytest.fixture(scope="session")
 def real():
     """Finds a real dataset or reference file, such as `real("data/PACS")`, or skips the test."""

@@ -43,6 +43,7 @@ def test_gradients_reach_the_weights_of_a_tail():
     assert_allclose(found.tail.kernel[...], [[5.5], [-1]])
 
 
+@pytest.mark.usefixtures("full_precision")
 def test_a_head_is_made_from_a_layer_of_flax_or_pytorch():
     z, layer = np.ones((2, 3), np.float32), nnx.Linear(3, 4, use_bias=False, rngs=nnx.Rngs(0))
     np.testing.assert_allclose(Head.of(layer)(z), layer(z), atol=1e-6)

@@ -81,6 +81,7 @@ def test_a_penalty_reaches_the_weights(name):
     assert not synthetic.same_weights(off.last.network, on.last.network)
 
 
+@pytest.mark.usefixtures("full_precision")
 def test_fine_tuning_freezes_batch_norm_so_a_batch_of_one_is_like_any_other(tmp_path):
     backbone = load_backbone(write_tiny_backbone(tmp_path, "resnet"), size=32)
     setup = dataclasses.replace(

@@ -115,6 +115,7 @@ def test_mixup_mixes_inputs_and_labels_with_another_domain():
     )
 
 
+@pytest.mark.usefixtures("full_precision")
 def test_mldg_adds_the_meta_test_gradient_taken_after_an_inner_step():
     algorithm = METHODS["mldg"].with_settings({"beta": 2.0, "learning_rate": 0.1})
     task = dataclasses.replace(
@@ -160,6 +161,7 @@ def test_dann_and_cdann_score_their_domain_predictors():
     close(found["domain"], np.mean([losses[label == Y].mean() for label in range(3)]))
 
 
+@pytest.mark.usefixtures("full_precision")
 def test_the_gradient_penalty_of_dann_is_the_squared_slope_of_each_loss():
     model, plain = terms("dann")
     z, step = np.asarray(encode(model), float), 1e-6

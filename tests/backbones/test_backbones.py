@@ -116,6 +116,7 @@ def numpy_resize(positions, grid):
         ("dinov2", 27, {}),  # Fewer patches than it was trained with, and pixels left over.
     ],
 )
+@pytest.mark.usefixtures("full_precision")
 def test_features_and_map_equal_numpy(tmp_path, kind, side, changes):
     folder, pixels = write_tiny_backbone(tmp_path, kind, **changes), PIXELS[:, :side, :side]
     tensors = safetensors.numpy.load_file(folder / "model.safetensors")
@@ -146,6 +147,7 @@ def vit(tmp_path):
     return load_backbone(write_tiny_backbone(tmp_path, "vit"), size=32)
 
 
+@pytest.mark.usefixtures("full_precision")
 def test_the_attention_of_accelerators_has_the_same_values_and_gradients(vit, monkeypatch):
     def run():
         return jax.jit(jax.value_and_grad(lambda net: jnp.sin(net(PIXELS)).sum()))(vit)

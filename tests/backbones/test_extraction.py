@@ -30,7 +30,8 @@ def backbone(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def expected(backbone):
-    return np.asarray(jax.jit(lambda net, x: net(x))(backbone, PIXELS))
+    with jax.default_matmul_precision("highest"):
+        return np.asarray(jax.jit(lambda net, x: net(x))(backbone, PIXELS))
 
 
 @pytest.fixture

@@ -113,6 +113,7 @@ def test_a_model_that_is_wrongly_described_is_stopped_with_the_likely_cause(opti
 @pytest.mark.parametrize(
     ("kind", "layer", "reads"), [("resnet", "classifier.1", 32), ("vit", "classifier", 16)]
 )
+@pytest.mark.usefixtures("full_precision")
 def test_a_hub_classifier_is_read_with_its_own_size_and_order_of_classes(
     tmp_path, kind, layer, reads
 ):

@@ -239,6 +239,7 @@ def classifier(folder, kind):
 @pytest.mark.parametrize(
     "kind", ["dinov2", *(pytest.param(k, marks=pytest.mark.slow) for k in ("resnet", "siglip"))]
 )
+@pytest.mark.usefixtures("full_precision")
 def test_fine_tuned_weights_go_back_into_their_own_checkpoint(tmp_path, kind):
     told = Overrides(**PLAIN | {"size": 32})
     layer = open_model(classifier(tmp_path / "old", kind), told).last_layer()

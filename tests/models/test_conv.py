@@ -53,6 +53,7 @@ def assert_close(ours, expected, tolerance=1e-4):
         pytest.param((2, 5, 4, 4), 5, 2, 1, id="even kernel"),
     ],
 )
+@pytest.mark.usefixtures("full_precision")
 def test_values_and_gradients_equal_the_loops_and_xla(images, outputs, size, stride):
     x, kernel = draw(images, (size, size, images[3], outputs))
     y = numpy_layers.convolve(x, kernel, stride)

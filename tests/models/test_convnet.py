@@ -63,6 +63,7 @@ def test_group_norm_takes_the_statistics_of_bfloat16_in_float32():
     np.testing.assert_allclose(np.asarray(found, np.float32), expected, atol=0.03)
 
 
+@pytest.mark.usefixtures("full_precision")
 def test_convnet_equals_numpy():
     net, x = randomised(small_net), images(2, 7, 6, 2)
     features, found = jax.jit(ConvNet.features_and_map)(net, x)
