@@ -61,7 +61,8 @@ class Oracle:
 
 
 def test_images_and_padded_lower_case_phrases_are_embedded_as_the_checkpoint_says(tmp_path):
-    describer, oracle = Describer(str(write_tiny_backbone(tmp_path, "siglip"))), Oracle(tmp_path)
+    folder = str(write_tiny_backbone(tmp_path, "siglip"))
+    describer, oracle = Describer(folder, precision="float32"), Oracle(tmp_path)
     pixels = np.random.default_rng(0).integers(0, 256, (1, 32, 32, 3), np.uint8)
     found = describer.of_images(pixels)[0], describer.of_phrases(["A photo of GRASS"])[0]
     for ours, theirs in zip(

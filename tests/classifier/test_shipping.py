@@ -72,7 +72,7 @@ def exported(model, folder, inputs):
 )
 def test_a_model_of_images_gives_the_same_answers_in_onnx(tmp_path, kind, options):
     backbone = {"backbone": str(write_tiny_backbone(tmp_path, kind))} if kind else {}
-    usual = {"method": "erm-balanced", "size": 48, "trials": 1}
+    usual = {"method": "erm-balanced", "size": 48, "trials": 1, "precision": "float32"}
     model = causal_jax.fit(SCENES, **usual | backbone | options)
     found, about = exported(model, tmp_path, SCENES.inputs[::6])
     np.testing.assert_allclose(found, model.predict(SCENES.inputs[::6]).probabilities, atol=5e-3)

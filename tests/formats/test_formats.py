@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from formats import writer
@@ -24,7 +25,9 @@ def expected(stored, name):
 
 
 def test_a_model_predicts_what_it_did(stored):
-    found = causal_jax.load(stored / "fit").predict(writer.PICTURES.inputs).probabilities
+    model = causal_jax.load(stored / "fit")
+    model = model if jax.default_backend() == "cpu" else model.in_float32()  # As it was on a CPU.
+    found = model.predict(writer.PICTURES.inputs).probabilities
     np.testing.assert_allclose(found, expected(stored, "probabilities"), atol=2e-3)
 
 

@@ -223,6 +223,7 @@ def test_draws_stop_once_the_ranking_is_settled():
 
 
 @pytest.mark.parametrize("method", ["exact", "additive"])
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator takes every job")
 def test_a_small_linear_job_compiles_nothing_and_gives_what_xla_does(method, monkeypatch):
     problem, options = oracle.problem(), {"method": method, "balanced": True}
     with synthetic.compilations() as compiled:
