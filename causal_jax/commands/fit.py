@@ -163,10 +163,9 @@ def _carry_out(plan: FitPlan, looking: Looking, store: Store | None) -> tuple[Cl
     wanted = setup.frozen or stages.needs_parts(method, plan.data, setup)
     tokens = bool(wanted) and Context(plan.data, setup).can_have_parts
     data = stages.features(plan.data, setup, tokens=tokens)
+    data = dataclasses.replace(data, inputs=shared(data.inputs))
     with blas.threads_for(data.inputs.shape, len(data.classes)):
-        return _fitted_on(
-            dataclasses.replace(data, inputs=shared(data.inputs)), plan, looking, store
-        )
+        return _fitted_on(data, plan, looking, store)
 
 
 def _fitted_on(

@@ -25,7 +25,7 @@ def inspect(
         The `counts` by domain and class and those of the `splits`; the `unreadable` files;
         `concerns` in plain words; `notes` on what was skipped or interpreted; the `reading` of
         files, columns and folders; and how well the `domain_predicts_class`. With many labels an
-        image, `labels` has those two figures for each, in place of the whole's.
+        image, `labels` has the `counts` and the last of those for each one instead.
 
     >>> inspect(([[0.0], [1.0], [2.0]], ["cat", "dog", "dog"], ["a", "a", "b"]))["counts"]
     {'a': {'cat': 1, 'dog': 1}, 'b': {'cat': 0, 'dog': 1}}
@@ -37,6 +37,7 @@ def inspect(
             bad = {str(images.files[row]): why for row, why in faults.items()}
             dataset = screening.stretched(dataset.with_inputs(images))
     each = {label: tasks.of_label(dataset, label) for label in dataset.tasks}
+    labels = {name: _by_domain(own) for name, own in each.items()}
     lacking = [
         f"{name} will be skipped, as {why}"
         for name, own in each.items()
@@ -47,11 +48,7 @@ def inspect(
         "name": dataset.name,
         "kind": "images" if dataset.holds_images else "features",
         "examples": len(dataset),
-        **(
-            {"labels": {name: _by_domain(own) for name, own in each.items()}}
-            if each
-            else _by_domain(dataset)
-        ),
+        **({"labels": labels} if labels else _by_domain(dataset)),
         "splits": {name: size for name, size in sizes.items() if size},
         "unreadable": bad,
         "concerns": checks.concerns(dataset) + lacking,

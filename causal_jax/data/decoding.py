@@ -98,7 +98,7 @@ def square(image: Image.Image, size: int) -> Image.Image:
 
 
 def resized(file: Encoded, levels: Levels | None, size: int) -> np.ndarray:
-    """Both of those: uint8 `[size, size, 3]`."""
+    """A file decoded and made square: uint8 `[size, size, 3]`."""
     return np.asarray(square(decode(file, levels), size))
 
 

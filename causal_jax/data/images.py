@@ -29,6 +29,7 @@ def to_pillow(pixels: np.ndarray) -> Image.Image:
 
 
 def thumbnail(pixels: np.ndarray, side: int) -> np.ndarray:
+    """A copy that fits in a square of that side."""
     picture = to_pillow(pixels)
     picture.thumbnail((side, side))
     return np.asarray(picture).reshape(picture.height, picture.width, -1)
