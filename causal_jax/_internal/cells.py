@@ -24,11 +24,17 @@ def moments(values: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.asarray(mean), squares / len(values)
 
 
-def scaled(values: Any, unit_length: bool, mean: ArrayLike = 0, scale: ArrayLike = 1) -> np.ndarray:
-    """One copy of the rows, brought to `unit_length` if asked, and then centred and divided."""
+def copied(values: Any, unit_length: bool) -> np.ndarray:
+    """One copy of the rows, brought to `unit_length` if asked."""
     x = np.array(values, np.result_type(values.dtype, "f4"))
     if unit_length:
         x /= np.sqrt(np.vecdot(x, x) + 1e-24)[..., None]
+    return x
+
+
+def scaled(values: Any, unit_length: bool, mean: ArrayLike, scale: ArrayLike) -> np.ndarray:
+    """That copy, centred and divided."""
+    x = copied(values, unit_length)
     x -= np.asarray(mean, x.dtype)
     x /= np.asarray(scale, x.dtype)
     return x

@@ -34,7 +34,7 @@ class Scaling(NamedTuple):
     @classmethod
     def of(cls, z: Any, *, embedded: bool) -> "Scaling":
         """Embeddings get one scale. Other columns may be in any units, so each gets its own."""
-        mean, variance = cells.moments(cells.scaled(z, unit_length=True) if embedded else z)
+        mean, variance = cells.moments(cells.copied(z, unit_length=True) if embedded else z)
         total = np.full_like(variance, variance.sum()) if embedded else variance * len(variance)
         scale = np.sqrt(np.where(total > 0, total, 1))
         return cls(embedded, mean.astype("f4"), scale.astype("f4"))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from causal_jax._internal import storage
+from causal_jax._internal import cells, storage
 from causal_jax._internal.lazy import lazy
 from causal_jax.backbones import tokens as packing
 from causal_jax.backbones.backbone import Backbone, BackboneConfig
@@ -71,8 +71,7 @@ class MaskedBackbone:
 
     def from_stored(self, features: np.ndarray, tokens: Tokens) -> np.ndarray:
         """The same features, from the base's own and its stored tokens."""
-        whole = features[:, : self.width - tokens.grid[2]]
-        whole = whole / np.sqrt(np.square(whole).sum(axis=1, keepdims=True) + 1e-24)
+        whole = cells.copied(features[:, : self.width - tokens.grid[2]], unit_length=True)
         return np.concatenate([whole, self._means(tokens)], axis=1)
 
     @lazy

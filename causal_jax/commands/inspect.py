@@ -36,13 +36,11 @@ def inspect(
             images, faults = screening.survey(dataset.inputs)
             bad = {str(images.files[row]): why for row, why in faults.items()}
             dataset = screening.stretched(dataset.with_inputs(images))
-    each = {label: tasks.of_label(dataset, label) for label in dataset.tasks}
-    labels = {name: _by_domain(own) for name, own in each.items()}
-    lacking = [
-        f"{name} will be skipped, as {why}"
-        for name, own in each.items()
-        if (why := tasks.too_few(own))
-    ]
+    labels, concerns = {}, checks.concerns(dataset)
+    for name in dataset.tasks:  # One at a time, as each is a copy of the features.
+        labels[name] = _by_domain(own := tasks.of_label(dataset, name))
+        if why := tasks.too_few(own):
+            concerns.append(f"{name} will be skipped, as {why}")
     sizes = {subset.name.lower(): int(dataset.listed(subset).sum()) for subset in Subset if subset}
     return {
         "name": dataset.name,
@@ -51,7 +49,7 @@ def inspect(
         **({"labels": labels} if labels else _by_domain(dataset)),
         "splits": {name: size for name, size in sizes.items() if size},
         "unreadable": bad,
-        "concerns": checks.concerns(dataset) + lacking,
+        "concerns": concerns,
         "notes": [*dataset.notes, *said],
         "reading": list(dataset.reading),
     }

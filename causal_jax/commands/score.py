@@ -11,6 +11,7 @@ import numpy as np
 from causal_jax import pns
 from causal_jax._internal import blas, storage
 from causal_jax._internal.layout import SCORES
+from causal_jax._internal.lazy import lazy
 from causal_jax._internal.wording import warn
 from causal_jax.algorithms.segment_pns.balanced import LogisticHeads
 from causal_jax.algorithms.segment_pns.method import SegmentPNS
@@ -44,8 +45,15 @@ from causal_jax.training import presets
 from causal_jax.training.workspace import Workspace
 
 
+class _ReportedHeads(LogisticHeads):
+    @lazy
+    def bare_scores(self) -> pns.Scores:
+        """These are the only heads, so their errors will be wanted, and one scoring serves."""
+        return self.scores
+
+
 class _Scorer(SegmentPNS):
-    heads_type = LogisticHeads
+    heads_type = _ReportedHeads
 
 
 def score(

@@ -31,16 +31,14 @@ def pixel_digest(image: Image.Image, deep: HighDepth | None = None) -> bytes:
 
 
 def facts_of(
-    file: decoding.Held, digest: bytes, levels: Levels | None, look: bool, size: int | None
+    file: decoding.Held, digest: bytes, levels: Levels | None, kind: np.dtype, size: int | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """Its facts, perhaps with its `look`, and its pixels at any `size`."""
+    """Its facts of that `kind`, and its pixels at any `size`."""
     opened = decoding.opened(file)
     image, deep = opened.rgb(levels), opened.image if isinstance(opened.image, HighDepth) else None
     ranges = (deep.used(), deep.levels) if deep and not deep.is_final else ((0, 0), (0, 0))
     small = decoding.square(image, size) if size else None
     digests = list(digest), list(pixel_digest(image, deep))
     row = *digests, *ranges, opened.cut_short, statistics.measure(image, small)
-    facts = (
-        np.array((*row, likeness.look_of(image)), FACTS_AND_LOOK) if look else np.array(row, FACTS)
-    )
+    facts = np.array((*row, likeness.look_of(image)) if kind == FACTS_AND_LOOK else row, kind)
     return facts, None if small is None else np.asarray(small)

@@ -71,21 +71,20 @@ class Images:
         return np.stack([kept[key] for key in keys])
 
     def _pixels(self, row: int) -> np.ndarray:
-        pixels = (
-            self.resized_store.get((self.files[row], self.levels, self.size))
-            if self.resized_store
-            else None
-        )
-        if pixels is None and are_helped(len(self)):
-            return helped(resized, Held.of(self.files[row]), self.levels, self.size)
-        return resized(self.files[row], self.levels, self.size) if pixels is None else pixels
+        file, store = self.files[row], self.resized_store
+        if store and (pixels := store.get((file, self.levels, self.size))) is not None:
+            return pixels
+        if are_helped(len(self)):
+            return helped(resized, Held.of(file), self.levels, self.size)
+        return resized(file, self.levels, self.size)
 
     def thumbnails(self, rows: np.ndarray, side: int) -> np.ndarray:
         """Small copies, which are kept, since reports show the same images in many places."""
         keys = [(self.files[row], self.levels, self.size, side) for row in rows]
         new = {key: row for key, row in zip(keys, rows, strict=True) if key not in self._small}
-        made = workers().map(lambda row: thumbnail(self._pixels(row), side), new.values())
-        self._small.update(zip(new, made, strict=True))
+        if new:
+            made = workers().map(lambda pixels: thumbnail(pixels, side), self[list(new.values())])
+            self._small.update(zip(new, made, strict=True))
         return np.array([self._small[key] for key in keys])
 
     def decoded_once(self) -> Self:

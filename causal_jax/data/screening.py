@@ -92,7 +92,7 @@ def _facts(file: Encoded, images: Images, known: dict[bytes, np.void], kind: np.
         if (digest := hashlib.sha256((held := Held.of(file)).raw).digest()) in known:
             return known[digest]
         size = store.size if store and store.is_worth(held.raw) else None
-        facts, small = call(facts_of, held, digest, images.levels, kind == FACTS_AND_LOOK, size)
+        facts, small = call(facts_of, held, digest, images.levels, kind, size)
     except UnreadableImage as error:
         return error.reason
     if store and small is not None:

@@ -201,5 +201,5 @@ def _moments(train: Dataset, unit_length: bool) -> tuple[np.ndarray, float]:
     if train.holds_images:
         x = train.inputs[np.arange(0, len(train), 1 + len(train) // 4096)].astype(np.float32)
         return x.mean(axis=(0, 1, 2), dtype=float), float(x.std(dtype=float)) or 1.0
-    x = cells.scaled(train.inputs, unit_length=True) if unit_length else np.asarray(train.inputs)
+    x = cells.copied(train.inputs, unit_length=True) if unit_length else np.asarray(train.inputs)
     return aligned.moments(x, train.labels, train.domains)

@@ -55,7 +55,8 @@ def too_few(one: Dataset) -> str | None:
     negative, positive = one.counts().sum(axis=0)
     if min(negative, positive) >= FEWEST:
         return None
-    return f"it has {positive} positive and {negative} negative examples; give {FEWEST} of each"
+    counts = f"{positive} positive and {negative} negative examples"
+    return f"it has {counts}; give {FEWEST} or more of each"
 
 
 def refuse_many(data: Dataset) -> None:
