@@ -23,7 +23,7 @@ RUNS = {
     "leave_one_out.py": ("--data data.npz --methods lda --seeds 1 --trials 1", ["tables.md"]),
     "multidomain_mnist.py": (
         "--data mnist --methods pns --seeds 1 --steps 2 --batch-size 2 --set head_steps=4",
-        ["tables.md", "pns/figures/swaps.png", "pns/figures/accuracy-against-k.png"],
+        ["tables.md", "pns/figures/swaps.png", "pns/figures/accuracy-against-k.svg"],
     ),
     "shared_segments.py": ("--data mnist --steps 2 --set head_steps=4", ["tables.md"]),
     "ace_ablation.py": ("--data data.npz --seeds 1 --steps 2", ["tables.md", "intervals.png"]),

@@ -49,7 +49,7 @@ def sweeping(out, data=DATA, methods=("lda",), **options):
     [
         *((f"{FIT} --overwrite", name) for name in ("summary.json", "report.html", "scores.npz")),
         *((f"{FIT} --overwrite", name) for name in ("model.safetensors", "figures")),
-        (f"{SCORE} --overwrite", "figures/ranking.png"),
+        (f"{SCORE} --overwrite", "figures/ranking.svg"),
         *((SWEEP, name) for name in ("sweep.json", "tables.md", "results.jsonl", "report.html")),
         ("demo --out run", "summary.json"),
     ],

@@ -6,22 +6,27 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 
-BLOCK = 2**21
+BLOCK, CACHED = 2**21, 2**17
+"""The values that are few enough to make copies of, and those that stay in a core's cache."""
 
 
-def blocks(values: Any) -> list[slice]:
-    """Runs of rows that are small enough to make copies of."""
-    height = max(1, BLOCK // values.shape[1])
+def blocks(values: Any, size: int = BLOCK) -> list[slice]:
+    """Runs of rows with about that many values."""
+    height = max(1, size // values.shape[1])
     return [slice(start, start + height) for start in range(0, len(values), height)]
 
 
 def moments(values: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the variance of each column."""
-    mean = sum(values[rows].sum(axis=0, dtype=float) for rows in blocks(values)) / len(values)
-    narrow = np.asarray(mean, np.result_type(values.dtype, "f4"))
-    centred = (values[rows] - narrow for rows in blocks(values))
-    squares = np.sum([np.einsum("nf,nf->f", x, x, dtype=float) for x in centred], axis=0)
-    return np.asarray(mean), squares / len(values)
+    """The mean and the variance of each column, in one pass."""
+    sizes, means, squares = [], [], 0.0
+    for rows in blocks(values, CACHED // 2):
+        x = np.array(values[rows], float)
+        x -= (own := (ones := np.ones(len(x))) @ x / len(x))
+        squares += ones @ np.square(x, out=x)
+        sizes.append(len(x))
+        means.append(own)
+    mean = np.average(means, 0, sizes)
+    return mean, (squares + sizes @ np.square(means - mean)) / len(values)
 
 
 def copied(values: Any, unit_length: bool) -> np.ndarray:

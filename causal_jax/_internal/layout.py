@@ -11,8 +11,12 @@ MENDED, BEFORE = "model", "before"
 
 AUDIT = (SUMMARY, EXAMPLES, SCORES, GALLERY)
 TABLES = ("tables.md", "tables.tex", "tables.csv")
-_FIGURES = (
-    *("scores", "ranking", "accuracy-against-k", "swaps"),
-    *("averages-source", "averages-leave-one-source-out", "averages-oracle"),
+_CHARTS = ("scores", "ranking", "accuracy-against-k")
+_PICTURES = ("swaps", "averages-source", "averages-leave-one-source-out", "averages-oracle")
+REPORT = (
+    PAGE,
+    *(f"figures/{name}.svg" for name in _CHARTS),
+    *(f"figures/{name}.png" for name in _PICTURES),
 )
-REPORT = (PAGE, *(f"figures/{name}.png" for name in _FIGURES))
+ANY_REPORT = (*REPORT, *(f"figures/{name}.png" for name in _CHARTS))
+"""What new results outdate. A run of format 1 or 2 has its charts as PNG files."""

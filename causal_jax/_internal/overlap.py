@@ -8,6 +8,7 @@ import collections
 import contextlib
 import contextvars
 import functools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
 from typing import Any, TypeVar
@@ -59,6 +60,12 @@ def meanwhile(
         yield results
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def together(*jobs: Callable[[], Any], at_once: bool) -> list[Any]:
+    """What each job gives. If `at_once`, two threads take them from the two ends."""
+    with meanwhile(operator.call, jobs, at_once=at_once) as results:
+        return results()
 
 
 def queued(start: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

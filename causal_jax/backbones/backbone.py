@@ -82,20 +82,22 @@ class Backbone(nnx.Module):
 
     def fingerprint(self) -> str:
         """Changes when the weights or the preprocessing do."""
-        known = _unchanging.get()
-        if known and known[0] is self:
-            return known[1]
-        return storage.fingerprint([dataclasses.asdict(self.config), weights_digest(self)])
+        known = _fingerprints.get({})
+        if self not in known:
+            known[self] = storage.fingerprint(
+                [dataclasses.asdict(self.config), weights_digest(self)]
+            )
+        return known[self]
 
 
-_unchanging = contextvars.ContextVar[tuple[Backbone, str] | None]("unchanging", default=None)
+_fingerprints = contextvars.ContextVar[dict[Backbone, str]]("fingerprints")
 
 
 @contextlib.contextmanager
-def unchanging(backbone: Backbone | None) -> Iterator[None]:
-    """A block that leaves these weights alone, and so hashes them only once."""
-    token = _unchanging.set((backbone, backbone.fingerprint()) if backbone else None)
+def unchanging() -> Iterator[None]:
+    """A block that alters no backbone in place, and so hashes each only once."""
+    token = _fingerprints.set({})
     try:
         yield
     finally:
-        _unchanging.reset(token)
+        _fingerprints.reset(token)

@@ -9,18 +9,21 @@ The other directions are ordered by `D + 0.01 W`, which puts the domain-specific
 The eigenproblems are small and ill-conditioned, so they are solved on the host.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Integer
 
 from causal_jax._internal import cells
+from causal_jax.bases import eigen
 from causal_jax.bases.basis import Basis
 from causal_jax.segments import resolve
 
 SHARED_SEGMENTS = 3
 ELSEWHERE, CUE_SHRINKAGE = 30.0, 0.2
 """How much a cue is penalised for separating the classes in other sources, and for being faint."""
+TAME = 1e5
+"""A metric whose trace is within this many times its shrinkage is factored in float32."""
 
 
 class Scatter(NamedTuple):
@@ -62,7 +65,9 @@ def moments(
     """The mean of `z` under `cell_weights`, and the one scale that gives unit mean variance."""
     weights = cell_weights(labels, domains).astype(z.dtype)
     mean = weights @ z
-    total = sum(weights[rows] @ np.vecdot(x := z[rows] - mean, x) for rows in cells.blocks(z))
+    total = sum(
+        weights[rows] @ np.vecdot(x := z[rows] - mean, x) for rows in cells.blocks(z, cells.CACHED)
+    )
     return mean, float(np.sqrt(total / z.shape[1])) or 1.0
 
 
@@ -79,8 +84,8 @@ def scatter(
     class_means[present] = cells.means(means.astype(float), label_of)[0]
     roots = np.sqrt(cell_weights(labels, domains)).astype(z.dtype)[:, None]
     inside = ((z[rows] - means[cell[rows]]) * roots[rows] for rows in cells.blocks(z))
-    within = sum((block.T @ block for block in inside), np.zeros((z.shape[1],) * 2))
-    between = means - class_means[label_of]
+    within = sum((block.T @ block for block in inside), np.zeros((z.shape[1],) * 2, z.dtype))
+    between = (means - class_means[label_of]).astype(z.dtype)
     return Scatter(class_means, present, within, between.T @ between / len(means))
 
 
@@ -104,9 +109,8 @@ def own_cues(
             r = rows[domain]
             metric = scatter(z[r], labels[r], domains[r], int(labels.max()) + 1).within
             metric += ELSEWHERE * (between - own.T @ own / len(own))
-            found[domain] = _separating(
-                own, metric + CUE_SHRINKAGE * scale**2 * np.eye(len(metric))
-            )
+            whitening = _Whitening.of(metric, CUE_SHRINKAGE * scale**2)
+            found[domain] = whitening.undone(whitening.separating(own))
     return found
 
 
@@ -115,15 +119,37 @@ def _centred_means(z: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return means - means.mean(axis=0)
 
 
-def _separating(means: np.ndarray, metric: np.ndarray) -> np.ndarray:
-    """The solutions of `meansᵀ means v = μ metric v` with μ > 0, the largest first."""
-    from scipy import linalg
+class _Whitening(NamedTuple):
+    """The coordinates `Lᵀ v`, in which the metric `L Lᵀ` is the usual one."""
 
-    # The eigenvectors come from a problem of size classes × classes.
-    solved = np.linalg.solve(metric, means.T)
-    strengths, mixes = linalg.eigh(means @ solved)
-    directions = (solved @ mixes / np.sqrt(strengths.clip(1e-12)))[:, ::-1]
-    return directions[:, : min(len(means) - 1, len(metric))]
+    lower: np.ndarray
+
+    @classmethod
+    def of(cls, metric: np.ndarray, shrinkage: float) -> Self:
+        from scipy import linalg
+
+        shrinkage = max(shrinkage, 1e-7 * metric.trace(), 1e-30)  # Rounding may leave none.
+        metric = metric.astype("f4" if metric.trace() < TAME * shrinkage else "f8")
+        metric[np.diag_indices_from(metric)] += shrinkage
+        return cls(linalg.cholesky(metric.T, lower=True, overwrite_a=True))
+
+    def done(self, vectors: np.ndarray) -> np.ndarray:
+        """Features as columns, in these coordinates."""
+        return self._solved(vectors, "N")
+
+    def undone(self, directions: np.ndarray) -> np.ndarray:
+        """Directions in these coordinates, as directions in the features."""
+        return self._solved(directions, "T")
+
+    def separating(self, means: np.ndarray) -> np.ndarray:
+        """The solutions of `meansᵀ means v = μ metric v` with μ > 0, the largest first."""
+        return np.linalg.svd(self.done(means.T), full_matrices=False)[0][:, : len(means) - 1]
+
+    def _solved(self, columns: np.ndarray, trans: str) -> np.ndarray:
+        from scipy.linalg import solve_triangular
+
+        columns = columns.astype(self.lower.dtype)
+        return solve_triangular(self.lower, columns, trans, lower=True, check_finite=False)
 
 
 def aligned_basis(
@@ -137,12 +163,9 @@ def aligned_basis(
         domain_weight: λ.
         shrinkage: s.
     """
-    from scipy import linalg
-
-    features = len(moments.within)
-    metric = moments.within + domain_weight * moments.across + shrinkage * np.eye(features)
-    means = moments.class_means[moments.present]
-    shared = _separating(means - means.mean(axis=0), metric)
+    features, means = len(moments.within), moments.class_means[moments.present]
+    whitening = _Whitening.of(moments.within + domain_weight * moments.across, shrinkage)
+    shared = whitening.separating(means - means.mean(axis=0))
     rank = shared.shape[1]
 
     # Dealing the shared directions out in turn gives their segments a like share of the signal.
@@ -156,16 +179,21 @@ def aligned_basis(
     kinds = ["shared"] * leading + ["domain-specific"] * (len(groups) - leading)
     named = resolve({f"{kinds[i]} {i}": group for i, group in enumerate(groups)}, rank + extra)
     if extra == 0:
-        return Basis(_signed(shared), named)
+        return Basis(_signed(whitening.undone(shared)), named)
+    nuisance = moments.across + 0.01 * moments.within
 
-    # Removing the shared part from the nuisance keeps the rest orthogonal to it under the metric.
-    nuisance, dual = moments.across + 0.01 * moments.within, metric @ shared
-    nuisance -= (nuisance @ shared) @ dual.T
-    nuisance -= dual @ (shared.T @ nuisance + dual.T)
-    # With the usual shrinkage the metric is tame enough for float32, which takes half the time.
-    pair = (each.astype("f4" if shrinkage >= 0.1 else "f8") for each in (nuisance, metric))
-    _, rest = linalg.eigh(*pair, subset_by_index=(features - extra, features - 1))
-    return Basis(_signed(np.concatenate([shared, rest[:, ::-1]], axis=1)), named)
+    def beside_the_shared(columns: np.ndarray) -> np.ndarray:
+        """The nuisance, in which the shared directions have the eigenvalue −1."""
+        own = shared @ (shared.T @ columns)
+        found = whitening.done(nuisance @ whitening.undone(columns - own))
+        return found - shared @ (shared.T @ found) - own
+
+    def hastened(residuals: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Beyond the rank of D the eigenvalues crowd just under 0.01. The metric parts them."""
+        return np.where(values < 0.01, whitening.lower.T @ (whitening.lower @ residuals), residuals)
+
+    rest = eigen.leading(beside_the_shared, features, extra, shared.dtype, hastened)
+    return Basis(_signed(whitening.undone(np.hstack([shared, rest]))), named)
 
 
 def discriminant(moments: Scatter, *, shrinkage: float = 1.0) -> tuple[np.ndarray, np.ndarray]:

@@ -25,10 +25,6 @@ class Modes(NamedTuple):
     surety: float
 
     @classmethod
-    def of(cls, values: np.ndarray, labels: np.ndarray) -> Self:
-        return cls.of_each(values[:, None], labels)[0]
-
-    @classmethod
     def of_each(cls, columns: np.ndarray, labels: np.ndarray, rounds: int = 40) -> list[Self]:
         """For each of `[n, columns]`. Fitted by EM, with the classes weighted equally."""
         order, runs = np.argsort(labels, kind="stable"), np.unique(labels, return_counts=True)[1]
@@ -46,18 +42,22 @@ class Modes(NamedTuple):
         centre, unit = columns.mean(axis=0, dtype=float), columns.std(axis=0, dtype=float) + 1e-30
         values = np.ascontiguousarray(((columns[order] - centre) / unit).T, np.float32)
         halfway = np.quantile(values, [0.05, 0.95], axis=1).mean(axis=0)
-        upper = (values > halfway[:, None]).astype(np.float32)
+        side = np.where(values > halfway[:, None], np.float32(1), np.float32(-1))  # 2 upper − 1
         mean, square = average(values), average(values * values)
+        weighed = values / by_example(len(sizes) * sizes[None])
         for _ in range(rounds):
-            counts, moment = by_class(upper), average(upper * values)
+            counts = (by_class(side) + sizes) / 2
+            moment = (np.vecdot(side, weighed)[:, None] + mean) / 2
             shares, mass = (counts + 0.1) / (sizes + 0.2), (counts / sizes).mean(1, float)[:, None]
             high = (moment + 1e-6 * mean) / (mass + 1e-6)
             low = (mean - moment + 1e-6 * mean) / (1 - mass + 1e-6)
             variance = (square - mass * high**2 - (1 - mass) * low**2).clip(0) + 1e-4
             slope = (high - low) / variance
             prior = np.log(shares / (1 - shares).clip(1e-7)) - slope * (low + high) / 2
-            odds = values * slope.astype("f4") + by_example(prior.astype("f4"))
-            upper = 0.5 + 0.5 * np.tanh(odds / 2)
+            half = by_example((prior / 2).astype("f4"))
+            half += values * (slope / 2).astype("f4")
+            np.tanh(half, out=side)
+        odds, upper = 2 * half, (1 + side) / 2
         mixed = by_example(np.log((1 - shares).clip(1e-7))) - (values - low) ** 2 / (2 * variance)
         mixed += odds.clip(0) + np.log1p(np.exp(-abs(odds)))
         spread = by_class(np.square(values - by_example(by_class(values) / sizes)))

@@ -12,7 +12,16 @@ import jax
 import numpy as np
 
 from causal_jax._internal import devices, progress, run_folder, storage
-from causal_jax._internal.layout import AUDIT, CHECKPOINTS, REPORT, ROWS, SUMMARY, SWEEP, TABLES
+from causal_jax._internal.layout import (
+    ANY_REPORT,
+    AUDIT,
+    CHECKPOINTS,
+    REPORT,
+    ROWS,
+    SUMMARY,
+    SWEEP,
+    TABLES,
+)
 from causal_jax._internal.provenance import provenance
 from causal_jax._internal.wording import warn
 from causal_jax.algorithms import registry
@@ -238,5 +247,5 @@ class _Runner:
         )
         result = account(summary, final, findings, run.workspace, Tests(list(targets.values())))
         if devices.is_lead():
-            with run_folder.writing(self.results.folder / name, (*AUDIT, *REPORT)) as draft:
+            with run_folder.writing(self.results.folder / name, (*AUDIT, *ANY_REPORT)) as draft:
                 result.write(draft)

@@ -41,6 +41,7 @@ from causal_jax.training import forecast
 from causal_jax.training.checkpoints import Store
 
 
+@unchanging()
 def fit(
     data: Data,
     *,
@@ -148,7 +149,7 @@ def _fit_many(
         return _carry_out(plan._replace(summary=summary), own, None)
 
     each.output.lacks_only_its_report(None)
-    with each.output.running(), unchanging(setup.frozen):
+    with each.output.running():
         done = each.run(fit_one)
         summary = each.summed_up({label: result.summary for label, (_, result) in done.items()})
         model = ManyLabels({label: one for label, (one, _) in done.items()}, summary.to_json())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from causal_jax._internal import devices, run_folder, storage
 from causal_jax._internal.layout import (
+    ANY_REPORT,
     AUDIT,
     BEFORE,
     CHECKPOINTS,
@@ -99,7 +100,7 @@ class Output:
     def save(self, request: str | None, *writers: Callable[[Path], object]) -> None:
         """Puts what the `writers` write in place of the last run. One host does so."""
         if self.folder and devices.is_lead():
-            with run_folder.writing(self.folder, (*self.results, *REPORT), request) as draft:
+            with run_folder.writing(self.folder, (*self.results, *ANY_REPORT), request) as draft:
                 for write in writers:
                     write(draft)
 

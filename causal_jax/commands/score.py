@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from causal_jax import pns
-from causal_jax._internal import blas, storage
+from causal_jax._internal import blas, overlap, storage
 from causal_jax._internal.layout import SCORES
 from causal_jax._internal.lazy import lazy
 from causal_jax._internal.wording import warn
@@ -129,8 +129,12 @@ def score(
             sources = split_sources(features, features.domain_names, seed)
             place = Workspace(sources, dataclasses.replace(setup, validate_on=len(features)), seed)
             with blas.threads_for(features.inputs.shape, len(features.classes)):
-                findings = examine(Evidence.of(context_of(place, traits=True), seed))
-                result = account(asked, method.fit(place), findings, place, Tests())
+                findings, fitted = overlap.together(
+                    lambda: examine(Evidence.of(context_of(place, traits=True), seed)),
+                    lambda: method.fit(place),
+                    at_once=blas.is_held(),
+                )
+                result = account(asked, fitted, findings, place, Tests())
         else:
             context = Context(features, foreign=True).with_traits(sample, seed)
             result = _under_own_head(head, context, asked, method)

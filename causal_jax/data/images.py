@@ -31,7 +31,7 @@ def to_pillow(pixels: np.ndarray) -> Image.Image:
 def thumbnail(pixels: np.ndarray, side: int) -> np.ndarray:
     """A copy that fits in a square of that side."""
     picture = to_pillow(pixels)
-    picture.thumbnail((side, side))
+    picture.thumbnail((side, side), reducing_gap=1)
     return np.asarray(picture).reshape(picture.height, picture.width, -1)
 
 

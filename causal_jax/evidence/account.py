@@ -1,7 +1,6 @@
 """Everything that is measured of a classifier that we fitted, gathered into one result."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,11 +13,12 @@ from causal_jax.evidence.accuracy import by_domain, evaluation
 from causal_jax.evidence.annotation import Annotator
 from causal_jax.evidence.clinical import Diagnosis
 from causal_jax.evidence.examples import Examples
-from causal_jax.evidence.finding_records import with_findings
+from causal_jax.evidence.finding_records import with_suspects
 from causal_jax.evidence.findings import Findings
 from causal_jax.evidence.kept_segments import with_segments
 from causal_jax.evidence.result import Result
 from causal_jax.evidence.summary import Summary
+from causal_jax.evidence.verdict import tested_power, with_verdict
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.workspace import Workspace
 
@@ -85,12 +85,15 @@ def _with_both(
     workspace: Workspace,
     targets: Sequence[Dataset],
 ) -> Result:
-    """The segments and the findings. Neither needs the other, so each can have a core."""
-    record = functools.partial(with_findings, Result(summary))
-    with overlap.meanwhile(record, [findings], at_once=blas.is_held()) as recorded:
-        kept = with_segments(summary, fitted, workspace, targets)
-        [found] = recorded()
-    return kept.adding(found.summary.replace(segments=kept.summary.segments), found.gallery)
+    """The segments and the findings, whose parts don't need each other, and so share the cores."""
+    weakest, found, kept = overlap.together(
+        lambda: tested_power(findings, summary.seed),
+        lambda: with_suspects(Result(summary), findings),
+        lambda: with_segments(summary, fitted, workspace, targets),
+        at_once=blas.is_held(),
+    )
+    summary = found.summary.replace(segments=kept.summary.segments)
+    return kept.adding(with_verdict(summary, findings, weakest), found.gallery)
 
 
 def _diagnoses(

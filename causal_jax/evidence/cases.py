@@ -88,7 +88,7 @@ class Case:
         return self.evidence.weights_for(self.suspect)
 
     def _mean(self, values: np.ndarray, rows: np.ndarray | bool = True) -> Mean:
-        return self.evidence.examples.mean(values, self._weights * rows)
+        return self.evidence.weighted(values, self._weights * rows)
 
     @lazy
     def _hits(self) -> np.ndarray:

@@ -85,8 +85,12 @@ class Examples:
 
     @lazy
     def _units(self) -> np.ndarray | None:
-        groups = self.data.groups
-        return None if groups is None else np.unique(groups, return_inverse=True)[1]
+        return units_of(self.data)
+
+
+def units_of(data: Dataset) -> np.ndarray | None:
+    """Each example's group, numbered with no gaps, if there are groups."""
+    return None if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
 
 
 def table_of(

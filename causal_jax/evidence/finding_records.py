@@ -10,7 +10,7 @@ from causal_jax.evidence.cases import COST, Case
 from causal_jax.evidence.findings import Findings
 from causal_jax.evidence.result import Result
 from causal_jax.evidence.summary import Shortcut
-from causal_jax.evidence.verdict import more_examples, with_verdict
+from causal_jax.evidence.verdict import more_examples, tested_power, with_verdict
 from causal_jax.suspects import registry
 from causal_jax.suspects.instability import FALSE_DISCOVERIES
 
@@ -20,6 +20,12 @@ SIDE = 160
 
 def with_findings(result: Result, findings: Findings) -> Result:
     """`result`, with every suspect and the verdict in its summary, and their pictures."""
+    result, weakest = with_suspects(result, findings), tested_power(findings, result.summary.seed)
+    return result.adding(with_verdict(result.summary, findings, weakest), {})
+
+
+def with_suspects(result: Result, findings: Findings) -> Result:
+    """The same, with no verdict yet."""
     evidence, context, seed = findings.evidence, findings.evidence.context, result.summary.seed
     on_parts = reliance.OnParts(evidence, seed) if reliance.OnParts.can(evidence) else None
 
@@ -58,7 +64,7 @@ def with_findings(result: Result, findings: Findings) -> Result:
         swaps=findings.swaps,
         swapped=Annotator(findings).segments,
     )
-    return result.adding(with_verdict(summary, findings), pictures)
+    return result.adding(summary, pictures)
 
 
 def _listed(case: Case, findings: Findings) -> Shortcut:

@@ -75,7 +75,7 @@ def examine(
     found += [c for c in likely if any(c.likeness(leader) >= SAME for leader in causes)]
     causes = causes_of([c for c in found if c in cases], [c for c in found if c in before])
     findings = Findings(evidence, cases, causes, before)
-    for case in findings.others:
+    for case in findings.others if causes else ():
         if not case.is_cleared and (leader := face_of(case, list(causes))):
             causes[leader].append(case)
     return findings

@@ -12,7 +12,7 @@ from causal_jax.algorithms.linear import Scaling
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import deal, stratified
 from causal_jax.evidence.estimates import Mean
-from causal_jax.evidence.examples import Examples
+from causal_jax.evidence.examples import Examples, units_of
 from causal_jax.suspects import registry
 from causal_jax.suspects.expert import fit_expert, joint_expert
 from causal_jax.suspects.protocol import Context, Suspect
@@ -109,13 +109,21 @@ class Evidence:
 
     def mean(self, values: np.ndarray, rows: np.ndarray | bool = True) -> Mean:
         """Over `rows`, with the classes and the domains weighted equally."""
-        return self.examples.mean(values, self.weights * rows)
+        return self.weighted(values, self.weights * rows)
+
+    def weighted(self, values: np.ndarray, weights: np.ndarray) -> Mean:
+        """Its error counts each group once. Unlike the `examples`, it needs no model's answers."""
+        return Mean.of(values, weights, self._units)
+
+    @lazy
+    def _units(self) -> np.ndarray | None:
+        return units_of(self.data)
 
     def by_source(self, values: np.ndarray) -> dict[str, Mean]:
         """The mean in each source, with its classes weighted equally."""
         each = 1 / self.data.counts()[self.data.domains, self.data.labels]
         return {
-            name: self.examples.mean(values, each * (self.data.domains == domain))
+            name: self.weighted(values, each * (self.data.domains == domain))
             for domain, name in enumerate(self.data.domain_names)
             if (self.data.domains == domain).any()
         }

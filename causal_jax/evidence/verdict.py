@@ -17,13 +17,17 @@ FAINT = 4.0
 """A planted cue with this gap must be found, or a real one could well have been missed."""
 
 
-def with_verdict(summary: Summary, findings: Findings) -> Summary:
-    """`summary` already lists the shortcuts, and the suspects that are open or cleared."""
+def tested_power(findings: Findings, seed: int) -> float | None:
+    """The `weakest_found`, if the verdict could depend on it."""
     context = findings.evidence.context
+    is_needed = not findings.found and context.traits is not None and _units(context.data) >= FEWEST
+    return weakest_found(context, seed) if is_needed else None
+
+
+def with_verdict(summary: Summary, findings: Findings, weakest: float | None) -> Summary:
+    """`summary` already lists the shortcuts, and the suspects that are open or cleared."""
     if findings.found:
         return summary.replace(verdict="shortcut")
-    is_worth_testing = context.traits is not None and _units(context.data) >= FEWEST
-    weakest = weakest_found(context, summary.seed) if is_worth_testing else None
     gaps = list(_gaps(findings, weakest))
     unsettled = gaps or summary.open or not all(map(_is_gone, findings.ignored))
     return summary.replace(

@@ -14,6 +14,6 @@ def write_report(folder: str | os.PathLike, *, images: bool = True) -> str:
     Returns:
         The findings or the tables, as text for a terminal.
     """
-    from causal_jax.report.writing import write_all  # `predict` does without Matplotlib.
+    from causal_jax.report.writing import write_all
 
     return write_all(folder, images=images)

@@ -3,12 +3,10 @@
 import base64
 import functools
 import hashlib
-import re
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
 
 from causal_jax import pns
@@ -27,22 +25,7 @@ from causal_jax.report import (
 )
 from causal_jax.report.findings import findings, sentence
 from causal_jax.report.tables import Table
-
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.filters["percent"] = lambda share: "–" if share is None else f"{100 * share:.1f}"
-_TEMPLATES.filters["png"] = lambda file: "data:image/png;base64," + base64.b64encode(file).decode()
-_TEMPLATES.filters["ranged"] = lambda estimate: str(estimate or "–")
-_TEMPLATES.filters["sentence"] = sentence
-_TEMPLATES.filters["pieces"] = lambda command: re.split(r" (?=--)", command)
-_TEMPLATES.filters["shade"] = lambda share: (
-    "" if share is None else f"background: rgb(217 115 13 / {0.7 * (1 - share):.2f})"
-)
+from causal_jax.report.templating import TEMPLATES
 
 
 class Script(NamedTuple):
@@ -61,18 +44,21 @@ def _script() -> Script:
     return Script(text, base64.b64encode(hashlib.sha256(text.encode()).digest()).decode())
 
 
-_TEMPLATES.globals |= {
+TEMPLATES.filters["sentence"] = sentence
+TEMPLATES.globals |= {
     "script": _script,
     "embedded": explorer.embedded,
     "chart": evidence_words.chart,
 }
 
 
-def model_page(result: Result, figures: Mapping[str, bytes], folder: str, *, images: bool) -> str:
+def model_page(
+    result: Result, figures: Mapping[str, str | bytes], folder: str, *, images: bool
+) -> str:
     """The report of a fit, an evaluation, an audit or a scoring, which goes into `folder`."""
     summary, rows = result.summary, explorer.content(result, images=images)
     can_mark = rows and rows["pictures"] and any(rows["markable"]) and summary.traits
-    return _TEMPLATES.get_template("model.html").render(
+    return TEMPLATES.get_template("model.html").render(
         summary=summary,
         images=images,
         explorer=rows,
@@ -109,21 +95,21 @@ def comparison_page(found: Comparison, files: Mapping[int, bytes], *, images: bo
         ]
         for title, was_right in shown.items()
     }
-    return _TEMPLATES.get_template("comparison.html").render(found=found, changed=changed)
+    return TEMPLATES.get_template("comparison.html").render(found=found, changed=changed)
 
 
 def labels_page(summary: Summary) -> str:
     """The index of a run on many labels."""
     links = [f"{label.folder}/{PAGE}" for label in summary.labels or ()]
     table = clinical.labels_table(summary)
-    return _TEMPLATES.get_template("labels.html").render(
+    return TEMPLATES.get_template("labels.html").render(
         table=table, links=links, verdict=summary.verdict
     )
 
 
 def sweep_page(title: str, tables: Sequence[Table], figures: Mapping[str, bytes]) -> str:
     """The report of a sweep."""
-    return _TEMPLATES.get_template("sweep.html").render(title=title, tables=tables, figures=figures)
+    return TEMPLATES.get_template("sweep.html").render(title=title, tables=tables, figures=figures)
 
 
 def rule_of(result: Result) -> dict[str, Any]:

@@ -1,13 +1,20 @@
 """Drawing everything that a folder of results can show, into that folder."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
 from causal_jax._internal import run_folder, storage
-from causal_jax._internal.layout import COMPARISON, LABELS, PAGE, REPORT, SUMMARY, SWEEP, TABLES
+from causal_jax._internal.layout import (
+    ANY_REPORT,
+    COMPARISON,
+    LABELS,
+    PAGE,
+    REPORT,
+    SUMMARY,
+    SWEEP,
+    TABLES,
+)
 from causal_jax._internal.unlisted_runs import reads_like_ours
 from causal_jax._internal.wording import printable_lines
 from causal_jax.benchmark.results import Results
@@ -16,14 +23,12 @@ from causal_jax.evidence import comparison, thumbnails
 from causal_jax.evidence.result import Result, read_gallery
 from causal_jax.report import (
     anonymous,
-    canvas,
+    charts,
     clinical,
     formats,
     overviews,
     page,
     repairs,
-    segment_figures,
-    sweep_figures,
     verdicts,
 )
 from causal_jax.report.findings import findings
@@ -58,7 +63,7 @@ def _of_model(folder: Path, *, images: bool) -> str:
             _of_model(folder / LABELS / Path(label.folder).name, images=images)
         _write(folder, page.labels_page(shown.summary), {})
         return printable_lines(formats.terminal(clinical.labels_table(result.summary)))
-    figures = {name: canvas.png(figure) for name, figure in _model_figures(shown)}
+    figures = dict(_model_figures(shown))
     _write(
         folder, page.model_page(shown, figures, name if images else "RUN", images=images), figures
     )
@@ -97,31 +102,30 @@ def _lines(result: Result, folder: str) -> Iterator[str]:
         yield from (f"\n{formats.terminal(table)}" for table in clinical.tables(summary))
 
 
-def _model_figures(result: Result) -> Iterator[tuple[str, Figure]]:
-    chosen = result.summary.segments
+def _model_figures(result: Result) -> Iterator[tuple[str, str | bytes]]:
+    chosen, gallery = result.summary.segments, result.gallery
     kept = chosen.kept if chosen else []
     if result.scores:
-        yield "scores", segment_figures.scores_by_domain(result.scores)
-        yield "ranking", segment_figures.ranking(result.scores, kept, **page.rule_of(result))
+        yield "scores.svg", charts.scores_by_domain(result.scores)
+        yield "ranking.svg", charts.ranking(result.scores, kept, **page.rule_of(result))
     if chosen:
-        yield (
-            "accuracy-against-k",
-            segment_figures.accuracy_against_k(chosen.curve, len(kept)),
-        )
-    if "swaps" in result.gallery:
-        yield (
-            "swaps",
-            segment_figures.swaps(result.gallery["originals"], result.gallery["swaps"], kept),
-        )
+        yield "accuracy-against-k.svg", charts.accuracy_against_k(chosen.curve, len(kept))
+    if "swaps" in gallery:
+        from causal_jax.report import canvas, swaps_figure
+
+        figure = swaps_figure.swaps(gallery["originals"], gallery["swaps"], kept)
+        yield "swaps.png", canvas.png(figure)
 
 
 def _of_sweep(results: Results, *, images: bool) -> str:
+    from causal_jax.report import canvas, sweep_figures
+
     folder, fixed, tables = results.folder, results.about["fixed"], tables_of(results)
     run_folder.refuse_strangers(folder, [*TABLES, *REPORT])
     results.write_rows()
     text = formats.write(folder, tables)
     figures = {
-        f"averages-{rule}": canvas.png(sweep_figures.averages(results, rule))
+        f"averages-{rule}.png": canvas.png(sweep_figures.averages(results, rule))
         for rule in fixed["selections"]
     }
     _write(folder, page.sweep_page(fixed["dataset"], tables, figures), figures)
@@ -131,6 +135,6 @@ def _of_sweep(results: Results, *, images: bool) -> str:
     return text
 
 
-def _write(folder: Path, html: str, figures: dict[str, bytes]) -> None:
-    files = {f"figures/{name}.png": content for name, content in figures.items()}
-    run_folder.write(folder, {PAGE: html, **files}, outdated=REPORT)
+def _write(folder: Path, html: str, figures: Mapping[str, str | bytes]) -> None:
+    files = {f"figures/{name}": content for name, content in figures.items()}
+    run_folder.write(folder, {PAGE: html, **files}, outdated=ANY_REPORT)

@@ -7,6 +7,7 @@ import numpy as np
 
 from causal_jax._internal import cells
 from causal_jax.algorithms.linear import Scaling
+from causal_jax.bases.traits import Traits
 from causal_jax.data.record import Dataset
 from causal_jax.suspects.protocol import Context, Suspect
 
@@ -25,7 +26,8 @@ class DomainCue(Suspect):
         means[counts > 0] = cells.means(z, data.domains * len(data.classes) + data.labels)[0]
         rest = (np.sqrt(counts)[..., None] * _not_additive(means, counts))[counts > 0]
         directions = np.linalg.svd(rest, full_matrices=False)[2][: len(data.classes) - 1]
-        self.scaling, self.directions = scaling, directions.T.astype(np.float32)
+        self.scaling, unscaled = scaling, (directions / scaling.scale).T.astype(np.float32)
+        self.along = Traits(scaling.unit_length, scaling.mean, unscaled)
 
     @classmethod
     def choices(cls, context: Context) -> list[str]:
@@ -49,7 +51,7 @@ class DomainCue(Suspect):
         return "a cue whose link to the class differs between domains"
 
     def values(self, data: Dataset) -> np.ndarray:
-        return self.scaling(data.inputs) @ self.directions
+        return self.along(np.asarray(data.inputs))
 
     def precedence(self, data: Dataset, strength: Callable[[Suspect], float]) -> int:
         return 10

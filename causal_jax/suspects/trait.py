@@ -37,12 +37,9 @@ class Trait(Suspect):
     removed_unasked = False
     is_a_question = True
 
-    def __init__(self, traits: Traits, number: int, data: Dataset, name: str | None = None) -> None:
-        self.name = name or f"{PREFIX}{number}"
+    def __init__(self, traits: Traits, number: int, modes: Modes, name: str | None = None) -> None:
+        self.name, self.modes = name or f"{PREFIX}{number}", modes
         self.along = traits._replace(directions=traits.directions[:, [number]])
-        first = np.unique(data.groups, return_index=True)[1] if data.groups is not None else None
-        rows = np.arange(len(data)) if first is None else first
-        self.modes = modes = Modes.of(self._place(data)[rows], data.labels[rows])
         link, distinct = np.ptp(modes.shares), modes.gain >= GAIN and modes.gap >= GAP
         self.has_two_modes = bool(modes.surety >= SURETY and (distinct or link >= LINK))
         self.tells_the_class = not any(modes.gap >= gap and link >= least for gap, least in PLAIN)
@@ -68,16 +65,15 @@ class Trait(Suspect):
         if traits is None or shown is None or z is None or number >= shown.directions.shape[1]:
             raise InputError(f"these examples have no {name}; choose one that the report shows")
         alike = np.corrcoef(shown(z)[:, number], traits(z).T)[0, 1:]
-        return cls(
-            traits, number if traits is shown else int(abs(alike).argmax()), context.data, name
-        )
+        number = number if traits is shown else int(abs(alike).argmax())
+        return cls(traits, number, _modes_of(traits, context.data)[number], name)
 
     @classmethod
     def every(cls, context: Context) -> list[Self]:
         """Suspects or not."""
         if (traits := context.traits) is None:
             return []
-        return [cls(traits, at, context.data) for at in range(traits.directions.shape[1])]
+        return [cls(traits, at, modes) for at, modes in enumerate(_modes_of(traits, context.data))]
 
     @classmethod
     def find(cls, context: Context) -> Iterator[Self]:
@@ -103,3 +99,10 @@ class Trait(Suspect):
     def _place(self, data: Dataset) -> np.ndarray:
         assert data.vectors is not None
         return self.along(data.vectors)[:, 0]
+
+
+def _modes_of(traits: Traits, data: Dataset) -> list[Modes]:
+    """Of each trait. A group counts once."""
+    assert data.vectors is not None
+    rows = slice(None) if data.groups is None else np.unique(data.groups, return_index=True)[1]
+    return Modes.of_each(traits(data.vectors)[rows], data.labels[rows])

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from scipy.special import log_softmax
 
-from causal_jax._internal import devices
+from causal_jax._internal import cells, devices
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 from causal_jax.data.streaming import map_batches
@@ -74,10 +74,21 @@ def logits(network: Network, inputs: Inputs) -> np.ndarray:
 
 def encode(encoder: Encoder, inputs: Inputs) -> np.ndarray:
     """The encoder's features, `[n, width]`."""
-    if encoder.body is None and len(inputs.shape) == 2:
+    if _only_scales(encoder, inputs):
         return encoder.scaler.on_host(inputs)
+    return np.concatenate(list(_encoded(encoder, inputs)))
+
+
+def _only_scales(encoder: Encoder, inputs: Inputs) -> bool:
+    return encoder.body is None and len(inputs.shape) == 2
+
+
+def _encoded(encoder: Encoder, inputs: Any) -> Iterator[np.ndarray]:
+    """The same, a batch at a time."""
+    if _only_scales(encoder, inputs):
+        return (encoder.scaler.on_host(inputs[rows]) for rows in cells.blocks(inputs))
     parts = _stream(Encoder.__call__, stack([encoder]), inputs, np.arange(len(inputs)))
-    return np.concatenate(list(parts))[:, 0]
+    return (part[:, 0] for part in parts)
 
 
 def logits_of_all(networks: Sequence[Network], inputs: Inputs) -> list[np.ndarray]:
@@ -85,22 +96,22 @@ def logits_of_all(networks: Sequence[Network], inputs: Inputs) -> list[np.ndarra
     families: dict[int, list[int]] = {}
     for index, network in enumerate(networks):
         families.setdefault(id(network.encoder), []).append(index)
-    predicted, rows = {}, np.arange(len(inputs))
-    for first, *others in families.values():
-        if not others:
-            predicted[first] = logits(networks[first], inputs)
-            continue
-        features = encode(networks[first].encoder, inputs)
-        for index in (first, *others):
-            tail = stack([(networks[index].neck, networks[index].head)])
-            parts = _stream(_classify, tail, features, rows)
-            predicted[index] = np.concatenate([part[:, 0] for part in parts])
+    predicted: dict[int, np.ndarray] = {}
+    for family in families.values():
+        found = _of_a_family([networks[index] for index in family], inputs)
+        predicted |= zip(family, found, strict=True)
     return [predicted[index] for index in range(len(networks))]
 
 
-def _classify(tail: Any, features: jax.Array) -> jax.Array:
-    neck, head = tail
-    return head(features if neck is None else neck(features))
+def _of_a_family(networks: Sequence[Network], inputs: Inputs) -> list[np.ndarray]:
+    """Layers this small are done on the host before a device could have been set up for them."""
+    if networks[0].architecture.context != "none":
+        return [logits(network, inputs) for network in networks]
+    found, necks = [], {id(each.neck): each.neck for each in networks}
+    for features in _encoded(networks[0].encoder, inputs):
+        narrow = {key: neck.on_host(features) if neck else features for key, neck in necks.items()}
+        found.append([each.head.on_host(narrow[id(each.neck)]) for each in networks])
+    return list(map(np.concatenate, zip(*found, strict=True)))
 
 
 def validate(networks: Network, data: Dataset) -> tuple[np.ndarray, np.ndarray]:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causal_jax._internal import blas
+from causal_jax._internal import blas, cells
 from causal_jax.data.record import Dataset
 from causal_jax.training import lbfgs
 
 SMALLEST_CELL = 0.05
 """A (domain, class) cell counts as at least this share of its class's largest."""
-BLOCK = 2**17
-"""The inputs that stay in a core's cache between the product for the logits and for the slope."""
+ROUNDING = 1e-4
+"""A model with no larger weight had nothing to learn, and must not answer by rounding errors."""
 
 
 class Linear(NamedTuple):
@@ -48,6 +48,7 @@ def fit(
     decay: float,
     weights: np.ndarray,
     offsets: np.ndarray | None = None,
+    reads: np.ndarray | None = None,
 ) -> Linear:
     """Minimises the weighted mean cross-entropy plus `decay` / 2 × the squared kernel.
 
@@ -55,6 +56,7 @@ def fit(
         x: `[n, features]`.
         weights: `[n]`, or `[models, n]` for a model on each weighting, such as folds.
         offsets: `[n, classes]` or `[models, n, classes]`, added to the logits in training alone.
+        reads: `[models, features]`, a mask of the columns that each model may use.
 
     >>> x, y = np.array([[-1.0], [1.0]]), np.array([0, 1])
     >>> fit(x, y, 2, decay=0.1, weights=np.ones(2))(x).argmax(axis=-1).tolist()
@@ -63,10 +65,11 @@ def fit(
     x, (n, features) = np.asarray(x, np.float32), x.shape
     weights = np.atleast_2d(weights)
     weights = (weights / weights.sum(axis=1, keepdims=True).clip(1e-30)).astype(np.float32)[:, None]
-    models = len(weights)
+    models = len(weights if reads is None else reads)
     # Arrays are [models, classes, ...], so that every pass runs along a long, contiguous axis.
     shift = None if offsets is None else np.ascontiguousarray(offsets.mT, np.float32)
-    height = int(np.clip(max(BLOCK // features, 16 * models * classes), 1, 4096))
+    # A block stays in the cache between the product for the logits and that for the slope.
+    height = int(np.clip(max(cells.CACHED // features, 16 * models * classes), 1, 4096))
     blocks = [slice(start, start + height) for start in range(0, n, height)]
     # On inputs of small variance the bias would otherwise be far stiffer than the kernel.
     unit = float(np.sqrt(np.einsum("nf,nf->", x, x) / x.size)) or 1.0
@@ -86,11 +89,15 @@ def fit(
             value += error
             to_kernel += (slope.reshape(models * classes, -1) @ x[rows]).reshape(kernel.shape)
             to_bias += slope.sum(axis=2, keepdims=True)
+        if reads is not None:
+            to_kernel *= reads[:, None]
         slopes = [to_kernel + decay * kernel, unit * to_bias]
         return value, np.concatenate(slopes, axis=2, dtype=np.float32).ravel()
 
     with blas.threads_for(x.shape, classes):
         found = lbfgs.minimum(loss, np.zeros(models * classes * (features + 1), np.float32))
+    each = found.reshape(models, -1)
+    each[abs(each).max(axis=1) < ROUNDING] = 0
     kernel, bias = unpacked(found)
     return Linear(kernel.mT, bias[..., 0])
 

@@ -53,7 +53,7 @@ def test_a_trait_is_measured_from_the_mean(unit_length):
 
 
 def test_residuals_and_moments_are_the_same_in_blocks(monkeypatch):
-    monkeypatch.setattr(cells, "BLOCK", 21)
+    monkeypatch.setattr(cells, "CACHED", 42)
     rng = np.random.default_rng(0)
     z, labels, domains = rng.normal(size=(50, 3)), rng.choice([0, 4], 50), rng.integers(3, size=50)
     own = [z[(labels == c) & (domains == d)].mean(0) for c, d in zip(labels, domains, strict=True)]

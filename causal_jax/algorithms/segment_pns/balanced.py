@@ -1,8 +1,7 @@
 """Segment PNS for real data: classes weighted equally, and shortcuts removed. `fit` uses it."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
@@ -34,28 +33,46 @@ class LogisticHeads(Heads):
     """Logistic heads with every class and domain weighted equally."""
 
     def retrain(self, subsets: Sequence[Chosen]) -> Sequence[Fitted]:
-        """Each is fitted when first read, so a setting that loses pays for no controls."""
-        return Mapped(self._once_each, [tuple(sorted(subset)) for subset in subsets])
+        """Each is fitted when first read, so a setting that loses pays for no controls.
+
+        The controls, which follow the first, are then solved as one.
+        """
+        keys = [tuple(sorted(subset)) for subset in subsets]
+
+        def fitted(key: Chosen) -> Fitted:
+            if key not in self._known:
+                wanted = keys[:1] if key == keys[0] else keys[1:]
+                new = [k for k in dict.fromkeys(wanted) if k not in self._known]
+                self._known.update(zip(new, self._on(new), strict=True))
+            return self._known[key]
+
+        return Mapped(fitted, keys)
+
+    def each_alone(self) -> Sequence[Fitted]:
+        """They share no column, and so no work."""
+        return Mapped(lambda segment: self.retrain([[segment]])[0], range(len(self.segments)))
 
     @lazy
-    def _once_each(self) -> Callable[[Chosen], Fitted]:
-        return functools.cache(self._on)
+    def _known(self) -> dict[Chosen, Fitted]:
+        return {}
 
-    def _on(self, subset: Chosen) -> Fitted:
+    def _on(self, subsets: Sequence[Chosen]) -> Iterator[Fitted]:
         data, held_out = self.representation.sources.train, self.representation.sources.validation
-        read, classes = self.segments.masks[list(subset)].any(axis=0), len(data.classes)
-        x = np.asarray(data.inputs) if read.all() else np.compress(read, np.asarray(data.inputs), 1)
-        weights, kernel = (
-            logistic.balancing_weights(data),
-            np.zeros((data.inputs.shape[1], classes), "f4"),
-        )
+        reads = np.stack([self.segments.masks[list(subset)].any(axis=0) for subset in subsets])
+        read, x, classes = reads.any(axis=0), np.asarray(data.inputs), len(data.classes)
         found = logistic.fit(
-            x, data.labels, classes, decay=self.method.weight_decay, weights=weights
+            x if read.all() else np.compress(read, x, 1),
+            data.labels,
+            classes,
+            decay=self.method.weight_decay,
+            weights=logistic.balancing_weights(data),
+            reads=reads[:, read],
         )
-        kernel[read], [bias] = found.kernel[0], found.bias
-        network = self.representation.network.with_layers(head=MLP.linear(kernel, bias))
-        accuracy = balanced_accuracy(np.asarray(held_out.inputs) @ kernel + bias, held_out)
-        return Fitted(network, Model(network), accuracy)
+        for narrow, bias in zip(*found, strict=True):
+            (kernel := np.zeros((x.shape[1], classes), "f4"))[read] = narrow
+            network = self.representation.network.with_layers(head=MLP.linear(kernel, bias))
+            accuracy = balanced_accuracy(np.asarray(held_out.inputs) @ kernel + bias, held_out)
+            yield Fitted(network, Model(network), accuracy)
 
 
 class BalancedHeads(LogisticHeads):
