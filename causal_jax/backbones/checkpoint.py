@@ -103,10 +103,12 @@ def _weight_files(folder: Path) -> list[str]:
 
 def downloaded(name: str, also: Sequence[str] = ()) -> Path | None:
     """A whole copy that is already here, which is used as it is, so that it works offline."""
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import try_to_load_from_cache
 
     with contextlib.suppress(OSError, ValueError):
-        config = Path(hf_hub_download(name, CONFIG, local_files_only=True))
+        if not isinstance(cached := try_to_load_from_cache(name, CONFIG), str):
+            return None
+        config = Path(cached)
         timm = "pretrained_cfg" in json.loads(config.read_bytes())  # It holds the preprocessing.
         needed = [*_weight_files(config.parent), *also, *[PREPROCESSING] * (not timm)]
         if all((config.parent / file).is_file() for file in needed):

@@ -52,7 +52,8 @@ def unpack(records: jax.Array, grid: Grid) -> jax.Array:
     """The inverse of `pack`, to within half a step."""
     ruler, both = jnp.split(records, [4 * grid[2]], axis=1)
     ruler = jax.lax.bitcast_convert_type(ruler.reshape(-1, 2, 1, grid[2], 2), jnp.float16)
-    codes = jnp.concatenate([both >> 4, both & 15], axis=1)[:, : math.prod(grid)]
+    codes = both[:, None] >> np.array([[[4], [0]]], np.uint8) & 15
+    codes = codes.reshape(len(records), -1)[:, : math.prod(grid)]
     return _values(codes.reshape(-1, *grid).astype(jnp.float32), ruler)
 
 

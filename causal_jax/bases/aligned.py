@@ -9,7 +9,7 @@ The other directions are ordered by `D + 0.01 W`, which puts the domain-specific
 The eigenproblems are small and ill-conditioned, so they are solved on the host.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Integer
@@ -17,13 +17,12 @@ from jaxtyping import Float, Integer
 from causal_jax._internal import cells
 from causal_jax.bases import eigen
 from causal_jax.bases.basis import Basis
+from causal_jax.bases.whitening import Whitening
 from causal_jax.segments import resolve
 
 SHARED_SEGMENTS = 3
 ELSEWHERE, CUE_SHRINKAGE = 30.0, 0.2
 """How much a cue is penalised for separating the classes in other sources, and for being faint."""
-TAME = 1e5
-"""A metric whose trace is within this many times its shrinkage is factored in float32."""
 
 
 class Scatter(NamedTuple):
@@ -109,7 +108,7 @@ def own_cues(
             r = rows[domain]
             metric = scatter(z[r], labels[r], domains[r], int(labels.max()) + 1).within
             metric += ELSEWHERE * (between - own.T @ own / len(own))
-            whitening = _Whitening.of(metric, CUE_SHRINKAGE * scale**2)
+            whitening = Whitening.of(metric, CUE_SHRINKAGE * scale**2)
             found[domain] = whitening.undone(whitening.separating(own))
     return found
 
@@ -117,39 +116,6 @@ def own_cues(
 def _centred_means(z: np.ndarray, labels: np.ndarray) -> np.ndarray:
     means = cells.means(z, labels)[0].astype(float)
     return means - means.mean(axis=0)
-
-
-class _Whitening(NamedTuple):
-    """The coordinates `Lᵀ v`, in which the metric `L Lᵀ` is the usual one."""
-
-    lower: np.ndarray
-
-    @classmethod
-    def of(cls, metric: np.ndarray, shrinkage: float) -> Self:
-        from scipy import linalg
-
-        shrinkage = max(shrinkage, 1e-7 * metric.trace(), 1e-30)  # Rounding may leave none.
-        metric = metric.astype("f4" if metric.trace() < TAME * shrinkage else "f8")
-        metric[np.diag_indices_from(metric)] += shrinkage
-        return cls(linalg.cholesky(metric.T, lower=True, overwrite_a=True))
-
-    def done(self, vectors: np.ndarray) -> np.ndarray:
-        """Features as columns, in these coordinates."""
-        return self._solved(vectors, "N")
-
-    def undone(self, directions: np.ndarray) -> np.ndarray:
-        """Directions in these coordinates, as directions in the features."""
-        return self._solved(directions, "T")
-
-    def separating(self, means: np.ndarray) -> np.ndarray:
-        """The solutions of `meansᵀ means v = μ metric v` with μ > 0, the largest first."""
-        return np.linalg.svd(self.done(means.T), full_matrices=False)[0][:, : len(means) - 1]
-
-    def _solved(self, columns: np.ndarray, trans: str) -> np.ndarray:
-        from scipy.linalg import solve_triangular
-
-        columns = columns.astype(self.lower.dtype)
-        return solve_triangular(self.lower, columns, trans, lower=True, check_finite=False)
 
 
 def aligned_basis(
@@ -164,7 +130,7 @@ def aligned_basis(
         shrinkage: s.
     """
     features, means = len(moments.within), moments.class_means[moments.present]
-    whitening = _Whitening.of(moments.within + domain_weight * moments.across, shrinkage)
+    whitening = Whitening.of(moments.within + domain_weight * moments.across, shrinkage)
     shared = whitening.separating(means - means.mean(axis=0))
     rank = shared.shape[1]
 

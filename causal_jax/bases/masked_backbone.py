@@ -33,7 +33,8 @@ class KeptParts(NamedTuple):
 
     def mean(self, tokens: jax.Array) -> jax.Array:
         """The kept patches' mean token, at unit length. It is zero if an image has none."""
-        return unit_length((self.weights(tokens) * tokens).sum(axis=(1, 2)))
+        flat = (x.reshape(x.shape[0], -1, x.shape[3]) for x in (self.weights(tokens), tokens))
+        return unit_length(jnp.einsum("npo,npc->noc", *flat, precision="highest")[:, 0])
 
 
 @jax.tree_util.register_dataclass

@@ -13,7 +13,7 @@ from causal_jax import pns
 from causal_jax.evidence.summary import Curve
 from causal_jax.report.templating import TEMPLATES
 
-MOST_DOMAINS, LONGEST_NAME = 10, 24
+MOST_DOMAINS, LONGEST_NAME = 10, 20
 WIDTH, LETTER = 500, 7.5
 """In pixels."""
 
@@ -53,7 +53,7 @@ def scores_by_domain(scores: pns.Scores) -> str:
 
     def panel(every: np.ndarray, sign: int) -> list[list[tuple[float, float]]]:
         merit = sign * every[rows]
-        shades = (merit - merit.min()) / max(np.ptp(merit), 0.01)
+        shades = (merit - merit.min()) / max(np.ptp(merit), 0.1)  # Noise stays pale.
         return np.stack([every[rows], shades], axis=2).tolist()
 
     return TEMPLATES.get_template("charts/scores.svg").render(
@@ -66,7 +66,7 @@ def scores_by_domain(scores: pns.Scores) -> str:
         of_domains=len(scores.domains),
         segments=[name.split()[-1] for name in scores.segments],
         left=left,
-        cell=max((WIDTH - left) // len(scores.segments), 18),
+        cell=round((WIDTH - left) / len(scores.segments), 2),
     )
 
 
@@ -99,4 +99,4 @@ def _labels(names: Iterable[object]) -> tuple[list[str], int]:
     """The names cut short, as the tables give them in full, and the room that they need."""
     short = [n if len(n) <= LONGEST_NAME else f"{n[: LONGEST_NAME - 1]}…" for n in map(str, names)]
     widths = (sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in name) for name in short)
-    return short, round(LETTER * max(widths)) + 14
+    return short, min(round(LETTER * max(widths)) + 14, WIDTH // 2)

@@ -22,14 +22,15 @@ class Hub:
     local = remote = None
     fetched = ()
 
-    def hf_hub_download(self, name, file, *, local_files_only=False, revision=None):
-        place = self.local if local_files_only else self.remote
-        if place is None:
+    def try_to_load_from_cache(self, name, file):
+        return str(self.local / file) if self.local and (self.local / file).exists() else None
+
+    def hf_hub_download(self, name, file, *, revision=None):
+        if (place := self.remote) is None:
             raise ConnectionError
         if not (place / file).exists():
-            lacking = RemoteEntryNotFoundError.__new__(RemoteEntryNotFoundError)
-            raise FileNotFoundError(file) if local_files_only else lacking
-        assert local_files_only or file == "config.json" or revision == place.name
+            raise RemoteEntryNotFoundError.__new__(RemoteEntryNotFoundError)
+        assert file == "config.json" or revision == place.name
         self.fetched = [*self.fetched, file]
         return str(place / file)
 
@@ -38,6 +39,7 @@ class Hub:
 def hub(monkeypatch):
     """It serves files by name, and no listing."""
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", (fake := Hub()).hf_hub_download)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", fake.try_to_load_from_cache)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", None)
     return fake
 

@@ -62,3 +62,31 @@ def test_a_faint_cue_of_one_source_is_found():
     cues = aligned.own_cues(z, labels, domains)
     assert np.abs(cues[1]).argmax(axis=0).tolist() == [2]
     assert aligned.own_cues(z, labels, 0 * domains) == {}
+
+
+@pytest.mark.parametrize("domains", [1, 2, 5])
+@pytest.mark.parametrize(("rows", "decay"), [(100, 0.8), (1500, 0.8), (1500, 0.0)])
+def test_the_other_directions_of_wide_features_are_the_leading_ones(domains, rows, decay):
+    rng, width = np.random.default_rng(domains), 600
+    labels, sites = rng.integers(3, size=rows), rng.integers(domains, size=rows)
+    z = rng.normal(size=(rows, width)) + 0.3 * rng.normal(size=(3, width))[labels]
+    z = (z * np.arange(1, width + 1) ** -decay).astype("f4")
+    found = aligned.scatter(z, labels, sites, 3).standardised(*aligned.moments(z, labels, sites))
+    shared, rest = np.split(aligned.aligned_basis(found).directions, [2], axis=1)
+    within, across = found.within.astype(float), found.across.astype(float)
+    metric, nuisance = within + across + np.eye(width), across + 0.01 * within
+    beside = linalg.null_space(shared.T @ metric)
+    wanted = linalg.eigvalsh(beside.T @ nuisance @ beside, beside.T @ metric @ beside)[::-1][:6]
+    np.testing.assert_allclose(np.diag(rest.T @ nuisance @ rest), wanted, rtol=2e-3)
+    both = np.hstack([shared, rest])
+    np.testing.assert_allclose(both.T @ metric @ both, np.eye(8), atol=1e-3)
+
+
+@pytest.mark.parametrize("shrinkage", [0.0, 1.0])
+@pytest.mark.parametrize("varying", [1, 3, 400])
+def test_fewer_examples_than_features_still_give_a_basis(shrinkage, varying):
+    z, labels = np.zeros((12, 400), "f4"), np.arange(12) % 2
+    z[:, :varying] = np.random.default_rng(0).normal(size=(12, varying)) + labels[:, None]
+    found = aligned.scatter(z, labels, 0 * labels, 2)
+    directions = aligned.aligned_basis(found, shrinkage=shrinkage).directions
+    assert np.linalg.matrix_rank(directions / np.linalg.norm(directions, axis=0)) == 8

@@ -32,8 +32,8 @@ def test_the_domain_cue_is_what_least_squares_leaves_of_uneven_and_missing_cells
     rest = z - design @ np.linalg.lstsq(design, z)[0]
     means = [rest[(data.domains == d) & (data.labels == c)].mean(axis=0) for d, c in cells]
     expected = np.linalg.svd(np.sqrt(counts[counts > 0])[:, None] * means)[2][:2]
-    found = DomainCue(data, scaling).directions
-    np.testing.assert_allclose(abs(expected @ found), np.eye(2), atol=1e-3)
+    found = DomainCue(data, scaling).values(data)
+    np.testing.assert_allclose(abs(found), abs(z @ expected.T), atol=1e-3)
 
 
 @pytest.mark.parametrize("foreign", [False, True])

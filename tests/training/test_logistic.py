@@ -38,3 +38,26 @@ def test_blocks_of_rows_change_nothing(monkeypatch):
     monkeypatch.setattr(logistic.cells, "CACHED", 1)
     pieces = logistic.fit(DATA.inputs, DATA.labels, 3, decay=0.05, **options)
     np.testing.assert_allclose(pieces(DATA.inputs), whole(DATA.inputs), atol=0.01)
+
+
+def test_models_that_read_some_columns_are_those_of_the_columns_alone():
+    reads = np.random.default_rng(0).random((4, DATA.inputs.shape[1])) < 0.5
+    weights = np.ones(len(DATA))
+    found = logistic.fit(DATA.inputs, DATA.labels, 3, decay=0.05, weights=weights, reads=reads)
+    for logits, kernel, read in zip(found(DATA.inputs), found.kernel, reads, strict=True):
+        x = DATA.inputs[:, read]
+        oracle = LogisticRegression(C=1 / 0.05 / len(x), tol=1e-8).fit(x, DATA.labels)
+        chances = np.exp(log_softmax(logits, axis=1))
+        np.testing.assert_allclose(chances, oracle.predict_proba(x), atol=0.01)
+        assert not kernel[~read].any()
+
+
+def test_a_model_with_nothing_to_learn_stays_blank_beside_one_that_learns():
+    noise = logistic.cells.residuals(
+        np.random.default_rng(0).normal(size=(len(DATA), 2)), DATA.labels
+    )
+    x = np.hstack([DATA.inputs, noise])
+    reads = [is_noise := np.arange(x.shape[1]) >= DATA.inputs.shape[1], ~is_noise]
+    weights = logistic.balancing_weights(DATA)
+    found = logistic.fit(x, DATA.labels, 3, decay=0.01, weights=weights, reads=np.array(reads))
+    assert not found(x)[0].any() and found(x)[1].any()
