@@ -112,12 +112,12 @@ def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
 
 
-def write_arrays(path: Path, arrays: Mapping[str, Any], *, compress: bool = False) -> None:
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     """Replaces `path` with `arrays` as an `.npz` file in one step."""
     import numpy as np
 
     with replacing(path) as scratch, scratch.open("wb") as file:
-        (np.savez_compressed if compress else np.savez)(file, **arrays)
+        np.savez(file, **arrays)
 
 
 @contextlib.contextmanager

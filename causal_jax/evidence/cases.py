@@ -15,7 +15,7 @@ import numpy as np
 from causal_jax._internal.cells import residuals
 from causal_jax._internal.lazy import lazy
 from causal_jax.data.record import Dataset
-from causal_jax.evidence.estimates import Mean
+from causal_jax.evidence.estimates import Mean, clearest_gap
 from causal_jax.evidence.out_of_fold import Evidence
 from causal_jax.evidence.summary import Shortcut, Without
 from causal_jax.suspects.expert import fit_expert
@@ -191,9 +191,8 @@ class Case:
         above = {name: above[name] for name in self._comparable}
         if len(above) < 2:
             return None
-        gaps = [a.minus(b) for a in above.values() for b in above.values() if a is not b]
-        gap = max(gaps, key=lambda gap: gap.value / gap.error)
-        return gap, min(1.0, len(gaps) * gap.p_above())
+        gap = clearest_gap(list(above.values()))
+        return gap, min(1.0, len(above) * (len(above) - 1) * gap.p_above())
 
     @property
     def _comparable(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Weighted means, with their errors and intervals."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,8 +46,11 @@ class Mean(NamedTuple):
     @property
     def error(self) -> float:
         """With no variation seen, it is still about what one unit could change."""
-        seen, least = float(np.linalg.norm(self.influence)), 1 / max(self.size, 1)
-        return float(np.hypot(seen, least if self.shares is None else least / 2))
+        return float(np.hypot(np.linalg.norm(self.influence), self.least_error))
+
+    @property
+    def least_error(self) -> float:
+        return (1 if self.shares is None else 0.5) / max(self.size, 1)
 
     @property
     def _freedom(self) -> float:
@@ -86,3 +90,15 @@ class Mean(NamedTuple):
         variance = np.square(gaps).sum() * n**2 / (n + 1) / (n + 2)
         count = max(mean * (1 - mean) / variance - 1, 1e-3)
         return float(betaincinv(count * mean, count * (1 - mean), level))
+
+
+def clearest_gap(means: Sequence[Mean]) -> Mean:
+    """Of all the differences between two of them, that of the most standard errors."""
+    values, least = np.transpose([(mean.value, mean.least_error) for mean in means])
+    moves = np.stack([mean.influence for mean in means])
+    own = np.diag(shared := moves @ moves.T)
+    variances = own[:, None] + own - 2 * shared + np.maximum.outer(least, least) ** 2
+    ratios = np.subtract.outer(values, values) / np.sqrt(variances)
+    np.fill_diagonal(ratios, -np.inf)
+    higher, lower = divmod(int(ratios.argmax()), len(means))
+    return means[higher].minus(means[lower])

@@ -122,7 +122,7 @@ class Scores:
         about = {name: getattr(self, name) for name in _NAMES + _SETTINGS}
         arrays = {name: np.asarray(getattr(self, name)) for name in _ARRAYS + _RATES}
         header = {"format_version": FORMAT_VERSION, "about": json.dumps(about)}
-        storage.write_arrays(storage.as_path(path), header | arrays, compress=True)
+        storage.write_arrays(storage.as_path(path), header | arrays)
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> "Scores":

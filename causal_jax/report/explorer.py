@@ -67,8 +67,8 @@ def content(result: Result, *, images: bool) -> dict[str, Any] | None:
         "facets": {name: _coded(_cells(table, name)) for name in facets},
         "suspects": {
             name if images else unfiled(name): {
-                "support": _whole(_cells(table, f"support:{name}"), 100),
-                "conflicts": _whole(_cells(table, f"conflicts:{name}"), 1),
+                "support": _whole(table[f"support:{name}"], 100),
+                "conflicts": _whole(table[f"conflicts:{name}"], 1),
             }
             for name in suspects
         },
@@ -85,7 +85,7 @@ def embedded(found: dict[str, Any]) -> dict[str, str]:
     text = json.dumps(
         {key: value for key, value in found.items() if key != "pictures"}, separators=(",", ":")
     )
-    rows = base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode()
+    rows = base64.b64encode(gzip.compress(text.encode(), 4, mtime=0)).decode()
     return {"rows": rows, "pictures": " ".join(found["pictures"])}
 
 
@@ -103,7 +103,7 @@ def _details(
         "swapped:confidence": 100,
     }
     for name in scales.keys() & table.column_names:
-        yield name.removeprefix("swapped:"), _whole(_cells(table, name), scales[name])
+        yield name.removeprefix("swapped:"), _whole(table[name], scales[name])
     if images and "parts" in table.column_names:
         maps = _cells(table, "parts")
         yield "parts", [own and bytes(ord("a") + part for part in own).decode() for own in maps]
@@ -129,8 +129,9 @@ def _coded(cells: list[str | None]) -> dict[str, list]:
     return {"levels": levels.tolist(), "codes": codes.tolist()}
 
 
-def _whole(cells: list, scale: int) -> list:
+def _whole(column: "pyarrow.ChunkedArray", scale: int) -> list:
     """Numbers, or lists of them, scaled and rounded. An empty cell stays so."""
-    given = np.array([cell for cell in cells if cell is not None], float)
-    rounded = iter(np.round(scale * given).astype(int).tolist())
-    return [None if cell is None else next(rounded) for cell in cells]
+    given = column.drop_null().to_numpy()
+    numbers = np.array(list(given) if given.dtype == object else given, float)
+    rounded = iter(np.round(scale * numbers).astype(int).tolist())
+    return [next(rounded) if has else None for has in column.is_valid().to_numpy().tolist()]
