@@ -52,17 +52,19 @@ class Traits(NamedTuple):
         gaps = (means - means.mean(axis=0))[commonest].T
         candidates += [axes[:, :size] @ (axes[:, :size].T @ gaps) for size in (2, 4, *SIZES)]
         if not embedded:  # Given features may be measurements, each of which means something.
-            telling = np.argsort(within.var(axis=0) / z.var(axis=0).clip(1e-30))[:COUNT]
+            telling = np.argsort(cells.moments(within)[1] / cells.moments(z)[1].clip(1e-30))[:COUNT]
             candidates.append(1.0 * (np.arange(z.shape[1])[:, None] == telling))
         directions = np.hstack(candidates).astype(np.float32)
-        best = (values := z @ directions)[:, _by_suspicion(values, labels)[:SHARPENED]]
-        turned = [
-            axes[:, :n] @ _sharpened(best, whole[:, :n], inside[:, :n], labels) for n in SIZES
-        ]
-        directions = np.hstack([directions, *turned])
-        varies = (spread := (within @ directions)[drawn].std(axis=0)) > 0
+        innocence = _innocence(values := z @ directions, labels)
+        best = values[:, np.argsort(innocence)[:SHARPENED]]
+        turned = np.hstack(
+            [axes[:, :n] @ _sharpened(best, whole[:, :n], inside[:, :n], labels) for n in SIZES]
+        )
+        innocence = np.r_[innocence, _innocence(z @ turned, labels)]
+        directions = np.hstack([directions, turned])
+        varies = (spread := (values := within @ directions)[drawn].std(axis=0)) > 0
+        kept = _distinct(values[:, varies], np.argsort(innocence[varies]))[:COUNT]
         directions = directions[:, varies] / spread[varies]
-        kept = _distinct(within @ directions, _by_suspicion(z @ directions, labels))[:COUNT]
         return cls(embedded, z.mean(axis=0), directions[:, kept])
 
     def centred(self, z: np.ndarray) -> np.ndarray:
@@ -118,8 +120,9 @@ def _nearest_rotation(matrix: np.ndarray) -> np.ndarray:
     return (left @ right).astype(np.float32)
 
 
-def _by_suspicion(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return np.argsort([-modes.suspicion for modes in Modes.of_each(values, labels)])
+def _innocence(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each column, a key that sorts the most suspicious first."""
+    return np.array([-modes.suspicion for modes in Modes.of_each(values, labels)])
 
 
 def _sharpened(

@@ -107,10 +107,11 @@ def _cross_entropy(
 ) -> tuple[float, np.ndarray]:
     """The weighted sum, and its slope, which takes the place of `logits` `[models, classes, n]`."""
     logits -= logits.max(axis=1, keepdims=True)
-    own = np.s_[:, labels, np.arange(len(labels))]
-    right = logits[own][:, None]
+    own = labels * len(labels) + np.arange(len(labels))
+    right = (flat := logits.reshape(len(logits), -1)).take(own, axis=1)[:, None]
     slope = np.exp(logits, out=logits)
     total = slope.sum(axis=1, keepdims=True)
     slope *= weights / total
-    slope[own] -= weights[:, 0]
+    for model, share in zip(flat, np.broadcast_to(weights, right.shape), strict=True):
+        model[own] -= share[0]
     return float((weights * (np.log(total) - right)).sum(dtype=float)), slope
