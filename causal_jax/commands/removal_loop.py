@@ -35,22 +35,20 @@ def context_of(workspace: Workspace, *, traits: bool, shown: Workspace | None = 
 
 
 def to_ignore(
-    fitted: Fitted, method: Method, workspace: Workspace, shown: Workspace | None = None
+    fitted: Fitted, method: Method, workspace: Workspace, context: Context
 ) -> tuple[Evidence, list[Case]]:
     """What the user asked to ignore, and what the sources show to be safe to remove.
 
     Features are judged under a linear head, across folds of the training examples. A network that
     trained on images is judged by its own answers on the held-out ones.
     """
-    traits = any(suspects.kind_of(name).needs_traits for name in workspace.setup.ignore)
-    context = context_of(workspace, traits=traits, shown=shown)
     if context.data.holds_images:
         evidence = _on_held_out(context, fitted, workspace)
         return evidence, [Case(suspect, evidence) for suspect in suspects.ignored(context)]
-    evidence = workspace.once("evidence", lambda: Evidence.of(context, workspace.seed))
+    evidence = workspace.once(context, lambda: Evidence.of(context, workspace.seed))
     unasked = method.removes
     return evidence, workspace.once(
-        ("ignored", unasked), lambda: to_remove(evidence, unasked=unasked)
+        (evidence, unasked), lambda: to_remove(evidence, unasked=unasked)
     )
 
 
@@ -81,7 +79,9 @@ def cleaned(
     """The classifier without its shortcuts, if it is to get no report of its own."""
     if not (method.removes or workspace.setup.ignore):
         return fitted
-    return remove(*to_ignore(fitted, method, workspace, shown), fitted, method, workspace)
+    traits = any(suspects.kind_of(name).needs_traits for name in workspace.setup.ignore)
+    context = context_of(workspace, traits=traits, shown=shown)
+    return remove(*to_ignore(fitted, method, workspace, context), fitted, method, workspace)
 
 
 def audited(fitted: Fitted, method: Method, workspace: Workspace) -> tuple[Fitted, Findings]:
@@ -89,13 +89,11 @@ def audited(fitted: Fitted, method: Method, workspace: Workspace) -> tuple[Fitte
 
     It has seen the training examples, so it is fitted again without each fold of them.
     """
-    evidence, ignored = to_ignore(fitted, method, workspace)
-    final = remove(evidence, ignored, fitted, method, workspace)
-    traits, removed = context_of(workspace, traits=True).traits, [case.suspect for case in ignored]
-    context = dataclasses.replace(evidence.context, traits=traits)
+    evidence, ignored = to_ignore(fitted, method, workspace, context_of(workspace, traits=True))
+    final, context = remove(evidence, ignored, fitted, method, workspace), evidence.context
     if context.data.holds_images:
         return final, examine(_on_held_out(context, final, workspace), ignored)
-    evidence = dataclasses.replace(evidence.without(*removed), context=context)
+    evidence = evidence.without(*(case.suspect for case in ignored))
     if not final.is_balanced_head:
         try:
             evidence = dataclasses.replace(

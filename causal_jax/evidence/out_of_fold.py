@@ -68,12 +68,7 @@ class Evidence:
     @property
     def usual(self) -> list[Suspect]:
         """The suspects that are examined unasked."""
-        return [suspect for kind in registry.KINDS for suspect in self._found(kind)]
-
-    def _found(self, kind: type[Suspect]) -> list[Suspect]:
-        """Traits are fitted late. The other kinds stay the same, with all that is known of them."""
-        key: Any = kind, self.context if kind.needs_traits else None
-        return self._once(key, lambda: list(kind.find(self.context)))
+        return self._once(("usual", self.context), lambda: registry.usual(self.context))
 
     @property
     def removable(self) -> list[Suspect]:

@@ -102,7 +102,6 @@ class Suspect:
     """What a message says is missing, where the kind has no `choices`."""
     needs_parts: ClassVar[bool] = False
     needs_traits: ClassVar[bool] = False
-    """Whether it reads the context's traits, which are otherwise fitted only for the last audit."""
     needs_describer: ClassVar[bool] = False
     names_a_file: ClassVar[bool] = False
     """Whether what follows the colon in its name is a file that it reads."""

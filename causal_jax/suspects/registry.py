@@ -68,6 +68,11 @@ def ignored(context: Context) -> list[Suspect]:
     return [kind_of(name).named(name, context) for name in context.setup.ignore]
 
 
+def usual(context: Context) -> list[Suspect]:
+    """All that are examined unasked."""
+    return [suspect for kind in KINDS for suspect in kind.find(context)]
+
+
 def passed_over(context: Context) -> dict[str, str]:
     """What was not examined, though it could be named, and why."""
     return {name: why for kind in KINDS for name, why in kind.passed_over(context).items()}

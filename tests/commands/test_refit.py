@@ -8,7 +8,10 @@ import synthetic
 from tiny_backbones import write_tiny_backbone
 
 import causal_jax
+from causal_jax.backbones.backbone import unchanging
+from causal_jax.backbones.hub import load_backbone
 from causal_jax.commands import folds, stages
+from causal_jax.suspects import registry
 
 pytestmark = pytest.mark.filterwarnings("ignore::causal_jax.errors.DataWarning")
 
@@ -53,3 +56,28 @@ def test_a_refit_reuses_the_parts_of_the_same_images_alone(tmp_path, monkeypatch
     assert figures(causal_jax.fit(data, **tiny)) == figures(first) and len(fits) == 2
     causal_jax.fit(dataclasses.replace(data, inputs=data.inputs[:, ::-1]), **tiny)
     assert len(fits) == 3
+
+
+def test_a_kind_is_looked_for_once_and_is_given_the_traits(monkeypatch):
+    given = []
+
+    class Watcher(causal_jax.suspects.Suspect):
+        name = "watcher"
+
+        @classmethod
+        def find(cls, context):
+            given.append(context.traits)
+            return []
+
+    monkeypatch.setattr(registry, "KINDS", [*registry.KINDS, Watcher])
+    causal_jax.fit(synthetic.features(), targets="a", trials=1)
+    assert len(given) == 1 and given[0] is not None
+
+
+def test_a_backbone_is_hashed_afresh_after_a_fit(tmp_path):
+    backbone = load_backbone(write_tiny_backbone(tmp_path, "dinov2"), size=48)
+    with unchanging():
+        before = backbone.fingerprint()
+    backbone.net.class_token.set_value(backbone.net.class_token[...] + 1)
+    with unchanging():
+        assert backbone.fingerprint() != before

@@ -1,6 +1,7 @@
 """Intervals and tests count patients, and not their images."""
 
 import dataclasses
+import itertools
 import runpy
 
 import jax
@@ -10,6 +11,7 @@ from conftest import EXPERIMENTS
 
 import causal_jax
 from causal_jax import Dataset, PNSSelector, pns
+from causal_jax.evidence.estimates import Mean, clearest_gap
 from causal_jax.suspects.instability import interaction
 
 simulation = runpy.run_path(str(EXPERIMENTS / "checks/coverage.py"))
@@ -65,3 +67,14 @@ def test_the_selector_scores_patients_that_it_did_not_fit_on():
         for groups in (data.groups, None)
     )
     assert told < 0.7 < 0.9 < not_told
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_clearest_gap_is_the_best_of_all_pairs(seed):
+    rng = np.random.default_rng(seed)
+    values, sites = 1.0 * (rng.random(200) < 0.7), rng.geometric(0.3, 200)
+    units = rng.integers(40, size=200) if seed % 2 else None
+    means = [Mean.of(values, 1.0 * (sites == site), units) for site in np.unique(sites)]
+    gaps = [a.minus(b) for a, b in itertools.permutations(means, 2)]
+    found = clearest_gap(means)
+    assert found.value / found.error == pytest.approx(max(gap.value / gap.error for gap in gaps))
