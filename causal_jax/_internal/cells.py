@@ -29,31 +29,42 @@ def moments(values: Any) -> tuple[np.ndarray, np.ndarray]:
     return mean, (squares + sizes @ np.square(means - mean)) / len(values)
 
 
-def copied(values: Any, unit_length: bool) -> np.ndarray:
-    """One copy of the rows, brought to `unit_length` if asked."""
+def at_unit_length(values: Any) -> np.ndarray:
+    """One copy of the rows, each of length one."""
     x = np.array(values, np.result_type(values.dtype, "f4"))
-    if unit_length:
-        x /= np.sqrt(np.vecdot(x, x) + 1e-24)[..., None]
+    x /= np.sqrt(np.vecdot(x, x) + 1e-24)[..., None]
     return x
 
 
 def scaled(values: Any, unit_length: bool, mean: ArrayLike, scale: ArrayLike) -> np.ndarray:
-    """That copy, centred and divided."""
-    x = copied(values, unit_length)
+    """One copy of the rows, brought to `unit_length` if asked, and then centred and divided."""
+    x = (
+        at_unit_length(values)
+        if unit_length
+        else np.array(values, np.result_type(values.dtype, "f4"))
+    )
     x -= np.asarray(mean, x.dtype)
     x /= np.asarray(scale, x.dtype)
     return x
 
 
-def means(values: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def product(values: Any, matrix: np.ndarray) -> np.ndarray:
+    """`values @ matrix`."""
+    return np.concatenate([values[rows] @ matrix for rows in blocks(values)])
+
+
+def means(values: Any, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`[cells, width]` for the cells that occur, in rising order, and each row's place in that.
 
     >>> means(np.array([[1.0], [5.0], [3.0]]), np.array([7, 2, 7]))[0].tolist()
     [[5.0], [2.0]]
     """
     _, place, sizes = np.unique(cells, return_inverse=True, return_counts=True)
-    shares = (1 / sizes).astype(np.result_type(values, "f4"))[place]
-    return scipy.sparse.csc_array((shares, place, np.arange(len(place) + 1))) @ values, place
+    shares = (1 / sizes).astype(np.result_type(values.dtype, "f4"))[place]
+    mixing = scipy.sparse.csc_array((shares, place, np.arange(len(place) + 1)))
+    if isinstance(values, np.ndarray):
+        return mixing @ values, place
+    return np.asarray(sum(mixing[:, rows] @ values[rows] for rows in blocks(values))), place
 
 
 def residuals(values: np.ndarray, labels: np.ndarray, domains: np.ndarray | int = 0) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from causal_jax._internal import cells
+from causal_jax.data import rows
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import Sources
 from causal_jax.models.mlp import MLP
@@ -34,7 +35,7 @@ class Scaling(NamedTuple):
     @classmethod
     def of(cls, z: Any, *, embedded: bool) -> "Scaling":
         """Embeddings get one scale. Other columns may be in any units, so each gets its own."""
-        mean, variance = cells.moments(cells.copied(z, unit_length=True) if embedded else z)
+        mean, variance = cells.moments(rows.scaled(z, cells.at_unit_length) if embedded else z)
         total = np.full_like(variance, variance.sum()) if embedded else variance * len(variance)
         scale = np.sqrt(np.where(total > 0, total, 1))
         return cls(embedded, mean.astype("f4"), scale.astype("f4"))
@@ -101,7 +102,8 @@ class BalancedLinear(Method):
         plan = Architecture(z.shape[1:], classes, unit_length=scaling.unit_length)
         head = MLP.linear(found.kernel[0] / scaling.scale[:, None], found.bias[0])
         network = Network.linear(plan, scaling.mean, 1.0, head)
-        [logits] = found(scaling(sources.validation.inputs))
+        held_out = rows.scaled(sources.validation.inputs, scaling.__call__)
+        logits = cells.product(held_out, found.kernel[0]) + found.bias[0]
         validation = balanced_accuracy(logits, sources.validation)
         return Fitted(network, Model(network), validation, is_balanced_head=self.decay == DECAY)
 

@@ -18,7 +18,10 @@ from causal_jax._internal import cells
 from causal_jax.bases import eigen
 from causal_jax.bases.basis import Basis
 from causal_jax.bases.whitening import Whitening
+from causal_jax.data.rows import Rows, taken
 from causal_jax.segments import resolve
+
+Features = Float[np.ndarray | Rows, "n features"]
 
 SHARED_SEGMENTS = 3
 ELSEWHERE, CUE_SHRINKAGE = 30.0, 0.2
@@ -57,21 +60,20 @@ def cell_weights(
 
 
 def moments(
-    z: Float[np.ndarray, "n features"],
+    z: Features,
     labels: Integer[np.ndarray, " n"],
     domains: Integer[np.ndarray, " n"],
 ) -> tuple[np.ndarray, float]:
     """The mean of `z` under `cell_weights`, and the one scale that gives unit mean variance."""
     weights = cell_weights(labels, domains).astype(z.dtype)
-    mean = weights @ z
-    total = sum(
-        weights[rows] @ np.vecdot(x := z[rows] - mean, x) for rows in cells.blocks(z, cells.CACHED)
-    )
+    parts = cells.blocks(z, cells.CACHED)
+    mean = np.sum([weights[rows] @ z[rows] for rows in parts], axis=0)
+    total = sum(weights[rows] @ np.vecdot(x := z[rows] - mean, x) for rows in parts)
     return mean, float(np.sqrt(total / z.shape[1])) or 1.0
 
 
 def scatter(
-    z: Float[np.ndarray, "n features"],
+    z: Features,
     labels: Integer[np.ndarray, " n"],
     domains: Integer[np.ndarray, " n"],
     classes: int,
@@ -89,7 +91,7 @@ def scatter(
 
 
 def own_cues(
-    z: Float[np.ndarray, "n features"],
+    z: Features,
     labels: Integer[np.ndarray, " n"],
     domains: Integer[np.ndarray, " n"],
     scale: float = 1.0,
@@ -100,20 +102,20 @@ def own_cues(
     `scale` is that of `moments`.
     """
     rows = {int(domain): np.flatnonzero(domains == domain) for domain in np.unique(domains)}
-    means = {domain: _centred_means(z[r], labels[r]) for domain, r in rows.items()}
+    means = {domain: _centred_means(taken(z, r), labels[r]) for domain, r in rows.items()}
     between = sum(own.T @ own / len(own) for own in means.values())
     found = {}
     for domain, own in means.items():
         if len(own) > 1 and len(rows) > 1:
             r = rows[domain]
-            metric = scatter(z[r], labels[r], domains[r], int(labels.max()) + 1).within
+            metric = scatter(taken(z, r), labels[r], domains[r], int(labels.max()) + 1).within
             metric += ELSEWHERE * (between - own.T @ own / len(own))
             whitening = Whitening.of(metric, CUE_SHRINKAGE * scale**2)
             found[domain] = whitening.undone(whitening.separating(own))
     return found
 
 
-def _centred_means(z: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _centred_means(z: np.ndarray | Rows, labels: np.ndarray) -> np.ndarray:
     means = cells.means(z, labels)[0].astype(float)
     return means - means.mean(axis=0)
 

@@ -72,7 +72,7 @@ class MaskedBackbone:
 
     def from_stored(self, features: np.ndarray, tokens: Tokens) -> np.ndarray:
         """The same features, from the base's own and its stored tokens."""
-        whole = cells.copied(features[:, : self.width - tokens.grid[2]], unit_length=True)
+        whole = cells.at_unit_length(features[:, : self.width - tokens.grid[2]])
         return np.concatenate([whole, self._means(tokens)], axis=1)
 
     @lazy

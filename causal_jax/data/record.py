@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from causal_jax._internal import storage
 from causal_jax.data.images import Images
+from causal_jax.data.rows import taken
 from causal_jax.errors import InputError, unknown
 
 
@@ -135,9 +136,9 @@ class Dataset:
         """The examples at `rows`, given as indices or as a mask."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         held = {f: getattr(self, f) for f in _BY_ROW}
-        taken: Any = {f: _rows(c, rows) for f, c in held.items() if c is not None}
+        some: Any = {f: taken(c, rows) for f, c in held.items() if c is not None}
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return dataclasses.replace(self, **taken, columns=columns)
+        return dataclasses.replace(self, **some, columns=columns)
 
     def column(self, name: str) -> np.ndarray:
         """One of the other `columns`, or the name of each example's `domain`."""
@@ -238,10 +239,6 @@ class Dataset:
         """`[n, classes]`, the log of each class's share of each example's domain."""
         counts = self.counts() + 0.5
         return np.log(counts / counts.sum(axis=1, keepdims=True)).astype(np.float32)[self.domains]
-
-
-def _rows(column: Any, rows: np.ndarray) -> Any:
-    return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
 
 
 def check_inputs(inputs: ArrayLike) -> np.ndarray:

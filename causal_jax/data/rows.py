@@ -1,9 +1,14 @@
 """Subsets of a large table of features that share its memory."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+from causal_jax._internal import cells
+
+Scale = Callable[[np.ndarray], np.ndarray]
 
 LARGE = 2**25
 """The bytes from which a subset is not copied."""
@@ -11,10 +16,14 @@ LARGE = 2**25
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rows:
-    """The rows `index` of `whole`. They read like an array, which `np.asarray` makes of them."""
+    """The rows `index` of `whole`. They read like an array, which `np.asarray` makes of them.
+
+    A `scaling` is applied to those that are read.
+    """
 
     whole: np.ndarray
     index: np.ndarray
+    scaling: Scale = np.asarray
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -28,14 +37,19 @@ class Rows:
         return len(self.index)
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        return np.asarray(self)[key] if isinstance(key, tuple) else self.whole[self.index[key]]
+        if isinstance(key, tuple):
+            return np.asarray(self)[key]
+        return self.scaling(self.whole[self.index[key]])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self.whole.take(self.index, axis=0), dtype)
+        found = np.empty(self.shape, dtype or self.dtype)
+        for rows in cells.blocks(self, cells.CACHED):
+            found[rows] = self[rows]
+        return found
 
     def take(self, rows: np.ndarray) -> "Rows | np.ndarray":
         """A small subset is copied, as it may be read many times."""
-        some = Rows(self.whole, self.index[rows])
+        some = dataclasses.replace(self, index=self.index[rows])
         return some if len(some) * self.whole[0].nbytes >= LARGE else np.asarray(some)
 
 
@@ -43,3 +57,15 @@ def shared(inputs: Any) -> Any:
     """The same inputs, whose subsets take no room if they are many features."""
     is_large = len(inputs.shape) == 2 and inputs.nbytes >= LARGE
     return Rows(inputs, np.arange(len(inputs))) if is_large else inputs
+
+
+def scaled(inputs: Any, scaling: Scale) -> Any:
+    """`scaling(inputs)`, for one that takes each row by itself. `Rows` put it off."""
+    if not isinstance(inputs, Rows):
+        return scaling(inputs)
+    return dataclasses.replace(inputs, scaling=lambda x: scaling(inputs.scaling(x)))
+
+
+def taken(inputs: Any, rows: np.ndarray) -> Any:
+    """Some rows of an array, or of anything that has its own way to `take` them."""
+    return inputs[rows] if isinstance(inputs, np.ndarray) else inputs.take(rows)

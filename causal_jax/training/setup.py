@@ -13,6 +13,7 @@ from causal_jax._internal import cells, devices
 from causal_jax.backbones.backbone import Backbone
 from causal_jax.backbones.phrases import Describer
 from causal_jax.bases import aligned
+from causal_jax.data import rows
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
 from causal_jax.models.network import Architecture, Body, Network
@@ -201,5 +202,5 @@ def _moments(train: Dataset, unit_length: bool) -> tuple[np.ndarray, float]:
     if train.holds_images:
         x = train.inputs[np.arange(0, len(train), 1 + len(train) // 4096)].astype(np.float32)
         return x.mean(axis=(0, 1, 2), dtype=float), float(x.std(dtype=float)) or 1.0
-    x = cells.copied(train.inputs, unit_length=True) if unit_length else np.asarray(train.inputs)
-    return aligned.moments(x, train.labels, train.domains)
+    z: Any = rows.scaled(train.inputs, cells.at_unit_length) if unit_length else train.inputs
+    return aligned.moments(z, train.labels, train.domains)

@@ -1,10 +1,13 @@
+import jax
 import numpy as np
 import pytest
 import synthetic
 from scipy import linalg
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+from causal_jax._internal import cells
 from causal_jax.bases import aligned
+from causal_jax.data import rows
 
 
 def by_definition(data):
@@ -65,11 +68,11 @@ def test_a_faint_cue_of_one_source_is_found():
 
 
 @pytest.mark.parametrize("domains", [1, 2, 5])
-@pytest.mark.parametrize(("rows", "decay"), [(100, 0.8), (1500, 0.8), (1500, 0.0)])
-def test_the_other_directions_of_wide_features_are_the_leading_ones(domains, rows, decay):
+@pytest.mark.parametrize(("examples", "decay"), [(100, 0.8), (1500, 0.8), (1500, 0.0)])
+def test_the_other_directions_of_wide_features_are_the_leading_ones(domains, examples, decay):
     rng, width = np.random.default_rng(domains), 600
-    labels, sites = rng.integers(3, size=rows), rng.integers(domains, size=rows)
-    z = rng.normal(size=(rows, width)) + 0.3 * rng.normal(size=(3, width))[labels]
+    labels, sites = rng.integers(3, size=examples), rng.integers(domains, size=examples)
+    z = rng.normal(size=(examples, width)) + 0.3 * rng.normal(size=(3, width))[labels]
     z = (z * np.arange(1, width + 1) ** -decay).astype("f4")
     found = aligned.scatter(z, labels, sites, 3).standardised(*aligned.moments(z, labels, sites))
     shared, rest = np.split(aligned.aligned_basis(found).directions, [2], axis=1)
@@ -90,3 +93,16 @@ def test_fewer_examples_than_features_still_give_a_basis(shrinkage, varying):
     found = aligned.scatter(z, labels, 0 * labels, 2)
     directions = aligned.aligned_basis(found, shrinkage=shrinkage).directions
     assert np.linalg.matrix_rank(directions / np.linalg.norm(directions, axis=0)) == 8
+
+
+def test_rows_that_are_scaled_as_they_are_read_give_the_same_in_blocks(monkeypatch):
+    data, index = synthetic.features(), np.random.default_rng(0).permutation(360)[:300]
+    cell, z = (data.labels[index], data.domains[index]), 2 * data.inputs[index] + 1
+    expected = aligned.scatter(z, *cell, 3), aligned.moments(z, *cell), aligned.own_cues(z, *cell)
+    monkeypatch.setattr(rows, "LARGE", 1)
+    monkeypatch.setattr(
+        cells, "blocks", lambda x, *_: [slice(i, i + 7) for i in range(0, len(x), 7)]
+    )
+    z = rows.scaled(rows.scaled(rows.Rows(data.inputs, index), lambda x: 2 * x), lambda x: x + 1)
+    found = aligned.scatter(z, *cell, 3), aligned.moments(z, *cell), aligned.own_cues(z, *cell)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), found, expected)

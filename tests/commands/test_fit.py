@@ -126,7 +126,16 @@ def test_settings_go_untried_only_where_all_give_the_same_classifier(sources, ke
     assert trials[0].is_worth_tuning(len(sources)) == (len(answers) > 1)
 
 
-@pytest.mark.parametrize("options", [{}, {"ignore": "trait:0"}, {"method": "lda", "targets": "c"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"ignore": "trait:0"},
+        {"method": "lda", "targets": "c"},
+        {"settings": {"basis": "raw"}, "targets": "c"},
+        {"method": "pns", "settings": {"basis": "raw", "head_steps": 20}, "targets": "c"},
+    ],
+)
 def test_features_that_are_too_many_to_copy_give_the_same_model(monkeypatch, options):
     copied = causal_jax.fit(DATA, trials=1, **options)
     monkeypatch.setattr("causal_jax.data.rows.LARGE", 1)

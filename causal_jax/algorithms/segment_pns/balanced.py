@@ -117,7 +117,7 @@ class BalancedPNS(SegmentPNS):
         return (*super().unused(images), "head_steps", "head_learning_rate", "swad")
 
     def fit(self, workspace: Workspace) -> OnSegments:
-        plain = BalancedLinear().fit(workspace)  # First, so that its copy of the features is gone.
+        plain = BalancedLinear().fit(workspace)
         kept = super().fit(workspace)
         kept = dataclasses.replace(kept, controls={**kept.controls, "linear": [plain]})
         good = kept.validation.mean() >= plain.validation.mean() - MARGIN

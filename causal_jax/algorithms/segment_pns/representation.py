@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from causal_jax import segments
+from causal_jax._internal import cells
 from causal_jax.algorithms import GradientMethod, Task
 from causal_jax.bases import aligned
+from causal_jax.data import rows
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import Sources
 from causal_jax.models.autoencoder import Generator
@@ -49,15 +51,26 @@ def by_column(workspace: Workspace, spread: np.ndarray) -> Representation:
     """The given features, each in units of its own `spread`."""
 
     def stage() -> Representation:
-        z, classes = np.asarray(workspace.sources.train.inputs), workspace.sources.train.classes
+        z, classes = workspace.sources.train.inputs, workspace.sources.train.classes
         plan = Architecture(z.shape[1:], len(classes), column_scales=True)
-        return _scaled(Network.linear(plan, z.mean(axis=0), spread), workspace)
+        return _scaled(Network.linear(plan, cells.moments(z)[0], spread), workspace)
 
     return workspace.once("by column", stage)
 
 
 def _scaled(network: Network, workspace: Workspace) -> Representation:
-    return Representation(network, _encoded(network, workspace))
+    train, held_out, scaling = (
+        workspace.sources.train,
+        workspace.held_out,
+        network.encoder.scaler.on_host,
+    )
+    return Representation(
+        network,
+        Sources(
+            train.with_inputs(rows.scaled(train.inputs, scaling)),
+            held_out.with_inputs(scaling(held_out.inputs)),
+        ),
+    )
 
 
 def learned(workspace: Workspace, method: GradientMethod) -> Representation:
@@ -81,7 +94,7 @@ def scatter(
 
     def stage() -> tuple[aligned.Scatter, np.ndarray, float]:
         data = base.sources.train
-        z = np.asarray(data.inputs)
+        z: Any = data.inputs
         mean, scale = aligned.moments(z, data.labels, data.domains)
         found = aligned.scatter(z, data.labels, data.domains, len(data.classes))
         return found.standardised(mean, scale), mean, scale
@@ -105,7 +118,8 @@ def cues(
     """Up to `size` directions of `aligned.own_cues` for each source, as a segment with its name."""
     _, mean, scale = scatter(workspace, base)
     data = base.sources.train
-    found = aligned.own_cues(np.asarray(data.inputs), data.labels, data.domains, scale)
+    z: Any = data.inputs
+    found = aligned.own_cues(z, data.labels, data.domains, scale)
     if not found:
         return None
     parts = {data.domain_names[domain]: cue[:, :size] for domain, cue in found.items()}
@@ -120,7 +134,7 @@ def _projected(base: Representation, kernel: np.ndarray, mean: np.ndarray) -> Re
     bias = -mean @ kernel
 
     def project(data: Dataset) -> Dataset:
-        return data.with_inputs(np.asarray(data.inputs) @ kernel + bias)
+        return data.with_inputs(cells.product(data.inputs, kernel) + bias)
 
     network = base.network.with_layers(neck=MLP.linear(kernel, bias))
     sources = Sources(project(base.sources.train), project(base.sources.validation))
