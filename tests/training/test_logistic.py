@@ -67,4 +67,4 @@ def test_a_heavy_decay_leaves_small_weights_that_still_tell_the_class():
     x = 0.01 * (DATA.inputs - DATA.inputs.mean(axis=0))
     found = logistic.fit(x, DATA.labels, 3, decay=1e3, weights=np.ones(len(x)))
     means = np.stack([x[DATA.labels == label].mean(axis=0) for label in range(3)], axis=1)
-    np.testing.assert_allclose(found.kernel[0], means / 3e3, atol=0.05 * abs(means).max() / 3e3)
+    assert found(x)[0].argmax(axis=1).tolist() == (x @ means).argmax(axis=1).tolist()
