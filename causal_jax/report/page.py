@@ -123,7 +123,13 @@ def _segments(result: Result) -> list[dict[str, Any]]:
     if result.scores is None:
         return []
     found = pns.intervals(result.scores, **rule_of(result))
-    chosen = result.summary.segments
+    chosen, chance = result.summary.segments, 1 / len(result.summary.classes)
+
+    def examples(index: int) -> list[pictures.Picture]:
+        """A head that learnt nothing is equally unsure of every image."""
+        is_blank = chosen and max(chosen.alone[index]) <= chance + 1e-6
+        return [] if is_blank else pictures.of_segment(result, index)
+
     return [
         {
             "name": found.segments[index],
@@ -132,7 +138,7 @@ def _segments(result: Result) -> list[dict[str, Any]]:
             "high": found.high[index],
             "kept": index in chosen.kept if chosen else None,
             "alone": chosen.alone[index] if chosen else None,
-            "examples": pictures.of_segment(result, index),
+            "examples": examples(index),
         }
         for index in np.argsort(-found.score, kind="stable")
     ]

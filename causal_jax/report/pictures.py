@@ -38,13 +38,8 @@ def named(result: Result, name: str, *, answers: bool = False) -> list[Picture]:
 
 
 def of_segment(result: Result, segment: int) -> list[Picture]:
-    """The images that drive a segment or a source's cue, each over its activation map.
-
-    There are none if its head learnt nothing, as it is then equally unsure of every image.
-    """
+    """The images that drive a segment or a source's cue, each over its activation map."""
     gallery, summary = result.gallery, result.summary
-    if "maps" in gallery and not gallery["maps"][segment].any():
-        return []
     return [
         Picture(
             _jpeg(image),

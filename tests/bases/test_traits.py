@@ -59,3 +59,8 @@ def test_residuals_and_moments_are_the_same_in_blocks(monkeypatch):
     own = [z[(labels == c) & (domains == d)].mean(0) for c, d in zip(labels, domains, strict=True)]
     np.testing.assert_allclose(cells.residuals(z, labels, domains), z - own, atol=1e-12)
     np.testing.assert_allclose(cells.moments(z), [z.mean(axis=0), z.var(axis=0)])
+
+
+def test_a_constant_column_has_no_variance_at_all(monkeypatch):
+    monkeypatch.setattr(cells, "CACHED", 42)
+    assert not cells.moments(np.tile(np.float32([0.1, 1e30, -2020.7]), (1000, 1)))[1].any()

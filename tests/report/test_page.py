@@ -80,3 +80,14 @@ def test_the_ace_figures_draw_what_the_observer_saw():
 def test_a_folder_with_no_results_is_refused(tmp_path):
     with pytest.raises(InputError, match="holds no results"):
         causal_jax.write_report(tmp_path)
+
+
+def test_a_segment_with_no_place_in_the_image_still_has_its_pictures(tmp_path):
+    data = synthetic.images("ab", each=20, side=32, channels=3)
+    tiny = {"backbone": str(write_tiny_backbone(tmp_path / "backbone", "dinov2")), "size": 32}
+    causal_jax.fit(data, out=tmp_path, settings={"basis": "raw"}, trials=1, **tiny)
+    causal_jax.write_report(tmp_path)
+    assert not np.load(tmp_path / "gallery.npz")["maps"][0].any()  # It is of the class token.
+    assert re.search(
+        r"<h3[^>]*>Segment 0\b", (tmp_path / "report.html").read_text(encoding="utf-8")
+    )

@@ -59,17 +59,11 @@ def by_column(workspace: Workspace, spread: np.ndarray) -> Representation:
 
 
 def _scaled(network: Network, workspace: Workspace) -> Representation:
-    train, held_out, scaling = (
-        workspace.sources.train,
-        workspace.held_out,
-        network.encoder.scaler.on_host,
-    )
+    def scaled(data: Dataset) -> Dataset:
+        return data.with_inputs(rows.scaled(data.inputs, network.encoder.scaler.on_host))
+
     return Representation(
-        network,
-        Sources(
-            train.with_inputs(rows.scaled(train.inputs, scaling)),
-            held_out.with_inputs(scaling(held_out.inputs)),
-        ),
+        network, Sources(scaled(workspace.sources.train), scaled(workspace.held_out))
     )
 
 
