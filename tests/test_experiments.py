@@ -89,6 +89,8 @@ def test_a_script_runs(command, script):
     for file in (Path("out", name) for name in files):
         if file.suffix == ".png":
             assert np.ptp(Image.open(file).convert("L")) > 200
+        elif file.suffix == ".svg":
+            assert "<circle" in file.read_text()
         elif file.suffix == ".json":
             assert json.loads(file.read_text())
         else:
