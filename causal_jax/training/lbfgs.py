@@ -15,13 +15,19 @@ TOLERANCE = 1e-6
 """It stops at a step that gains less than this, or this share of a loss above one."""
 
 
-def minimum(loss: Loss, start: np.ndarray) -> np.ndarray:
+def minimum(loss: Loss, start: np.ndarray, problems: int = 1) -> np.ndarray:
     """Where a function that gives its value and its slope is least.
+
+    It may be the sum of several `problems`, each with an equal run of the values. One that is flat
+    at the start stays there, as it would alone, and does not drift on rounding errors.
 
     >>> minimum(lambda x: ((x - 3) @ (x - 3), 2 * (x - 3)), np.zeros(2)).round(3).tolist()
     [3.0, 3.0]
     """
     point, (value, slope) = start, loss(start)
+    is_sloped = abs(slope).reshape(problems, -1).max(axis=1) > TOLERANCE
+    moves = is_sloped.repeat(len(slope) // problems).astype(slope.dtype)
+    slope = slope * moves
     pairs = collections.deque[Pair](maxlen=MEMORY)
     for _ in range(MOST_STEPS):
         if not abs(slope).max() > TOLERANCE:
@@ -34,6 +40,7 @@ def minimum(loss: Loss, start: np.ndarray) -> np.ndarray:
             step /= 2
         else:  # Rounding hides any further gain.
             break
+        turned = turned * moves
         if (curvature := float(step @ (change := turned - slope))) > 0:
             pairs.append((step, change, curvature))
         point, gain, value, slope = point + step, value - lower, lower, turned

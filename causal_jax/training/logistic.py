@@ -13,9 +13,6 @@ from causal_jax.training import lbfgs
 
 SMALLEST_CELL = 0.05
 """A (domain, class) cell counts as at least this share of its class's largest."""
-ROUNDING = 1e-4
-"""A model with no larger weight, under a decay up to 0.01, had nothing to learn. Solved beside
-others, it would answer by rounding errors."""
 
 
 class Linear(NamedTuple):
@@ -96,9 +93,7 @@ def fit(
         return value, np.concatenate(slopes, axis=2, dtype=np.float32).ravel()
 
     with blas.threads_for(x.shape, classes):
-        found = lbfgs.minimum(loss, np.zeros(models * classes * (features + 1), np.float32))
-    each = found.reshape(models, -1)
-    each[abs(each).max(axis=1) * max(1, 100 * decay) < ROUNDING] = 0
+        found = lbfgs.minimum(loss, np.zeros(models * classes * (features + 1), np.float32), models)
     kernel, bias = unpacked(found)
     return Linear(kernel.mT, bias[..., 0])
 
