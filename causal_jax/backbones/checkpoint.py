@@ -6,6 +6,7 @@ import functools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Self
 
@@ -124,7 +125,9 @@ def _download(name: str, also: Sequence[str]) -> Path:
         """The folder is named after the commit, so all files come from the same one."""
         try:
             return bool(hf_hub_download(name, file, revision=folder.name))
-        except errors.RemoteEntryNotFoundError:
+        except errors.EntryNotFoundError as error:
+            if _status(error) != HTTPStatus.NOT_FOUND:
+                raise
             return False
 
     try:
@@ -141,8 +144,16 @@ def _download(name: str, also: Sequence[str]) -> Path:
             "and then put your access token in HF_TOKEN, or run `hf auth login`"
         ) from error
     except Exception as error:  # The hub's client raises its HTTP library's own errors too.
+        reason = f"HTTP {status}" if (status := _status(error)) else type(error).__name__
         raise DownloadError(
-            f"could not download the backbone {name!r} ({type(error).__name__}); check the name, "
-            "the network and, for a private model, your token in HF_TOKEN, or pass a folder with "
+            f"could not download the backbone {name!r} ({reason}); check the name, the network "
+            "and, for a private model, your token in HF_TOKEN, or pass a folder with "
             f"{CONFIG} and {WEIGHTS}"
         ) from error
+
+
+def _status(error: BaseException | None) -> int | None:
+    """What the server answered. The client wraps a mirror's errors, which lack the hub's codes."""
+    while error is not None and not hasattr(error, "response"):
+        error = error.__cause__
+    return getattr(getattr(error, "response", None), "status_code", None)

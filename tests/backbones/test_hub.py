@@ -2,6 +2,7 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import huggingface_hub
 import jax.numpy as jnp
@@ -29,7 +30,9 @@ class Hub:
         if (place := self.remote) is None:
             raise ConnectionError
         if not (place / file).exists():
-            raise RemoteEntryNotFoundError.__new__(RemoteEntryNotFoundError)
+            absent = RemoteEntryNotFoundError.__new__(RemoteEntryNotFoundError)
+            absent.response = SimpleNamespace(status_code=404)
+            raise absent
         assert file == "config.json" or revision == place.name
         self.fetched = [*self.fetched, file]
         return str(place / file)
