@@ -31,14 +31,15 @@ class Recalibration(NamedTuple):
         logs, truth = _logs(probabilities), np.eye(probabilities.shape[1])[labels]
         spread = np.r_[FREE_SCALE, np.full(logs.shape[1], FREE_BIAS)]
 
-        def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
+        def loss(points: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            [x] = points
             new = log_softmax(np.exp(x[0]) * logs + x[1:], axis=1)
             errors = weights[:, None] * (np.exp(new) - truth)
             slope = np.r_[np.exp(x[0]) * (errors * logs).sum(), errors.sum(axis=0)]
             value = np.square(x / spread).sum() / 2 - weights @ (truth * new).sum(axis=1)
-            return value, slope + x / spread**2
+            return value[None], (slope + x / spread**2)[None]
 
-        x = lbfgs.minimum(loss, 0 * spread)
+        [x] = lbfgs.minima(loss, 0 * spread[None])
         return cls(float(np.exp(x[0])), x[1:])
 
     def __call__(self, probabilities: np.ndarray) -> np.ndarray:

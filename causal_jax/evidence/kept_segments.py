@@ -53,7 +53,7 @@ def with_segments(
 def _curve(fitted: OnSegments, targets: Sequence[Dataset]) -> Curve:
     """Mean accuracy against K*, for the best segments and for the controls."""
     ks = np.unique(np.linspace(1, len(fitted.order), CURVE_UP_TO).round().astype(int)).tolist()
-    runs = [fitted.heads.with_controls(fitted.order, k) for k in ks]
+    runs = fitted.heads.for_each(fitted.order, ks)
     if targets:
         by_domain = [hits(runs, data) for data in targets]
         points = [

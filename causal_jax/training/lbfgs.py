@@ -1,64 +1,91 @@
 """L-BFGS for smooth convex losses, in float32 (Nocedal and Wright, algorithms 7.4 and 7.5).
 
 SciPy's keeps bounds that we don't have, in float64, and takes longer over a step than our losses.
+It also takes one problem at a time, where ours share each pass over the data.
 """
 
-import collections
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
-Pair = tuple[np.ndarray, np.ndarray, float]
+Losses = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From points `[k, size]` and the numbers of their problems, to values `[k]` and slopes."""
 MEMORY, MOST_STEPS, HALVINGS = 10, 300, 25
 TOLERANCE = 1e-6
-"""It stops at a step that gains less than this, or this share of a loss above one."""
+"""A problem stops at a step that gains less than this, or this share of a loss above one."""
 
 
-def minimum(loss: Loss, start: np.ndarray, problems: int = 1) -> np.ndarray:
-    """Where a function that gives its value and its slope is least.
+class _Pair(NamedTuple):
+    """A step and its change of slope. `weight` is one over their product, or 0 to ignore them."""
 
-    It may be the sum of several `problems`, each with an equal run of the values. One that is flat
-    at the start stays there, as it would alone, and does not drift on rounding errors.
+    step: np.ndarray
+    change: np.ndarray
+    weight: np.ndarray
 
-    >>> minimum(lambda x: ((x - 3) @ (x - 3), 2 * (x - 3)), np.zeros(2)).round(3).tolist()
-    [3.0, 3.0]
+
+def minima(losses: Losses, start: np.ndarray) -> np.ndarray:
+    """Where each of several problems is least, from `start` `[problems, size]`.
+
+    Each takes the steps that it would take alone, and is left out once it is solved.
+
+    >>> def losses(x, which):
+    ...     gap = x - which[:, None]
+    ...     return (gap**2).sum(axis=1), 2 * gap
+    >>> minima(losses, np.zeros((3, 1))).round(3).tolist()
+    [[0.0], [1.0], [2.0]]
     """
-    point, (value, slope) = start, loss(start)
-    is_sloped = abs(slope).reshape(problems, -1).max(axis=1) > TOLERANCE
-    moves = is_sloped.repeat(len(slope) // problems).astype(slope.dtype)
-    slope = slope * moves
-    pairs = collections.deque[Pair](maxlen=MEMORY)
+    found, which = start.copy(), np.arange(len(start))
+    value, slope = losses(start, which)
+    # `scale` is the inverse of the curvature along the last step. The first has length one.
+    scale = 1 / np.linalg.norm(slope, axis=1).clip(TOLERANCE)
+    pairs, goes_on = list[_Pair](), np.ones(len(start), bool)
     for _ in range(MOST_STEPS):
-        if not abs(slope).max() > TOLERANCE:
+        goes_on &= abs(slope).max(axis=1) > TOLERANCE
+        if not goes_on.any():
             break
-        step = -_newton(slope, pairs)
-        for _ in range(HALVINGS):
-            lower, turned = loss(point + step)
-            if lower <= value + 1e-4 * float(slope @ step):
-                break
-            step /= 2
-        else:  # Rounding hides any further gain.
-            break
-        turned = turned * moves
-        if (curvature := float(step @ (change := turned - slope))) > 0:
-            pairs.append((step, change, curvature))
-        point, gain, value, slope = point + step, value - lower, lower, turned
-        if gain <= TOLERANCE * max(abs(value), 1):
-            break
-    return point
-
-
-def _newton(slope: np.ndarray, pairs: Sequence[Pair]) -> np.ndarray:
-    """The slope over the Hessian that the last steps, and their changes of slope, imply."""
-    if not pairs:
-        return slope / np.linalg.norm(slope)
-    found, shares = slope.copy(), []
-    for step, change, curvature in reversed(pairs):
-        shares.append(float(step @ found) / curvature)
-        found -= shares[-1] * change
-    _, change, curvature = pairs[-1]
-    found *= curvature / float(change @ change)
-    for step, change, curvature in pairs:
-        found += (shares.pop() - float(change @ found) / curvature) * step
+        if not goes_on.all():
+            which, value, slope, scale = (each[goes_on] for each in (which, value, slope, scale))
+            pairs = [_Pair(*(each[goes_on] for each in pair)) for pair in pairs]
+        step = _newton(-slope, pairs, scale)
+        lower, turned = _shorten(step, losses, found[which], which, value, slope)
+        curvature = np.vecdot(step, change := turned - slope)
+        is_curved = curvature > np.finfo(start.dtype).tiny
+        weight = np.divide(1, curvature, out=0 * curvature, where=is_curved)
+        np.divide(curvature, np.vecdot(change, change), out=scale, where=is_curved)
+        pairs = [*pairs, _Pair(step, change, weight)][-MEMORY:]
+        found[which] += step
+        goes_on = value - lower > TOLERANCE * abs(lower).clip(1)
+        value, slope = lower, turned
     return found
+
+
+def _newton(slope: np.ndarray, pairs: Sequence[_Pair], scale: np.ndarray) -> np.ndarray:
+    """Divides `slope`, in place, by the Hessian that the `pairs` imply."""
+    shares = []
+    for step, change, weight in reversed(pairs):
+        shares.append(weight * np.vecdot(step, slope))
+        slope -= shares[-1][:, None] * change
+    slope *= scale[:, None]
+    for step, change, weight in pairs:
+        slope += (shares.pop() - weight * np.vecdot(change, slope))[:, None] * step
+    return slope
+
+
+def _shorten(
+    step: np.ndarray,
+    losses: Losses,
+    point: np.ndarray,
+    which: np.ndarray,
+    value: np.ndarray,
+    slope: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Halves each `step`, in place, until it gains enough. Gives the values and slopes after it."""
+    lower, turned = losses(point + step, which)
+    for tried in range(1, HALVINGS + 1):
+        fails = ~(lower <= value + 1e-4 * np.vecdot(slope, step))
+        if not fails.any():
+            break
+        step[fails] *= 0.5 if tried < HALVINGS else 0  # By then, rounding hides any gain.
+        lower[fails], turned[fails] = losses((point + step)[fails], which[fails])
+    return lower, turned

@@ -1,8 +1,9 @@
-"""Logistic regression, solved to its optimum. Many models on the same inputs are solved as one.
+"""Logistic regression, solved to its optimum. Models on the same inputs share each pass over them.
 
 The problems are small and come in every shape, so they run on the host and compile nothing.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,10 @@ from causal_jax.training import lbfgs
 
 SMALLEST_CELL = 0.05
 """A (domain, class) cell counts as at least this share of its class's largest."""
+AT_ONCE = 256
+"""The most logits an example, over all the models that share a pass. More only take memory."""
+
+Sloped = tuple[np.ndarray, np.ndarray]
 
 
 class Linear(NamedTuple):
@@ -65,43 +70,53 @@ def fit(
     weights = (weights / weights.sum(axis=1, keepdims=True).clip(1e-30)).astype(np.float32)[:, None]
     models = len(weights if reads is None else reads)
     # Arrays are [models, classes, ...], so that every pass runs along a long, contiguous axis.
-    shift = None if offsets is None else np.ascontiguousarray(offsets.mT, np.float32)
-    # A block stays in the cache between the product for the logits and that for the slope.
-    height = int(np.clip(max(cells.CACHED // features, 16 * models * classes), 1, 4096))
-    blocks = [slice(start, start + height) for start in range(0, n, height)]
+    shift = None if offsets is None else np.array(offsets.mT, np.float32, order="C", ndmin=3)
     # On inputs of small variance the bias would otherwise be far stiffer than the kernel.
     unit = float(np.sqrt(np.einsum("nf,nf->", x, x) / x.size)) or 1.0
     unit = min(1.0, 4 * unit)
 
-    def unpacked(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        both = flat.reshape(models, classes, features + 1)
+    def unpacked(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        both = points.reshape(-1, classes, features + 1)
         return np.ascontiguousarray(both[..., :-1]), both[..., -1:] * unit
 
-    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        kernel, bias = unpacked(flat)
-        value, to_kernel, to_bias = decay / 2 * float(np.vdot(kernel, kernel)), 0 * kernel, 0 * bias
-        for rows in blocks:
-            logits = (kernel.reshape(-1, features) @ x[rows].T).reshape(models, classes, -1)
-            logits += bias if shift is None else bias + shift[..., rows]
-            error, slope = _cross_entropy(logits, labels[rows], weights[..., rows])
-            value += error
-            to_kernel += (slope.reshape(models * classes, -1) @ x[rows]).reshape(kernel.shape)
+    def losses(some: np.ndarray, points: np.ndarray, which: np.ndarray) -> Sloped:
+        def of(each: np.ndarray) -> np.ndarray:
+            return each if len(each) in (1, len(which)) else each[some[which]]
+
+        kernel, bias = unpacked(points)
+        values = decay / 2 * np.square(kernel).sum(axis=(1, 2), dtype=float)
+        to_kernel, to_bias = decay * kernel, 0 * bias
+        shares, added = of(weights), None if shift is None else of(shift)
+        for rows in _blocks(n, features, bias.size):
+            logits = (kernel.reshape(-1, features) @ x[rows].T).reshape(len(bias), classes, -1)
+            logits += bias if added is None else bias + added[..., rows]
+            errors, slope = _cross_entropy(logits, labels[rows], shares[..., rows])
+            values += errors
+            to_kernel += (slope.reshape(bias.size, -1) @ x[rows]).reshape(kernel.shape)
             to_bias += slope.sum(axis=2, keepdims=True)
         if reads is not None:
-            to_kernel *= reads[:, None]
-        slopes = [to_kernel + decay * kernel, unit * to_bias]
-        return value, np.concatenate(slopes, axis=2, dtype=np.float32).ravel()
+            to_kernel *= of(reads)[:, None]
+        slopes = np.concatenate([to_kernel, unit * to_bias], axis=2, dtype=np.float32)
+        return values, slopes.reshape(points.shape)
 
+    def solved(some: np.ndarray) -> np.ndarray:
+        start = np.zeros((len(some), classes * (features + 1)), np.float32)
+        return lbfgs.minima(functools.partial(losses, some), start)
+
+    groups = np.array_split(np.arange(models), min(models, -(-models * classes // AT_ONCE)))
     with blas.threads_for(x.shape, classes):
-        found = lbfgs.minimum(loss, np.zeros(models * classes * (features + 1), np.float32), models)
-    kernel, bias = unpacked(found)
+        kernel, bias = unpacked(np.concatenate(list(map(solved, groups))))
     return Linear(kernel.mT, bias[..., 0])
 
 
-def _cross_entropy(
-    logits: np.ndarray, labels: np.ndarray, weights: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """The weighted sum, and its slope, which takes the place of `logits` `[models, classes, n]`."""
+def _blocks(n: int, features: int, outputs: int) -> list[slice]:
+    """Rows that stay in the cache between the product for the logits and that for the slope."""
+    height = min(max(cells.CACHED // (features + outputs), min(4 * outputs, 512)), 4096)
+    return [slice(start, start + height) for start in range(0, n, height)]
+
+
+def _cross_entropy(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Sloped:
+    """Each weighted sum, and its slope, which overwrites `logits` `[models, classes, n]`."""
     logits -= logits.max(axis=1, keepdims=True)
     own = labels * len(labels) + np.arange(len(labels))
     right = (flat := logits.reshape(len(logits), -1)).take(own, axis=1)[:, None]
@@ -110,4 +125,4 @@ def _cross_entropy(
     slope *= weights / total
     for model, share in zip(flat, np.broadcast_to(weights, right.shape), strict=True):
         model[own] -= share[0]
-    return float((weights * (np.log(total) - right)).sum(dtype=float)), slope
+    return (weights * (np.log(total) - right)).sum(axis=(1, 2), dtype=float), slope

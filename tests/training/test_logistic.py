@@ -68,3 +68,21 @@ def test_a_heavy_decay_leaves_small_weights_that_still_tell_the_class():
     found = logistic.fit(x, DATA.labels, 3, decay=1e3, weights=np.ones(len(x)))
     means = np.stack([x[DATA.labels == label].mean(axis=0) for label in range(3)], axis=1)
     assert found(x)[0].argmax(axis=1).tolist() == (x @ means).argmax(axis=1).tolist()
+
+
+def test_a_model_is_the_same_alone_or_with_others_in_groups_of_any_size(monkeypatch):
+    rng = np.random.default_rng(0)
+    each = {
+        "weights": rng.random((5, len(DATA))) ** np.arange(1, 6)[:, None],
+        "offsets": rng.normal(size=(5, len(DATA), 3)),
+        "reads": rng.random((5, DATA.inputs.shape[1])) < np.linspace(0.3, 1, 5)[:, None],
+    }
+
+    def logits(models):
+        given = {name: values[models] for name, values in each.items()}
+        return logistic.fit(DATA.inputs, DATA.labels, 3, decay=0.01, **given)(DATA.inputs)
+
+    alone = np.concatenate([logits([model]) for model in range(5)])
+    for at_once in (1, 6, 256):
+        monkeypatch.setattr(logistic, "AT_ONCE", at_once)
+        np.testing.assert_allclose(logits(slice(None)), alone, atol=0.02)

@@ -35,28 +35,32 @@ class LogisticHeads(Heads):
     def retrain(self, subsets: Sequence[Chosen]) -> Sequence[Fitted]:
         """Each is fitted when first read, so a setting that loses pays for no controls.
 
-        The controls, which follow the first, are then solved as one.
+        The controls, which follow the first, are then solved together.
         """
-        keys = [tuple(sorted(subset)) for subset in subsets]
 
-        def fitted(key: Chosen) -> Fitted:
-            if key not in self._known:
-                wanted = keys[:1] if key == keys[0] else keys[1:]
-                new = [k for k in dict.fromkeys(wanted) if k not in self._known]
-                self._known.update(zip(new, self._on(new), strict=True))
-            return self._known[key]
+        def fitted(at: int) -> Fitted:
+            self._solve(subsets[1:] if at else subsets[:1])
+            return self._known[frozenset(subsets[at])]
 
-        return Mapped(fitted, keys)
+        return Mapped(fitted, range(len(subsets)))
+
+    def for_each(self, order: Chosen, ks: Sequence[int]) -> list[Fitted]:
+        self._solve([subset for k in ks for subset in self._family(order, k)])
+        return super().for_each(order, ks)
 
     def each_alone(self) -> Sequence[Fitted]:
         """They share no column, and so no work."""
         return Mapped(lambda segment: self.retrain([[segment]])[0], range(len(self.segments)))
 
     @lazy
-    def _known(self) -> dict[Chosen, Fitted]:
+    def _known(self) -> dict[frozenset[int], Fitted]:
         return {}
 
-    def _on(self, subsets: Sequence[Chosen]) -> Iterator[Fitted]:
+    def _solve(self, subsets: Sequence[Chosen]) -> None:
+        if new := [key for key in dict.fromkeys(map(frozenset, subsets)) if key not in self._known]:
+            self._known.update(zip(new, self._on(new), strict=True))
+
+    def _on(self, subsets: Sequence[frozenset[int]]) -> Iterator[Fitted]:
         data, held_out = self.representation.sources.train, self.representation.sources.validation
         reads = np.stack([self.segments.masks[list(subset)].any(axis=0) for subset in subsets])
         read, x, classes = reads.any(axis=0), np.asarray(data.inputs), len(data.classes)

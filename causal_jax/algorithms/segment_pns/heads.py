@@ -92,9 +92,16 @@ class Heads:
 
     def with_controls(self, order: Chosen, k: int) -> Fitted:
         """The classifier on the first `k` segments of `order`, and its three controls."""
-        each = self.retrain([order[:k], order[-k:], *self._random_subsets(k)])
+        each = self.retrain(self._family(order, k))
         controls = {"all": [self.on_all], "random": each[2:], "bottom": each[1:2]}
         return dataclasses.replace(each[0], controls=controls)
+
+    def for_each(self, order: Chosen, ks: Sequence[int]) -> list[Fitted]:
+        """`with_controls` at each of `ks`, for a caller that reads every control."""
+        return [self.with_controls(order, k) for k in ks]
+
+    def _family(self, order: Chosen, k: int) -> list[Chosen]:
+        return [order[:k], order[-k:], *self._random_subsets(k)]
 
     def _random_subsets(self, k: int) -> list[Chosen]:
         """Drawn without regard to the scores, and distinct where there are enough."""
