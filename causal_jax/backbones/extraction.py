@@ -15,7 +15,7 @@ from causal_jax.backbones.tokens import Tokens, pack
 from causal_jax.data.images import Images
 from causal_jax.data.record import check_inputs
 from causal_jax.data.streaming import map_batches
-from causal_jax.models.precision import run_in
+from causal_jax.models.precision import narrowed, run_in
 
 SHARD_SECONDS, SHARD_BYTES = 15.0, 2**26
 """The most work that a crash can lose, and the most tokens that wait in memory."""
@@ -59,7 +59,10 @@ def _extract(
     if len(missing) == 0:
         return features, shards.tokens if shards else None
 
-    forward = functools.partial(_forward, dtype, with_tokens, devices.replicate(backbone))
+    ready = devices.replicate(backbone)
+    if len(images) > 1:  # A lone image has a program of its own, which narrows as it goes.
+        ready = narrowed(dtype, ready)
+    forward = functools.partial(_forward, dtype, with_tokens, ready)
     done = saved = 0
     saved_at, records = time.monotonic(), list[np.ndarray]()
     with progress.bar("Extracting features", len(images), len(images) - len(missing)) as advance:

@@ -16,7 +16,7 @@ import numpy as np
 from causal_jax._internal import devices, progress, storage
 from causal_jax.backbones.backbone import Backbone
 from causal_jax.errors import InputError, StorageError
-from causal_jax.models.precision import run_in
+from causal_jax.models.precision import narrowed, run_in
 
 FORMAT_VERSION = 1
 GAIN = 1.2
@@ -49,7 +49,7 @@ def _gain_here(backbone: Backbone) -> float:
 def seconds_a_layer(backbone: Backbone, dtype: str) -> float:
     """The least of several timings of a transformer's first layer, on a CPU's batch."""
     rows, columns, width = backbone.grid
-    layer = backbone.net.layers[0]  # type: ignore[attr-defined]
+    layer = narrowed(dtype, backbone.net.layers[0])  # type: ignore[attr-defined]
     given = jax.device_put((layer, np.ones((4, rows * columns, width), np.float32)))
     call = jax.jit(functools.partial(run_in, dtype))
     return min(timeit.repeat(lambda: call(*given).block_until_ready(), number=1, repeat=6))

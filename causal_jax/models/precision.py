@@ -20,13 +20,18 @@ class Dense(nnx.Linear):
         return product + jnp.broadcast_to(bias, product.shape)
 
 
-def run_in(dtype: str, module: Any, inputs: jax.Array, method: str = "__call__") -> Any:
-    """Calls `module` with its products in `dtype`."""
+def narrowed(dtype: str, module: Any) -> Any:
+    """`module` with its kernels in `dtype`. Narrow a frozen one once, or every call will."""
 
     def cast(path: tuple[Any, ...], weight: jax.Array) -> jax.Array:
         return weight.astype(dtype) if "kernel" in jax.tree_util.keystr(path) else weight
 
+    return module if dtype == "float32" else jax.tree.map_with_path(cast, module)
+
+
+def run_in(dtype: str, module: Any, inputs: jax.Array, method: str = "__call__") -> Any:
+    """Calls `module` with its products in `dtype`."""
     if dtype != "float32":
-        return getattr(jax.tree.map_with_path(cast, module), method)(inputs)
+        return getattr(narrowed(dtype, module), method)(inputs)
     with jax.default_matmul_precision("highest"):
         return getattr(module, method)(inputs)

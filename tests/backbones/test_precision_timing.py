@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax
 import numpy as np
 import pytest
 from tiny_backbones import write_tiny_backbone
@@ -11,6 +12,8 @@ from causal_jax._internal import devices
 from causal_jax.backbones import precision_timing
 from causal_jax.backbones.extraction import extract_features
 from causal_jax.backbones.hub import load_backbone
+from causal_jax.models.precision import run_in
+from causal_jax.models.weights import weights_digest
 
 PIXELS = np.random.default_rng(0).integers(256, size=(24, 32, 32, 3), dtype=np.uint8)
 pytestmark = pytest.mark.skipif(not devices.on_cpu(), reason="only a CPU is timed")
@@ -38,6 +41,15 @@ def test_the_first_timing_decides_for_good(folder, seconds, taken, chosen):
     for dtype in ("float32", "bfloat16"):
         asked = extract_features(backbone, PIXELS, precision=dtype, cache=False)
         assert np.array_equal(found, asked) == (dtype == chosen)
+
+
+def test_weights_narrowed_once_give_the_features_of_those_narrowed_at_each_call(folder):
+    backbone = load_backbone(folder, size=32)
+    before = weights_digest(backbone)
+    found = extract_features(backbone, PIXELS, precision="bfloat16", cache=False)
+    each_call = jax.jit(run_in, static_argnums=0)("bfloat16", backbone, PIXELS)
+    np.testing.assert_allclose(found, each_call, atol=1e-5)
+    assert weights_digest(backbone) == before
 
 
 def test_a_resnet_is_not_timed(tmp_path, seconds):
