@@ -34,7 +34,8 @@ print(time.perf_counter() - start)
 EXTRACTION = """
 import pathlib, causal_jax.backbones.extraction as e, causal_jax.backbones.hub as hub
 from causal_jax.data.images import Images
-e.extract_features(hub.load_backbone(), Images(sorted(pathlib.Path("photos").rglob("*.jpg"))))
+images = Images(sorted(pathlib.Path("photos").rglob("*.jpg")))
+e.extract_features(hub.load_backbone(), images, precision="auto")
 """
 FEATURES = """
 import sys, numpy as np
