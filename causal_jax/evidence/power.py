@@ -14,7 +14,8 @@ from causal_jax.suspects.trait import Trait
 
 GAPS = (2.0, 3.0, 4.0, 6.0, 8.0)
 """Between two states of a planted cue, in standard deviations within a class."""
-AGREES, STATES = 0.9, 4
+AGREES, STATES = 0.97, 4
+"""A cue that seldom misleads costs the most, and is the hardest to see. So we plant one."""
 MATCH = 0.5
 """The correlation with the planted cue, within the classes, from which a trait is that cue."""
 
@@ -22,7 +23,7 @@ MATCH = 0.5
 def weakest_found(context: Context, seed: int) -> float | None:
     """The least of the `GAPS` at which a cue that nobody named becomes a suspect, if any does.
 
-    The cue has a state for each class, up to four, and takes its class's nine times in ten. Each
+    The cue has a state for each class, up to four, and nearly always takes its class's. Each
     lies along a random direction in which the features already vary. A group shares one state.
     """
     rng, data = np.random.default_rng(seed), context.data

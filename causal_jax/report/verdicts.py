@@ -60,7 +60,7 @@ def grounds(summary: Summary) -> Iterator[str]:
         yield (
             "A cue that was planted as a test was noticed once its states lay "
             f"{summary.weakest_found:g} standard deviations apart. A fainter one can be missed, "
-            "and so can one that never misleads in these examples."
+            "and so can one that hardly ever misleads in these examples."
         )
 
 

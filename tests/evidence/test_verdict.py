@@ -55,6 +55,16 @@ def test_ample_clean_data_is_clear_and_a_little_of_it_is_not():
     assert "too few" in little["gaps"][0]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faint_cue_that_seldom_misleads_among_many_features_is_not_cleared(seed):
+    rng, y = np.random.default_rng(seed), np.arange(6000) % 3
+    state = np.where(rng.random(len(y)) < 0.96, y, (y + rng.integers(1, 3, len(y))) % 3)
+    z = rng.normal(size=(len(y), 64))
+    z[:, :6] += np.hstack([1.8 * np.eye(3)[y], 2 * np.eye(3)[state]])
+    model = fit((z @ np.linalg.qr(rng.normal(size=(64, 64)))[0], y))
+    assert model.summary["verdict"] != "clear"
+
+
 def test_a_true_cause_that_comes_by_degrees_and_a_subtype_are_not_accused():
     data, rng = world(), np.random.default_rng(3)
     data.inputs[:] += np.outer(rng.choice([-3, 3], len(data)) * data.labels, TURN[5])
