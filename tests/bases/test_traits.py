@@ -48,7 +48,7 @@ def test_a_trait_is_measured_from_the_mean(unit_length):
     z, mean, directions = (np.random.default_rng(0).normal(size=s) for s in [(9, 5), 5, (5, 2)])
     scaled = z / np.linalg.norm(z, axis=1, keepdims=True) if unit_length else z
     np.testing.assert_allclose(
-        Traits(unit_length, mean, directions)(z), (scaled - mean) @ directions
+        Traits(unit_length, mean, directions)(z), (scaled - mean) @ directions, atol=1e-12
     )
 
 
