@@ -10,8 +10,9 @@ import os
 import re
 import uuid
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from causal_jax._internal import storage
 from causal_jax.errors import InputError, StorageError
@@ -69,6 +70,23 @@ def used(shard: Path) -> None:
     """Moves a shard of features to the back of the queue."""
     with contextlib.suppress(OSError):
         os.utime(shard)
+
+
+def kept(
+    file: Path, names: Sequence[str], make: Callable[[], Sequence[Any]], *, reuse: bool = True
+) -> Sequence[Any]:
+    """The arrays of these `names` in `file`, or else those that `make` gives, which are put there.
+
+    A file that is damaged, or that can't be written, costs only time.
+    """
+    if reuse:
+        with contextlib.suppress(InputError), storage.opened_arrays(file) as held:
+            used(file)
+            return [held[name] for name in names]
+    made = make()
+    with contextlib.suppress(StorageError):
+        storage.write_arrays(file, dict(zip(names, made, strict=True)))
+    return made
 
 
 def trim() -> None:

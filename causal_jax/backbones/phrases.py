@@ -1,6 +1,5 @@
 """A SigLIP that embeds images and phrases in one space."""
 
-import contextlib
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from causal_jax._internal import progress, storage
+from causal_jax._internal import cache, progress, storage
 from causal_jax.backbones import checkpoint
 from causal_jax.backbones.backbone import Backbone
 from causal_jax.backbones.checkpoint import CONFIG, Checkpoint
@@ -18,7 +17,7 @@ from causal_jax.backbones.hub import load_backbone
 from causal_jax.backbones.siglip import TextTower, tower_layout
 from causal_jax.data.images import Images
 from causal_jax.data.streaming import map_batches
-from causal_jax.errors import InputError, StorageError
+from causal_jax.errors import InputError
 from causal_jax.models.precision import run_in
 from causal_jax.models.weights import build_with
 
@@ -57,15 +56,14 @@ class Describer:
         """`[phrases, width]`, of unit length. They are kept in the cache."""
         name = storage.fingerprint([self.fingerprint, list(phrases)])
         file = storage.cache_folder() / "phrases" / f"{name}.npz"
-        with contextlib.suppress(InputError), storage.opened_arrays(file) as stored:
-            return stored["embeddings"]
+        [found] = cache.kept(file, ["embeddings"], lambda: [self._embedded(phrases)])
+        return found
+
+    def _embedded(self, phrases: Sequence[str]) -> np.ndarray:
         with self.checkpoint.reading():
             vectors = TextTower.look_up(self.checkpoint, self._ids(phrases))
             step = functools.partial(_forward, self._tower)
-        found = _unit(np.concatenate(list(map_batches(step, vectors, np.arange(len(phrases)), 4))))
-        with contextlib.suppress(StorageError):
-            storage.write_arrays(file, {"embeddings": found})
-        return found
+        return _unit(np.concatenate(list(map_batches(step, vectors, np.arange(len(phrases)), 4))))
 
     @functools.cached_property
     def fingerprint(self) -> str:

@@ -1,9 +1,8 @@
 """Where each part lies in each image of a dataset."""
 
-import contextlib
 import dataclasses
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -16,7 +15,6 @@ from causal_jax.bases.masked_backbone import KeptParts, MaskedBackbone
 from causal_jax.bases.parts import FITTED_ON, REVISION, OnceEach, Parts, marks_in, over, unpacked
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import stratified
-from causal_jax.errors import InputError, StorageError
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -72,14 +70,13 @@ def _map_of(parts: Parts, tokens: jax.Array) -> jax.Array:
 
 def _fitted(sample: Tokens, seed: int) -> tuple[Parts, np.ndarray]:
     """The parts and their marks. They are kept with the features, as no `--ignore` changes them."""
+
+    def fit() -> list[Any]:
+        parts = Parts.fit(jax.random.key(seed), unpacked(sample))
+        return [*parts, marks_in(over(_map_of, parts, sample), len(parts.centres))]
+
     key = storage.fingerprint(["parts", REVISION, sample.names(), seed])
-    file, alone = storage.cache_folder() / "features" / key / "parts.npz", jax.process_count() == 1
-    if alone and file.is_file():  # Hosts would not agree on what their caches hold.
-        with contextlib.suppress(InputError), storage.opened_arrays(file) as held:
-            cache.used(file)
-            return Parts(*(held[name] for name in Parts._fields)), held["marks"]
-    parts = Parts.fit(jax.random.key(seed), unpacked(sample))
-    marks = marks_in(over(_map_of, parts, sample), len(parts.centres))
-    with contextlib.suppress(StorageError):
-        storage.write_arrays(file, parts._asdict() | {"marks": marks})
-    return parts, marks
+    file = storage.cache_folder() / "features" / key / "parts.npz"
+    alone = jax.process_count() == 1  # Hosts would not agree on what their caches hold.
+    *fields, marks = cache.kept(file, [*Parts._fields, "marks"], fit, reuse=alone)
+    return Parts(*fields), marks

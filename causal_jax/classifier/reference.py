@@ -31,7 +31,7 @@ class Recalibration(NamedTuple):
         logs, truth = _logs(probabilities), np.eye(probabilities.shape[1])[labels]
         spread = np.r_[FREE_SCALE, np.full(logs.shape[1], FREE_BIAS)]
 
-        def loss(points: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def loss(points: np.ndarray, _: np.ndarray) -> lbfgs.Sloped:
             [x] = points
             new = log_softmax(np.exp(x[0]) * logs + x[1:], axis=1)
             errors = weights[:, None] * (np.exp(new) - truth)

@@ -1,6 +1,5 @@
 """Thumbnails of the large images that a report showed, so that the next need not decode them."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 from causal_jax._internal import cache, storage
 from causal_jax.data.decoding import DECODING_VERSION
 from causal_jax.data.statistics import STATISTICS
-from causal_jax.errors import InputError, StorageError
 
 FEWEST_PIXELS = 500_000
 """A smaller image is decoded in about the time that filing its thumbnail takes."""
@@ -21,10 +19,5 @@ def cached(facts: np.void, settings: list[Any], make: Callable[[], np.ndarray]) 
         return make()
     key = storage.fingerprint(["shown", DECODING_VERSION, *settings])
     file = storage.cache_folder() / "features" / key / f"{facts['digest'].tobytes().hex()}.npz"
-    with contextlib.suppress(InputError), storage.opened_arrays(file) as held:
-        cache.used(file)
-        return held["pixels"]
-    pixels = make()
-    with contextlib.suppress(StorageError):
-        storage.write_arrays(file, {"pixels": pixels})
+    [pixels] = cache.kept(file, ["pixels"], lambda: [make()])
     return pixels

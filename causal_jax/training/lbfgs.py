@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-Losses = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+Sloped = tuple[np.ndarray, np.ndarray]
+Losses = Callable[[np.ndarray, np.ndarray], Sloped]
 """From points `[k, size]` and the numbers of their problems, to values `[k]` and slopes."""
 MEMORY, MOST_STEPS, HALVINGS = 10, 300, 25
 TOLERANCE = 1e-6
@@ -79,7 +80,7 @@ def _shorten(
     which: np.ndarray,
     value: np.ndarray,
     slope: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Sloped:
     """Halves each `step`, in place, until it gains enough. Gives the values and slopes after it."""
     lower, turned = losses(point + step, which)
     for tried in range(1, HALVINGS + 1):

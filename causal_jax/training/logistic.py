@@ -17,8 +17,6 @@ SMALLEST_CELL = 0.05
 AT_ONCE = 256
 """The most logits an example, over all the models that share a pass. More only take memory."""
 
-Sloped = tuple[np.ndarray, np.ndarray]
-
 
 class Linear(NamedTuple):
     """Linear classifiers: `kernel` is `[models, features, classes]`, `bias` `[models, classes]`."""
@@ -79,7 +77,7 @@ def fit(
         both = points.reshape(-1, classes, features + 1)
         return np.ascontiguousarray(both[..., :-1]), both[..., -1:] * unit
 
-    def losses(some: np.ndarray, points: np.ndarray, which: np.ndarray) -> Sloped:
+    def losses(some: np.ndarray, points: np.ndarray, which: np.ndarray) -> lbfgs.Sloped:
         def of(each: np.ndarray) -> np.ndarray:
             return each if len(each) in (1, len(which)) else each[some[which]]
 
@@ -115,7 +113,7 @@ def _blocks(n: int, features: int, outputs: int) -> list[slice]:
     return [slice(start, start + height) for start in range(0, n, height)]
 
 
-def _cross_entropy(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Sloped:
+def _cross_entropy(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> lbfgs.Sloped:
     """Each weighted sum, and its slope, which overwrites `logits` `[models, classes, n]`."""
     logits -= logits.max(axis=1, keepdims=True)
     own = labels * len(labels) + np.arange(len(labels))
