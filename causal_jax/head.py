@@ -3,7 +3,8 @@
 import dataclasses
 import hashlib
 import re
-from collections.abc import Callable
+import types
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -39,18 +40,27 @@ class Head:
 
     @classmethod
     def of(cls, layer: Any, tail: Classify | None = None) -> "Head":
-        """A copy of the weights of an `nnx.Linear` or a `torch.nn.Linear`, as they are now."""
-        if hasattr(layer, "kernel"):
+        """A copy of the weights of a linear layer, as they are now.
+
+        That is an `nnx.Linear`, a `torch.nn.Linear`, or a Linen `Dense` that is bound or is given
+        as its parameters, such as `variables["params"]["Dense_1"]`.
+        """
+        if getattr(layer, "scope", None) is not None:
+            layer = layer.variables
+        if isinstance(layer, Mapping):
+            layer = types.SimpleNamespace(**{"bias": None, **layer.get("params", layer)})
+        if getattr(getattr(layer, "kernel", None), "ndim", 0) == 2:
             kernel, bias = layer.kernel[...], None if layer.bias is None else layer.bias[...]
-        elif getattr(getattr(layer, "weight", None), "ndim", 0) == 2:
+        elif getattr(getattr(layer, "weight", None), "ndim", 0) == 2 and hasattr(layer, "training"):
             kernel, bias = (
                 None if w is None else w.detach().cpu().float().numpy().T.copy()
                 for w in (layer.weight, getattr(layer, "bias", None))
             )
         else:
             raise InputError(
-                f"a {type(layer).__name__} is not a linear layer; give the model's last one, or "
-                "pass the model itself in place of a Head"
+                f"a {type(layer).__name__} is not a linear layer with weights; give the model's "
+                "last one (in Linen, bound or as its parameters), or pass the model itself in "
+                "place of a Head"
             )
         return cls(kernel, np.zeros(kernel.shape[1], np.float32) if bias is None else bias, tail)
 

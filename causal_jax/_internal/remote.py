@@ -75,7 +75,8 @@ class Mirror:
         """Deletes what `path` is the copy of."""
         if address := self.address_of(path):
             with _opened(address) as (files, target), contextlib.suppress(FileNotFoundError):
-                files.rm(target, recursive=True)
+                for name in files.find(target):  # `rm` would read run[1] as a pattern.
+                    files.rm_file(name)
 
 
 def address(place: object) -> str | None:

@@ -13,16 +13,25 @@ from causal_jax.ace.effects import (
     interventional_expectation,
     vectors,
 )
-from causal_jax.ace.losses import distance, margin_loss, nt_xent_loss, penalty, triplet_loss
-from causal_jax.ace.triplets import Triplets, sample_triplets
+from causal_jax.ace.losses import (
+    active_share,
+    distance,
+    margin_loss,
+    nt_xent_loss,
+    penalty,
+    triplet_loss,
+)
+from causal_jax.ace.triplets import Triplets, hardest_triplets, sample_triplets
 
 __all__ = [
     "METHODS",
     "Triplets",
+    "active_share",
     "anova",
     "baseline",
     "default_method",
     "distance",
+    "hardest_triplets",
     "interventional_expectation",
     "margin_loss",
     "nt_xent_loss",

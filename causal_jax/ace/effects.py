@@ -6,6 +6,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from causal_jax._internal import meshes
 from causal_jax.ace import estimators, probes
 from causal_jax.errors import InputError, unknown
 from causal_jax.head import Classify, Head, as_it_is_now
@@ -85,6 +86,7 @@ def vectors(
     if z.ndim != 2:
         raise InputError(f"z has shape {z.shape}; pass [examples, features], or z[None] for one")
     _check(head, z.shape[1], radius, draws)
+    method = _choose(head, z.shape[1], method)
     center, spread = jax.lax.stop_gradient(
         (
             _per_feature("center", center, z.shape[1]),
@@ -96,7 +98,8 @@ def vectors(
     estimate = _estimate if jax.tree_util.all_leaves([head]) else _compiled_estimate
     if isinstance(head, Head) and head.tail and jax.tree_util.all_leaves([head.tail]):
         head = Head(head.kernel, head.bias, as_it_is_now(head.tail, np.shape(head.kernel)[1]))
-    return estimate(_choose(head, z.shape[1], method), key, head, z, intervals, int(draws))
+    z = meshes.gathered(z, but_for_rows=method != "sampling")  # That one loops over the rows.
+    return estimate(method, key, meshes.gathered(head), z, intervals, int(draws))
 
 
 def baseline(
@@ -110,7 +113,7 @@ def baseline(
     >>> baseline(jax.random.key(0), head, center=jnp.array([3.0])).tolist()
     [7.0]
     """
-    center = jax.lax.stop_gradient(_floats(center))
+    head, center = meshes.gathered((head, jax.lax.stop_gradient(_floats(center))))
     if center.ndim != 1:
         raise InputError(f"center has shape {center.shape}; pass one mean for each feature")
     _check(head, len(center), radius, draws)
@@ -190,4 +193,4 @@ def _per_feature(name: str, values: ArrayLike, features: int) -> Array:
             f"{name} has shape {array.shape}; pass a scalar or one value for each of the "
             f"{features} features"
         )
-    return jnp.broadcast_to(array, (features,))
+    return jnp.broadcast_to(meshes.gathered(array), (features,))

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from causal_jax.ace import effects
-from causal_jax.ace.triplets import Triplets, pairs, sample_triplets
+from causal_jax.ace.triplets import Triplets, hardest_triplets, pairs, rows_of, sample_triplets
 from causal_jax.errors import InputError
 from causal_jax.head import Classify
 
@@ -25,23 +25,43 @@ def distance(a: ArrayLike, b: ArrayLike) -> Float[Array, " examples"]:
         raise InputError(
             f"a has shape {jnp.shape(a)} and b {jnp.shape(b)}; both must be [examples, ...]"
         )
-    difference = _rows(a) - _rows(b)
+    difference = rows_of(a, examples := jnp.shape(a)[0]) - rows_of(b, examples)
     # Unlike `abs`, this has slope zero where the two agree, as inactive ReLU features often do.
     return (difference * jnp.sign(difference)).sum(1)
 
 
 def triplet_loss(
-    vectors: ArrayLike, triplets: Triplets, *, margin: ArrayLike = 0.05
+    vectors: ArrayLike, triplets: Triplets, *, margin: ArrayLike = 0.05, relative: bool = False
 ) -> Float[Array, ""]:
     """The mean of `max(dist(c, c_positive) − dist(c, c_negative) + margin, 0)` (eq. 12).
+
+    With `relative`, the two distances are first divided by their sum. The loss then does not
+    depend on the scale of the vectors, and a margin lies between 0 and 1.
 
     >>> triplets = sample_triplets(jax.random.key(0), jnp.array([0, 0, 1]))
     >>> round(float(triplet_loss(jnp.array([[0.0], [3.0], [1.0]]), triplets, margin=0.0)), 3)
     1.0
     """
-    rows = _batch(vectors, len(triplets.valid))
-    gap = distance(rows, rows[triplets.positive]) - distance(rows, rows[triplets.negative])
-    return _mean(jax.nn.relu(gap + margin), triplets.valid, triplets.real)
+    hinges = jax.nn.relu(_gaps(vectors, triplets, relative) + margin)
+    return _mean(hinges, triplets.valid, triplets.real)
+
+
+def active_share(
+    vectors: ArrayLike, triplets: Triplets, *, margin: ArrayLike = 0.05, relative: bool = False
+) -> Float[Array, ""]:
+    """The share of the triplets that add to `triplet_loss`. Near zero, that loss teaches nothing.
+
+    >>> triplets = sample_triplets(jax.random.key(0), jnp.array([0, 0, 1]))
+    >>> float(active_share(jnp.array([[0.0], [2.0], [3.0]]), triplets))
+    0.5
+    """
+    return _mean(_gaps(vectors, triplets, relative) + margin > 0, triplets.valid, triplets.valid)
+
+
+def _gaps(vectors: ArrayLike, triplets: Triplets, relative: bool) -> Array:
+    rows = rows_of(vectors, len(triplets.valid))
+    near, far = distance(rows, rows[triplets.positive]), distance(rows, rows[triplets.negative])
+    return (near - far) / jnp.where(near + far > 1e-12, near + far, 1) if relative else near - far
 
 
 def margin_loss(
@@ -52,7 +72,7 @@ def margin_loss(
     Remark 1 names a margin loss on similarities and gives no formula. This one pulls positives
     together and pushes negatives `margin` apart, whatever the length of the vectors.
     """
-    unit = _unit(_batch(vectors, len(triplets.valid)))
+    unit = _unit(rows_of(vectors, len(triplets.valid)))
     near = 1 - (unit * unit[triplets.positive]).sum(1)
     far = 1 - (unit * unit[triplets.negative]).sum(1)
     return _mean(near + jax.nn.relu(margin - far), triplets.valid, triplets.real)
@@ -73,7 +93,7 @@ def nt_xent_loss(
     if isinstance(temperature, int | float) and not temperature > 0:
         raise InputError(f"temperature={temperature} must be positive; 0.1 is usual")
     positives, negatives, real = pairs(labels, mask)
-    unit = _unit(_batch(vectors, len(positives)))
+    unit = _unit(rows_of(vectors, len(positives)))
     scores = jnp.matmul(unit, unit.T, precision="highest") / temperature
     scores = jnp.where(positives | negatives, scores, jnp.finfo(scores.dtype).min / 2)
     total = jnp.where(positives, -jax.nn.log_softmax(scores), 0).sum(1)
@@ -95,13 +115,15 @@ def penalty(
     margin: ArrayLike = 0.05,
     mask: ArrayLike | None = None,
     axis_name: str | None = None,
+    relative: bool = False,
+    hardest: bool = False,
 ) -> Float[Array, ""]:
     """The contrastive-ACE term of eq. 14: `triplet_loss` of the batch's ACE `vectors`.
 
     Add it, times the weight ρ, to a mean cross-entropy. `labels` is `[examples]`, and the other
-    arguments are those of `vectors`, `sample_triplets` and `triplet_loss`. Inside `pmap` or
-    `shard_map`, give `axis_name` and the same key on every device, and triplets come from the
-    whole batch.
+    arguments are those of `vectors`, `sample_triplets` and `triplet_loss`. `hardest` takes
+    `hardest_triplets` in place of random ones. Inside `pmap` or `shard_map`, give `axis_name` and
+    the same key on every device, and triplets come from the whole batch.
 
     >>> from causal_jax import Head
     >>> head, z = Head(jnp.array([[2.0]]), jnp.zeros(1)), jnp.array([[0.0], [3.0], [1.0]])
@@ -116,27 +138,13 @@ def penalty(
     vectors = effects.vectors(
         draw_key, head, z, center=center, radius=radius, spread=spread, draws=draws, method=method
     )
-    loss = triplet_loss(vectors, sample_triplets(triplet_key, labels, mask=mask), margin=margin)
+    choose, among = (hardest_triplets, vectors) if hardest else (sample_triplets, triplet_key)
+    loss = triplet_loss(vectors, choose(among, labels, mask=mask), margin=margin, relative=relative)
     return loss if axis_name is None else jax.lax.pmean(loss, axis_name)
 
 
 def _mean(terms: Array, valid: Array, real: Array) -> Array:
     return jnp.where(valid, terms, 0).sum() / jnp.maximum(real.sum(), 1)
-
-
-def _rows(vectors: ArrayLike) -> Array:
-    """Flattens each example, in float32 or wider."""
-    array = jnp.asarray(vectors)
-    return jax.lax.collapse(array, 1).astype(jnp.promote_types(array.dtype, jnp.float32))
-
-
-def _batch(vectors: ArrayLike, examples: int) -> Array:
-    if jnp.shape(vectors)[:1] != (examples,):
-        raise InputError(
-            f"the vectors have shape {jnp.shape(vectors)}, but there are {examples} labels; "
-            "pass one label for each example"
-        )
-    return _rows(vectors)
 
 
 def _unit(rows: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Random positives and negatives (eq. 10, 11), drawn with static shapes so that `jit` works."""
+"""Positives and negatives (eq. 10, 11), chosen with static shapes so that `jit` works."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool
 
+from causal_jax._internal import meshes
 from causal_jax.errors import InputError
 
 
@@ -40,20 +41,55 @@ def sample_triplets(key: Array, labels: ArrayLike, *, mask: ArrayLike | None = N
     """
     positives, negatives, real = pairs(labels, mask)
     # The two sets are disjoint, so one table of random scores gives independent choices.
-    scores = jax.random.uniform(key, positives.shape)
+    luck = jax.random.uniform(key, positives.shape)
+    return _highest(luck, luck, positives, negatives, real)
+
+
+def hardest_triplets(
+    vectors: ArrayLike, labels: ArrayLike, *, mask: ArrayLike | None = None
+) -> Triplets:
+    """For each anchor, its farthest positive and its nearest negative by the L1 distance.
+
+    This is the batch-hard mining of "In Defense of the Triplet Loss for Person Re-Identification"
+    (Hermans et al.). `vectors` is `[examples, ...]`, and the rest is as in `sample_triplets`.
+
+    >>> triplets = hardest_triplets(jnp.array([[0.0], [1], [5], [2], [9]]), [0, 0, 0, 1, 1])
+    >>> int(triplets.positive[0]), int(triplets.negative[0])
+    (2, 3)
+    """
+    positives, negatives, real = pairs(labels, mask)
+    rows = jax.lax.stop_gradient(rows_of(vectors, len(real)))
+    apart = jnp.abs(rows[:, None] - rows[None]).sum(axis=2)
+    return _highest(apart, -apart, positives, negatives, real)
+
+
+def _highest(
+    as_positive: Array, as_negative: Array, positives: Array, negatives: Array, real: Array
+) -> Triplets:
     return Triplets(
-        positive=jnp.where(positives, scores, -1).argmax(1),
-        negative=jnp.where(negatives, scores, -1).argmax(1),
+        positive=jnp.where(positives, as_positive, -jnp.inf).argmax(1),
+        negative=jnp.where(negatives, as_negative, -jnp.inf).argmax(1),
         valid=positives.any(1) & negatives.any(1),
         real=real,
     )
+
+
+def rows_of(vectors: ArrayLike, examples: int) -> Array:
+    """Each example's vector, flat and in float32 or wider. Any row may be paired with any other."""
+    array = meshes.gathered(jnp.asarray(vectors))
+    if array.shape[:1] != (examples,):
+        raise InputError(
+            f"the vectors have shape {array.shape}, but there are {examples} labels; "
+            "pass one label for each example"
+        )
+    return jax.lax.collapse(array, 1).astype(jnp.promote_types(array.dtype, jnp.float32))
 
 
 def pairs(
     labels: ArrayLike, mask: ArrayLike | None
 ) -> tuple[Bool[Array, "n n"], Bool[Array, "n n"], Bool[Array, " n"]]:
     """Each anchor's positive set (eq. 10) and negative set (eq. 11) as a row; then the mask."""
-    labels = jnp.asarray(labels)
+    labels, mask = meshes.gathered((jnp.asarray(labels), mask))
     if labels.ndim != 1 or not len(labels):
         raise InputError(f"labels has shape {labels.shape}; pass one class index for each example")
     real = jnp.ones(labels.shape, bool) if mask is None else jnp.asarray(mask, bool)

@@ -1,34 +1,15 @@
 """The layers that ViT, DINOv2 and SigLIP share."""
 
 from collections.abc import Mapping
-from typing import Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from causal_jax._internal import devices
+from causal_jax.backbones.attention import attention
 from causal_jax.backbones.family import Named, Tensors
 from causal_jax.models.precision import Dense
-
-
-@jax.jit
-def attention(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
-    """`softmax(query · keyᵀ / √d) · value` on `[..., tokens, d]`, normalised after the product."""
-    wide = jnp.promote_types(value.dtype, jnp.float32)
-    scaled = query * query.shape[-1] ** -0.5
-    logits = jnp.einsum("...qd,...kd->...qk", scaled, key, preferred_element_type=wide)
-    weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(axis=-1, keepdims=True)))
-    mixed = jnp.matmul(weights.astype(value.dtype), value, preferred_element_type=wide)
-    return mixed / weights.sum(axis=-1, keepdims=True)
-
-
-def kernel_for(query: jax.Array) -> Literal["cudnn", "xla"]:
-    """cuDNN's fused attention needs a recent NVIDIA GPU, 16 bits, and heads of a usual size."""
-    width, is_nvidia = query.shape[-1], "NVIDIA" in jax.devices()[0].device_kind
-    fits = query.dtype == jnp.bfloat16 and width % 8 == 0 and width <= 128 and query.shape[1] > 1
-    return "cudnn" if fits and is_nvidia and devices.compute_dtype("auto") == "bfloat16" else "xla"
 
 
 def layer_norm(width: int, epsilon: float, rngs: nnx.Rngs) -> nnx.LayerNorm:
@@ -79,24 +60,8 @@ class Layer(nnx.Module):
     def attend(self, asking: jax.Array, x: jax.Array) -> jax.Array:
         """What each token of `asking` gathers from those of `x`."""
         parts = self.to_query(asking), self.to_key(x), self.to_value(x)
-        narrow = [part.astype(self.output.kernel.dtype) for part in parts]
-
-        def all_heads(*parts: jax.Array) -> jax.Array:
-            query, key, value = (part.reshape(*part.shape[:2], self.heads, -1) for part in parts)
-            mixed = jax.nn.dot_product_attention(
-                query, key, value, implementation=kernel_for(query)
-            )
-            return mixed.reshape(asking.shape).astype(jnp.promote_types(query.dtype, jnp.float32))
-
-        def head_by_head(*parts: jax.Array) -> jax.Array:  # One head's logits fit a CPU's cache.
-            heads = (jnp.split(part, self.heads, axis=-1) for part in parts)
-            return jnp.concatenate(list(map(attention, *heads)), axis=-1)
-
-        return self.output(
-            jax.lax.platform_dependent(
-                *narrow, cuda=all_heads, rocm=all_heads, tpu=all_heads, default=head_by_head
-            )
-        )
+        query, key, value = (part.astype(self.output.kernel.dtype) for part in parts)
+        return self.output(attention(query, key, value, self.heads))
 
     def _scale(self, branch: int, x: jax.Array) -> jax.Array:
         return x if self.gains is None else x * self.gains[...][branch, None, None]

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from causal_jax.models import conv_cpu, conv_forms
+from causal_jax.models.precision import product
 
 
 class Conv(nnx.Module):
@@ -29,8 +30,8 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Convolves `[n, rows, columns, inputs]` with a kernel `[size, size, inputs, outputs]`.
 
     An accelerator gets XLA's own convolution, and a CPU a faster form of it. There are gradients
-    of every order in reverse mode (`grad`, `vjp`), but none in forward mode (`jvp`). The sums and
-    the result are in float32 or wider.
+    of every order in reverse mode (`grad`, `vjp`), but none in forward mode (`jvp`). The result is
+    in float32 or wider, and is rounded as that of `product` is.
 
     >>> convolve(jnp.ones((1, 3, 3, 1)), jnp.ones((3, 3, 1, 1)), 1)[0, :, :, 0].tolist()
     [[4.0, 6.0, 4.0], [6.0, 9.0, 6.0], [4.0, 6.0, 4.0]]
@@ -40,10 +41,10 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     wide = jnp.promote_types(dtype, jnp.float32)
     if len(kernel) == 1:
         pixels = jax.lax.slice(x, (0,) * 4, x.shape, (1, stride, stride, 1))
-        return jnp.matmul(pixels, kernel[0, 0], preferred_element_type=wide)
+        return product(pixels, kernel[0, 0])
 
     def plain(x: jax.Array, kernel: jax.Array) -> jax.Array:
-        return (conv_forms.plain if dtype == wide else _widening)(x, kernel, stride)
+        return conv_forms.plain(x, kernel, stride).astype(wide)
 
     def tuned(x: jax.Array, kernel: jax.Array) -> jax.Array:
         return conv_cpu.tuned(x.astype(wide), kernel.astype(wide), stride)
@@ -51,19 +52,3 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     if len(kernel) % 2 == 0 or jax.export.is_symbolic_dim(x.shape[0]):
         return plain(x, kernel)
     return jax.lax.platform_dependent(x, kernel, cpu=tuned, default=plain)
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _widening(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """JAX can't transpose a convolution whose result is wider than its inputs."""
-    return conv_forms.plain(x, kernel, stride, jnp.float32)
-
-
-def _widening_vjp(stride: int, saved: conv_cpu.Pair, slope: jax.Array) -> conv_cpu.Pair:
-    _, back = jax.vjp(functools.partial(conv_forms.plain, stride=stride), *saved)
-    return back(slope.astype(saved[0].dtype))
-
-
-_widening.defvjp(
-    lambda x, kernel, stride: (_widening(x, kernel, stride), (x, kernel)), _widening_vjp
-)

@@ -10,19 +10,14 @@ import itertools
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
 
 LAYOUT = ("NHWC", "HWIO", "NHWC")
 
 
-def plain(
-    x: jax.Array, kernel: jax.Array, stride: int, dtype: DTypeLike | None = None
-) -> jax.Array:
+def plain(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """XLA's own convolution."""
     padding = [(len(kernel) // 2,) * 2] * 2
-    return jax.lax.conv_general_dilated(
-        x, kernel, (stride, stride), padding, None, None, LAYOUT, preferred_element_type=dtype
-    )
+    return jax.lax.conv_general_dilated(x, kernel, (stride, stride), padding, None, None, LAYOUT)
 
 
 def as_one_image(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:

@@ -1,7 +1,7 @@
 """The two precisions of a forward pass. Weights are always stored in float32.
 
 `float32` is full precision on every device, where JAX's default is TF32 on GPUs and bfloat16 on
-TPUs. `bfloat16` rounds only what goes into a product: norms, biases and sums stay in float32.
+TPUs. `bfloat16` is for products, forwards and backwards: norms, biases and sums stay in float32.
 """
 
 from typing import Any
@@ -16,8 +16,27 @@ class Dense(nnx.Linear):
 
     def __call__(self, x: jax.Array) -> jax.Array:  # type: ignore[override]
         kernel, bias = self.kernel[...], self.bias[...]  # type: ignore[index]
-        product = jnp.matmul(x.astype(kernel.dtype), kernel, preferred_element_type=bias.dtype)
-        return product + jnp.broadcast_to(bias, product.shape)
+        outputs = product(x.astype(kernel.dtype), kernel)
+        return outputs + jnp.broadcast_to(bias, outputs.shape)
+
+
+@jax.jit
+def product(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """`x @ kernel` in float32 or wider.
+
+    An accelerator rounds the result to the operands' type first. The gradient then arrives in that
+    type too, where a float32 one would take both backward products off the fast units.
+    """
+    wide = jnp.promote_types(kernel.dtype, jnp.float32)
+
+    def unrounded(x: jax.Array, kernel: jax.Array) -> jax.Array:
+        return jnp.matmul(x, kernel, preferred_element_type=wide)
+
+    if kernel.dtype == wide:
+        return unrounded(x, kernel)
+    return jax.lax.platform_dependent(
+        x, kernel, cpu=unrounded, default=lambda x, kernel: (x @ kernel).astype(wide)
+    )
 
 
 def narrowed(dtype: str, module: Any) -> Any:

@@ -10,8 +10,11 @@ from jax.tree_util import Partial
 
 from causal_jax.errors import InputError
 from causal_jax.head import Head, as_it_is_now, as_pytree
+from causal_jax.pns import inputs
 
 _PROBE_ROWS = 4
+_ROUNDING = 1e-2
+"""The share of the logits' range by which a row's may differ from one batch to another."""
 
 
 def prepare(classify: Any, features: int) -> tuple[Any, int]:
@@ -45,14 +48,25 @@ def _traceable(function: Any, width: int) -> tuple[Any, int]:
     if not callable(function):
         raise InputError(f"classify must be a function or a Head, not {type(function).__name__}")
     tree = _with_traced_weights(function)
-    probe = np.random.default_rng(0).random((_PROBE_ROWS, width), np.float32)
+    # The second batch ends with the rows that the first starts with.
+    probe = np.random.default_rng(0).random((_PROBE_ROWS + 2, width), np.float32)
+    batches = probe[2:], probe[:_PROBE_ROWS] * np.float32([[-1], [2], [1], [1]])
     try:
         if isinstance(tree, Partial) and not jax.tree.leaves(tree):
             tree = as_it_is_now(function, width)
-        shape = _call_in_a_loop.eval_shape(tree, probe).shape
+        first, second = (_call_in_a_loop(tree, rows) for rows in batches)
+        traces = True
     except Exception:
-        return _on_host(function, probe)
-    return tree, _classes(shape)
+        (first, second), traces = _on_host(function, batches), False
+    inputs.refuse_tracers(first, "estimate", inputs.INSTEAD)
+    first, second = np.asarray(first, np.float32), np.asarray(second, np.float32)
+    classes = _classes(first.shape)
+    if abs(first[:2] - second[2:]).max() > _ROUNDING * np.ptp([first, second]):
+        raise InputError(
+            "the classifier gave two answers for one row; turn off dropout and batch statistics, "
+            "as with model.eval(), or in Linen deterministic=True and use_running_average=True"
+        )
+    return tree if traces else Partial(_OnHost(function, classes)), classes
 
 
 def _with_traced_weights(function: Any) -> Any:
@@ -71,21 +85,14 @@ def _call_in_a_loop(function: Any, rows: Any) -> Any:
     return jax.lax.map(lambda batch: function(batch), rows[None])[0]
 
 
-def _on_host(function: Any, probe: np.ndarray) -> tuple[Any, int]:
+def _on_host(function: Any, batches: tuple[np.ndarray, ...]) -> list[np.ndarray]:
     try:
-        logits, fewer = (np.asarray(function(rows), np.float32) for rows in (probe, probe[1:]))
+        return [np.asarray(function(rows), np.float32) for rows in batches]
     except Exception as error:
         raise InputError(
-            f"the classifier failed on a NumPy array of shape [n, {probe.shape[1]}]: {error}; "
+            f"the classifier failed on a NumPy array of shape [n, {batches[0].shape[1]}]: {error}; "
             "check that it was built for these features, and that it accepts arrays"
         ) from error
-    classes = _classes(logits.shape)
-    if not np.allclose(logits[1:], fewer, rtol=1e-2, atol=1e-2, equal_nan=True):
-        raise InputError(
-            "the classifier gave two answers for one row; turn off dropout and batch statistics, "
-            "as with model.eval()"
-        )
-    return Partial(_OnHost(function, classes)), classes
 
 
 @dataclasses.dataclass(frozen=True)

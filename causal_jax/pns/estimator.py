@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from causal_jax._internal import devices, overlap, progress
+from causal_jax._internal import devices, meshes, overlap, progress
 from causal_jax.errors import InputError, unknown
 from causal_jax.head import Head
 from causal_jax.pns import classifiers, counting, design, hybrids, inputs, strata
@@ -25,6 +25,7 @@ HOST_UP_TO = 2**26
 """A lone CPU takes a linear head's hybrids in NumPy, if they have no more logits than this."""
 
 
+@meshes.apart()
 def estimate(
     key: Any,
     classify: Any,
@@ -74,6 +75,8 @@ def estimate(
     >>> scores.sf.tolist(), scores.nc.tolist(), scores.pns.tolist()
     ([[0.0, 0.5]], [[0.5, 1.0]], [[0.5, 0.0]])
     """
+    traced = key, classify, z, labels, domains, donors
+    inputs.refuse_tracers(traced, "estimate", inputs.INSTEAD)
     rng, draws = inputs.generator(key), inputs.positive(draws, "draws")
     chunk = None if chunk is None else inputs.positive(chunk, "chunk")
     if until is not None and not callable(until):

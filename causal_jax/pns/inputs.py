@@ -11,6 +11,7 @@ from causal_jax._internal import devices
 from causal_jax.errors import InputError
 
 _SCAN_VALUES = 1 << 22
+INSTEAD = "use pns.per_example, with soft=True for a gradient"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -183,6 +184,13 @@ def check_labels(label: np.ndarray, classes: int) -> None:
         )
 
 
+def refuse_tracers(given: Any, name: str, fix: str) -> None:
+    """Stops a function that works on the host from being transformed."""
+    leaves = jax.tree.leaves(given, is_leaf=lambda node: isinstance(node, list))  # Lists are data.
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+        raise InputError(f"{name} can't run under jit, vmap or grad; {fix}")
+
+
 def positive(value: Any, name: str) -> int:
     """Refuses anything but a whole number from 1 up."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
@@ -194,8 +202,6 @@ def generator(key: Any) -> np.random.Generator:
     """A host random stream that depends on the JAX key alone."""
     try:
         words = np.asarray(jax.random.key_data(key))
-    except jax.errors.TracerArrayConversionError as error:
-        raise InputError("estimate can't run under jit or vmap; use pns.per_example") from error
     except (TypeError, ValueError) as error:
         raise InputError(f"key must be a JAX key, such as jax.random.key(0): {error}") from error
     if words.ndim != 1:

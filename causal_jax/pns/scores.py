@@ -5,6 +5,7 @@ import json
 import os
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
 import numpy as np
 
 from causal_jax._internal import notebook, storage
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
+_STATIC = {"static": True}
 
 
 class Rates(NamedTuple):
@@ -33,9 +35,10 @@ class Rates(NamedTuple):
     agreement: Any
 
 
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scores:
-    """What `estimate` found. Every array is NumPy.
+    """What `estimate` found, as NumPy arrays. It is a pytree whose names are static.
 
     Attributes:
         sf, nc, pns, agreement: `[domains, segments]`, as in `Rates`.
@@ -55,11 +58,11 @@ class Scores:
     nc: np.ndarray
     pns: np.ndarray
     agreement: np.ndarray
-    domains: tuple[Any, ...]
-    donor_domains: tuple[Any, ...]
-    segments: tuple[str, ...]
-    method: str
-    draws: int
+    domains: tuple[Any, ...] = dataclasses.field(metadata=_STATIC)
+    donor_domains: tuple[Any, ...] = dataclasses.field(metadata=_STATIC)
+    segments: tuple[str, ...] = dataclasses.field(metadata=_STATIC)
+    method: str = dataclasses.field(metadata=_STATIC)
+    draws: int = dataclasses.field(metadata=_STATIC)
     accuracy: np.ndarray
     counts: np.ndarray
     by_class: Rates = dataclasses.field(repr=False)
@@ -72,7 +75,7 @@ class Scores:
 
         With few groups they are enlarged, so that 1.96 of them still make a 95% interval.
         """
-        return Rates(*(np.linalg.norm(part.astype(float), axis=0) for part in self.influence))
+        return Rates(*((part.astype(float) ** 2).sum(axis=0) ** 0.5 for part in self.influence))
 
     def __str__(self) -> str:
         """A table with a row for each domain and segment."""

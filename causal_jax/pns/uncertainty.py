@@ -13,9 +13,11 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from causal_jax.errors import InputError, unknown
+from causal_jax.pns.inputs import refuse_tracers
 from causal_jax.pns.ranking import check_k, cross_domain, terms, top_k
 from causal_jax.pns.scores import Scores
 
@@ -74,6 +76,8 @@ def intervals(
     """Intervals for `cross_domain` over fresh datasets, counting examples as rows and as donors."""
     if not 0 < level < 1:
         raise InputError(f"level={level} must lie between 0 and 1, such as 0.95")
+    refuse_tracers(scores, "intervals", "call it on the scores that your function returns")
+    scores = jax.device_get(scores)
     score = cross_domain(scores, ranking=ranking, agreement_weight=agreement_weight)
     shape = (REPLICATES, len(scores.influence.sf))
     weights = np.random.default_rng(seed).standard_normal(shape, np.float32)

@@ -1,5 +1,6 @@
 """Downloads that are verified before they are kept."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -48,9 +49,21 @@ def fetch_shards(repository: str, revision: str | None) -> Path:
         )
     except Exception as error:  # The hub's client raises its HTTP library's own errors too.
         raise DownloadError(f"can't download {repository} ({error}). {_ADVICE}") from error
-    # The client files each download under the SHA-256 that the hub states, but doesn't check it.
     for shard in Path(copy).glob("data/*.parquet"):
-        if shard.is_symlink() and storage.checksum(shard) != shard.resolve().name:
-            shard.resolve().unlink()
-            raise DownloadError(f"{shard.name} of {repository} has the wrong checksum. {_ADVICE}")
+        _verify(shard, repository)
     return Path(copy, "data")
+
+
+def _verify(shard: Path, repository: str) -> None:
+    """Deletes a shard of the hub's cache that lacks the SHA-256 which the hub stated.
+
+    The client does not check that digest, but links the shard to a blob that is named after it.
+    The blob may be a link in turn, to a store that goes by another hash.
+    """
+    if not shard.is_symlink():
+        return
+    blob = shard.parent / shard.readlink()
+    if re.fullmatch("[0-9a-f]{64}", blob.name) and storage.checksum(shard) != blob.name:
+        for file in (shard.resolve(), blob, shard):
+            file.unlink(missing_ok=True)
+        raise DownloadError(f"{shard.name} of {repository} has the wrong checksum. {_ADVICE}")
