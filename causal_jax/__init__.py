@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from causal_jax import ace, pns, suspects
+    from causal_jax import ace, models, pns, suspects
     from causal_jax.algorithms.registry import register
     from causal_jax.bases.parts import Parts
     from causal_jax.classifier.loading import load
@@ -44,6 +44,7 @@ __all__ = [
     "fit",
     "inspect",
     "load",
+    "models",
     "pns",
     "register",
     "repair",

@@ -17,7 +17,7 @@ PAPER = {
     "seeds": 2,
     "trials": 1,
     "settings": {"weight_decay": 0.0, "head": "mlp"},
-    "backbone": "microsoft/resnet-50",
+    "selection": "source,oracle-checkpoint",
 }
 
 if __name__ == "__main__":

@@ -22,10 +22,9 @@ Z = RNG.normal(size=(4, 8, 12)).astype("f4")  # Four batches of eight.
 LABELS = np.stack([RNG.permutation(8) % 3 for _ in Z])
 WEIGHTS = [RNG.normal(size=shape).astype("f4") for shape in ((12, 4), (4,), (4, 3), (3,))]
 MASKS = np.eye(3, dtype=bool).repeat(4, axis=1)
+_RNGS = nnx.Rngs(0)
 _GRAPH, _LIKE = nnx.split(
-    nnx.Sequential(
-        nnx.Linear(12, 4, rngs=nnx.Rngs(0)), nnx.tanh, nnx.Linear(4, 3, rngs=nnx.Rngs(0))
-    )
+    nnx.Sequential(nnx.Linear(12, 4, rngs=_RNGS), nnx.tanh, nnx.Linear(4, 3, rngs=_RNGS))
 )
 
 
@@ -150,11 +149,11 @@ def failures(cells):
 
 
 def matrix(whole):
-    """Short of the `whole`, each function meets each transformation with one head, in turn."""
-    for row, name in enumerate(FUNCTIONS):
+    """Short of the `whole`, three functions meet each transformation, with each head in turn."""
+    for row, name in enumerate(FUNCTIONS if whole else ("ranking", "sampling", "hard penalty")):
         for column, way in enumerate(TRANSFORMATIONS):
             heads = list(HEADS) if whole else [list(HEADS)[(row + column) % len(HEADS)]]
-            yield from ((name, head, way) for head in heads)
+            yield from ((name, head, way) for head in heads if whole or way != "eager")
 
 
 if __name__ == "__main__":

@@ -50,8 +50,7 @@ def hardest_triplets(
 ) -> Triplets:
     """For each anchor, its farthest positive and its nearest negative by the L1 distance.
 
-    This is the batch-hard mining of "In Defense of the Triplet Loss for Person Re-Identification"
-    (Hermans et al.). `vectors` is `[examples, ...]`, and the rest is as in `sample_triplets`.
+    `vectors` is `[examples, ...]`, and the rest is as in `sample_triplets`.
 
     >>> triplets = hardest_triplets(jnp.array([[0.0], [1], [5], [2], [9]]), [0, 0, 0, 1, 1])
     >>> int(triplets.positive[0]), int(triplets.negative[0])

@@ -35,7 +35,7 @@ class CaSN(GradientMethod):
     def build(self, task: Task, rngs: nnx.Rngs) -> Model:
         width = task.feature_width()
         network = task.network(rngs, head=self.head, neck=(width,) * 3)
-        return Model(network, intervener=MLP((width,) * 4, rngs=rngs))
+        return Model(network, intervener=MLP(width, width, hidden=(width, width), rngs=rngs))
 
     def loss(self, model: Model, batch: Batch, key: jax.Array) -> Terms:
         network, labels = model.network, batch.labels

@@ -2,7 +2,7 @@
 al.): CACE-ND, CACE-D, and the control that aligns the features in place of their effects."""
 
 import dataclasses
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from causal_jax import ace
 from causal_jax.algorithms import (
     Batch,
     GradientMethod,
+    Logged,
     Model,
     Task,
     Terms,
@@ -19,9 +20,8 @@ from causal_jax.algorithms import (
     setting,
     times,
 )
-from causal_jax.algorithms.dann import reverse_gradient
 from causal_jax.errors import InputError
-from causal_jax.models.mlp import MLP
+from causal_jax.models import DomainPredictor
 
 MOMENTUM = 0.9
 """Of the running mean and variance of the features."""
@@ -33,14 +33,18 @@ class ContrastiveFeature(GradientMethod):
     Attributes:
         contrast_weight: ρ of eq. 14.
         margin: δ of eq. 12.
-        contrast: the triplet hinge, or one of the losses of Remark 1.
+        contrast: the paper's `triplet` hinge, or `nt-xent` or `margin` from its Remark 1. We add
+            the hinge on `relative` distances, which has no scale, and on each anchor's `hardest`
+            triplet, and both together.
         final_relu: whether a ReLU follows the head's last layer, as in the paper.
     """
 
     head: Literal["linear", "mlp"] = "mlp"
     contrast_weight: float = setting(1.0, times(0.03, 3))
     margin: float = setting(0.05)
-    contrast: Literal["triplet", "nt-xent", "margin"] = "triplet"
+    contrast: Literal["triplet", "relative", "hardest", "relative-hardest", "nt-xent", "margin"] = (
+        "triplet"
+    )
     final_relu: bool = False
     needs_positives = True
     version = 2
@@ -58,16 +62,24 @@ class ContrastiveFeature(GradientMethod):
 
     def penalties(self, model: Model, features: jax.Array, batch: Batch, key: jax.Array) -> Terms:
         """The terms beside the cross-entropy."""
-        return {"contrast": self.contrast_of(features, batch.labels, key)}
+        return self.contrast_of(features, batch.labels, key)
 
-    def contrast_of(self, vectors: jax.Array, labels: jax.Array, key: jax.Array) -> jax.Array:
-        """The weighted contrastive loss of a batch."""
+    def contrast_of(self, vectors: jax.Array, labels: jax.Array, key: jax.Array) -> Terms:
+        """The weighted contrastive loss of a batch, and the share of triplets that add to it."""
         if self.contrast == "nt-xent":
-            return self.contrast_weight * ace.nt_xent_loss(vectors, labels)
-        loss = ace.triplet_loss if self.contrast == "triplet" else ace.margin_loss
-        return self.contrast_weight * loss(
-            vectors, ace.sample_triplets(key, labels), margin=self.margin
+            return {"contrast": self.contrast_weight * ace.nt_xent_loss(vectors, labels)}
+        hard = "hardest" in self.contrast
+        triplets = (
+            ace.hardest_triplets(vectors, labels) if hard else ace.sample_triplets(key, labels)
         )
+        if self.contrast == "margin":
+            loss = ace.margin_loss(vectors, triplets, margin=self.margin)
+            return {"contrast": self.contrast_weight * loss}
+        hinge: Any = {"margin": self.margin, "relative": "relative" in self.contrast}
+        return {
+            "contrast": self.contrast_weight * ace.triplet_loss(vectors, triplets, **hinge),
+            "active triplets": Logged(ace.active_share(vectors, triplets, **hinge)),
+        }
 
 
 class CACEND(ContrastiveFeature):
@@ -104,7 +116,7 @@ class CACEND(ContrastiveFeature):
 
     def effect_terms(self, model: Model, vectors: jax.Array, batch: Batch, key: jax.Array) -> Terms:
         """The terms that the ACE vectors `[n, features, classes]` give."""
-        return {"contrast": self.contrast_of(vectors, batch.labels, key)}
+        return self.contrast_of(vectors, batch.labels, key)
 
 
 class CACED(CACEND):
@@ -127,14 +139,15 @@ class CACED(CACEND):
     def build(self, task: Task, rngs: nnx.Rngs) -> Model:
         model = super().build(task, rngs)
         effects = model.network.encoder.width * task.architecture.classes
-        predictor = MLP((effects, self.predictor_width, task.domains), rngs=rngs)
+        predictor = DomainPredictor(
+            effects, task.domains, hidden=(self.predictor_width,), rngs=rngs
+        )
         return Model(model.network, moments=model.moments, predictor=predictor)
 
     def effect_terms(self, model: Model, vectors: jax.Array, batch: Batch, key: jax.Array) -> Terms:
-        def error(seen: jax.Array) -> jax.Array:
-            return cross_entropy(model.predictor(seen.reshape(len(seen), -1)), batch.domains).mean()
+        def error(reverse: jax.Array | None = None) -> jax.Array:
+            return cross_entropy(model.predictor(vectors, reverse=reverse), batch.domains).mean()
 
         # The error has no upper bound, and an encoder that pushes it past guessing runs away.
-        informed = error(vectors) < jnp.log(batch.sources)
-        domain = error(reverse_gradient(vectors, self.domain_weight * informed))
+        domain = error(reverse=self.domain_weight * (error() < jnp.log(batch.sources)))
         return super().effect_terms(model, vectors, batch, key) | {"domain": domain}

@@ -16,13 +16,7 @@ from causal_jax.algorithms import (
     log_uniform,
     setting,
 )
-from causal_jax.models.mlp import MLP
-
-
-def reverse_gradient(x: jax.Array, weight: float | jax.Array) -> jax.Array:
-    """`x` itself, with its gradient multiplied by −`weight`."""
-    fixed = jax.lax.stop_gradient(x)
-    return fixed - weight * (x - fixed)
+from causal_jax.models.predictors import DomainPredictor, reverse_gradient
 
 
 class DANN(GradientMethod):
@@ -40,8 +34,10 @@ class DANN(GradientMethod):
 
     def build(self, task: Task, rngs: nnx.Rngs) -> Model:
         network = task.network(rngs, head=self.head)
-        widths = (network.encoder.width, self.predictor_width, self.predictor_width, task.domains)
-        return Model(network, predictor=MLP(widths, rngs=rngs))
+        width, hidden = network.encoder.width, (self.predictor_width,) * 2
+        return Model(
+            network, predictor=DomainPredictor(width, task.domains, hidden=hidden, rngs=rngs)
+        )
 
     def loss(self, model: Model, batch: Batch, key: jax.Array) -> Terms:
         features = model.network.encoder(batch.inputs)

@@ -4,7 +4,7 @@ import numpy as np
 
 from causal_jax.algorithms.segment_pns import representation
 from causal_jax.bases import aligned
-from causal_jax.models.mlp import MLP
+from causal_jax.models import Classifier
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.method import Method
 from causal_jax.training.settings import log_uniform, setting
@@ -23,7 +23,7 @@ class LDA(Method):
         moments, mean, scale = representation.scatter(workspace, base)
         kernel, bias = aligned.discriminant(moments, shrinkage=self.shrinkage)
         kernel, bias = kernel / scale, bias - mean @ kernel / scale
-        network = base.network.with_layers(head=MLP.linear(kernel, bias))
+        network = base.network.with_layers(head=Classifier.linear(kernel, bias))
         held_out = base.sources.validation
         right = (np.asarray(held_out.inputs) @ kernel + bias).argmax(axis=1) == held_out.labels
         accuracy = np.bincount(held_out.domains, right) / np.bincount(held_out.domains)

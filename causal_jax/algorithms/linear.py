@@ -8,7 +8,7 @@ from causal_jax._internal import cells
 from causal_jax.data import rows
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import Sources
-from causal_jax.models.mlp import MLP
+from causal_jax.models import Classifier
 from causal_jax.models.network import Architecture, Network
 from causal_jax.training import logistic
 from causal_jax.training.fitted import Fitted
@@ -100,7 +100,7 @@ class BalancedLinear(Method):
             scaling(z), data.labels, classes, decay=decay, weights=weights, offsets=offsets
         )
         plan = Architecture(z.shape[1:], classes, unit_length=scaling.unit_length)
-        head = MLP.linear(found.kernel[0] / scaling.scale[:, None], found.bias[0])
+        head = Classifier.linear(found.kernel[0] / scaling.scale[:, None], found.bias[0])
         network = Network.linear(plan, scaling.mean, 1.0, head)
         held_out = rows.scaled(sources.validation.inputs, scaling.__call__)
         logits = cells.product(held_out, found.kernel[0]) + found.bias[0]

@@ -101,7 +101,7 @@ def find(name: str) -> Method:
     if match := _SUFFIX.fullmatch(name):
         base, suffix, k = match.groups()
         method, change = find(base), {"swad": True} if suffix == "swad" else {"keep": k or "auto"}
-        if change.keys() <= method.as_dict().keys():
+        if change.keys() <= method.as_dict().keys() - set(method.unused(images=True)):
             return method.with_settings(change)
         raise InputError(f"{base} can't take -{suffix}; leave it off")
     if ":" in name:
@@ -145,7 +145,10 @@ def trials(name: str, setup: Setup, seed: int) -> list[Method]:
     method = method.with_settings(setup.own_defaults.get(type(method).__name__, {}))
     general = {key: value for key, value in setup.settings.items() if "." not in key}
     own = {k.removeprefix(prefix): v for k, v in setup.settings.items() if k.startswith(prefix)}
-    method = method.with_settings(general, strict=False).with_settings(own)
+    fixed = method.with_settings(general, strict=False).with_settings(own)
+    # Weights that a falling rate has brought to rest leave SWAD nothing to average.
+    is_averaged = getattr(fixed, "swad", False) and "cosine" not in general | own
+    method = fixed.with_settings({"cosine": False}) if is_averaged else fixed
     spaces = {**setup.search, **dict.fromkeys(general | own)}
     return [method.sample(seed, trial, spaces) for trial in range(setup.trials)]
 

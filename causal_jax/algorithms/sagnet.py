@@ -14,7 +14,7 @@ from causal_jax.algorithms import (
     log_uniform,
     setting,
 )
-from causal_jax.models.mlp import MLP
+from causal_jax.models import Classifier
 
 
 def randomise(
@@ -39,8 +39,8 @@ class SagNet(GradientMethod):
 
     def build(self, task: Task, rngs: nnx.Rngs) -> Model:
         network = task.network(rngs, head=self.head)
-        widths = (network.encoder.width, task.architecture.classes)
-        return Model(network, style_head=MLP(widths, rngs=rngs))
+        style_head = Classifier(network.encoder.width, task.architecture.classes, rngs=rngs)
+        return Model(network, style_head=style_head)
 
     def loss(self, model: Model, batch: Batch, key: jax.Array) -> Terms:
         donor_key, share_key = jax.random.split(key)

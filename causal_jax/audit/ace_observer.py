@@ -6,8 +6,8 @@ import numpy as np
 from causal_jax import ace
 from causal_jax.data.record import Dataset
 from causal_jax.models.network import Network
-from causal_jax.training.cohort import Observer
 from causal_jax.training.evaluation import encode, logits
+from causal_jax.training.state import Observer
 
 
 def observer(target: Dataset, held_out: Dataset) -> Observer:

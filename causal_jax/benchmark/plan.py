@@ -14,7 +14,7 @@ PROTOCOLS = {
     "2to2": splits.two_to_two,
     "test-split": splits.own_test_split,
 }
-SELECTIONS = ("source", "leave-one-source-out", "oracle")
+SELECTIONS = ("source", "leave-one-source-out", "oracle", "oracle-checkpoint")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from causal_jax._internal import devices, run_folder, storage
-from causal_jax._internal.layout import ROWS, SWEEP
+from causal_jax._internal.layout import ROWS, SWEEP, TRAINING
 from causal_jax._internal.wording import warn
 from causal_jax.data.splits import Split
 from causal_jax.errors import InputError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 ROW_VERSION = 1
 """Of a line of `results.jsonl`."""
 RUNS, OUTDATED = "runs", "outdated"
@@ -47,7 +47,7 @@ class Results:
         if not (folder / SWEEP).is_file():
             raise InputError(f"{folder} has no {SWEEP}; give the folder that a sweep wrote")
         about = storage.read_json(folder / SWEEP, newest=FORMAT_VERSION)
-        about |= {"concerns": about.get("concerns", []), "revisions": about.get("revisions", {})}
+        about = {"concerns": [], "revisions": {}, "steps": {}} | about
         jobs = dict(_read_jobs(folder / RUNS))
         for name, job in jobs.items():
             contents = {about.get("contents"), job.get("contents")} - {None}
@@ -92,6 +92,7 @@ class Results:
         old |= {key: about[key] for key in ("format_version", "contents", "columns", "concerns")}
         old["methods"] |= about["methods"]
         old["revisions"] |= about["revisions"]
+        old["steps"] |= about["steps"]
         results._set_aside(revised)
         old["splits"] += [split for split in about["splits"] if split not in old["splits"]]
         old["seeds"] = max(old["seeds"], about["seeds"])
@@ -198,6 +199,15 @@ class Results:
         if write:
             storage.write_json(self.folder / RUNS / name, self.jobs[name])
             self.write_rows()
+
+    def log_file(self, *which: Any) -> Path:
+        """Where the runs that train together keep their lines of `training.jsonl`."""
+        return self.folder / RUNS / f"training.{storage.fingerprint(which)}.jsonl"
+
+    def write_log(self) -> None:
+        """Rebuilds `training.jsonl`."""
+        if files := sorted((self.folder / RUNS).glob("training.*.jsonl")):
+            run_folder.write(self.folder, {TRAINING: b"".join(map(Path.read_bytes, files))})
 
     def write_about(self) -> None:
         storage.write_json(self.folder / SWEEP, self.about)

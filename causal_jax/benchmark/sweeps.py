@@ -21,6 +21,8 @@ from causal_jax._internal.layout import (
     SUMMARY,
     SWEEP,
     TABLES,
+    TENSORBOARD,
+    TRAINING,
 )
 from causal_jax._internal.provenance import provenance
 from causal_jax._internal.wording import warn
@@ -37,6 +39,7 @@ from causal_jax.evidence.account import Tests, account
 from causal_jax.evidence.summary import Summary
 from causal_jax.suspects.registry import contents
 from causal_jax.training import checkpoints, forecast
+from causal_jax.training.log import Callback, Log
 from causal_jax.training.setup import Setup
 from causal_jax.training.trials import best_trial, fit_trials
 from causal_jax.training.workspace import Workspace
@@ -53,6 +56,7 @@ def sweep(
     *,
     shard: tuple[int, int] = (0, 1),
     skip_unreadable: bool = False,
+    callback: Callback | None = None,
 ) -> Results:
     """Runs whatever of `plan` is not yet in `out`. Runs that failed before are tried again.
 
@@ -63,6 +67,7 @@ def sweep(
         out: the sweep's folder.
         shard: `(i, n)` runs every n-th job, starting with job i.
         skip_unreadable: whether to leave out images that can't be decoded, with a warning.
+        callback: is given each line of `training.jsonl`, while training goes on.
     """
     plan.check(setup)
     index, count = shard
@@ -91,7 +96,9 @@ def sweep(
             results.write_about()
         if groups := list(_to_do(plan, setup, results, shard)):
             tokens = any(stages.needs_parts(registry.find(m), data, setup) for m in plan.methods)
-            runner = _Runner(stages.features(data, setup, tokens=tokens), plan, setup, results)
+            runner = _Runner(
+                stages.features(data, setup, tokens=tokens), plan, setup, results, callback
+            )
             fits = [(split, registry.find(name)) for split, _, names in groups for name in names]
             widths = [len(split.sources) for split, method in fits for _ in range(method.loops)]
             with (
@@ -104,6 +111,7 @@ def sweep(
         if devices.is_lead():
             results = Results.load(folder)  # Other shards may have added to it.
             results.write_rows()
+            results.write_log()
             if not results.missing():
                 checkpoints.discard(folder / CHECKPOINTS)
     return results
@@ -111,7 +119,7 @@ def sweep(
 
 def _refuse_what_is_in_the_way(folder: Path, plan: Plan) -> None:
     # In a sweep's own folder the rows are always rebuilt, and a changed file of them is renamed.
-    rows = [] if (folder / SWEEP).exists() else [ROWS]
+    rows = [] if (folder / SWEEP).exists() else [ROWS, TRAINING]
     run_folder.refuse_strangers(folder, [SWEEP, *rows, *TABLES, *REPORT])
     run_folder.refuse_other_kind(folder, SUMMARY, "the results of another command")
     for name in plan.explain:
@@ -124,6 +132,7 @@ def _about(data: Dataset, plan: Plan, setup: Setup, concerns: list[str]) -> dict
         "test_sources": plan.test_sources,
     }
     rules |= {"by": plan.by} if plan.by else {}
+    defaults = {name: registry.trials(name, setup, 0)[0] for name in plan.methods}
     return {
         "fixed": {"dataset": data.name, "data": data.sketch()} | setup.describe_all() | rules,
         "contents": data.fingerprint(),
@@ -135,8 +144,9 @@ def _about(data: Dataset, plan: Plan, setup: Setup, concerns: list[str]) -> dict
         **_leaks(data, plan.splits, plan),
         "examples": len(data),
         "concerns": concerns,
-        "methods": {name: registry.trials(name, setup, 0)[0].as_dict() for name in plan.methods},
-        "revisions": {name: registry.find(name).revision for name in plan.methods},
+        "methods": {name: method.as_dict() for name, method in defaults.items()},
+        "revisions": {name: method.revision for name, method in defaults.items()},
+        "steps": {name: method.steps_taken(setup) for name, method in defaults.items()},
         "splits": plan.splits,
         "seeds": plan.seeds,
     }
@@ -167,9 +177,11 @@ def _to_do(plan: Plan, setup: Setup, results: Results, shard: tuple[int, int]) -
 
 
 class _Runner:
-    def __init__(self, data: Dataset, plan: Plan, setup: Setup, results: Results) -> None:
+    def __init__(
+        self, data: Dataset, plan: Plan, setup: Setup, results: Results, callback: Callback | None
+    ) -> None:
         self.data, self.plan, self.setup, self.results = data, plan, setup, results
-        self.provenance = provenance()
+        self.callback, self.provenance = callback, provenance()
 
     def run(
         self, split: Split, seeds: tuple[int, ...], names: Sequence[str], folder: Path
@@ -178,9 +190,20 @@ class _Runner:
         store = checkpoints.Store(folder / storage.fingerprint([split, seeds]))
         places = [stages.split(self.data, split.sources, self.setup, s, store) for s in seeds]
         tests = jobs.test_sets(self.data, split, self.plan)
+        if "oracle-checkpoint" in self.plan.selections:
+            places = [
+                dataclasses.replace(p, observer=jobs.target_observer(tests, p.seed, self.plan.by))
+                for p in places
+            ]
+        # One log for all, as a stage that methods share goes on writing to the first one's.
+        file = self.results.log_file(split, seeds, folder.name)
+        log = Log(file, self.callback, self.results.folder / TENSORBOARD)
         for name in names:
             started = time.monotonic()
-            rows, failures = self._job(name, split, places, tests)
+            with log.opened():
+                own = [dataclasses.replace(place, log=log.of(method=name)) for place in places]
+                rows, failures = self._job(name, split, own, tests)
+            log.save()
             job = {
                 "method": name,
                 "sources": split.sources,

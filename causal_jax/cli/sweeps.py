@@ -22,8 +22,7 @@ class Experiment:
         methods: those to run, less any that can't learn from the data.
         protocol, sources, targets: the splits.
         seeds, selection, out: as the flags.
-        paper: for `--preset paper`, other `seeds`, `selection`, `epochs`, `trials` or `settings`,
-            and the `backbone` for image files.
+        paper: for `--preset paper`, other `seeds`, `selection`, `epochs`, `trials` or `settings`.
         explain: methods whose first run also draws its figures.
         test_sources: whether the tables have columns for the sources.
     """
@@ -73,7 +72,8 @@ def command(usual: Experiment) -> Callable[..., None]:
         selection: Annotated[
             str,
             Option(
-                help=f"Any of source, leave-one-source-out and oracle. Default: {usual.selection}."
+                help="Any of source, leave-one-source-out, oracle and oracle-checkpoint. "
+                f"Default: {usual.selection}."
             ),
         ] = "",
         backbone: options.Backbone = None,
@@ -102,7 +102,6 @@ def command(usual: Experiment) -> Callable[..., None]:
             from causal_jax.algorithms.registry import METHODS, find
             from causal_jax.commands.options import Looking
             from causal_jax.data import datasets
-            from causal_jax.data.images import Images
             from causal_jax.data.record import Subset
             from causal_jax.training import presets
 
@@ -111,11 +110,10 @@ def command(usual: Experiment) -> Callable[..., None]:
                 find(name)
             loaded = _load(dataset, data or given, splits=splits, columns=column, encoding=encoding)
             paper = usual.paper if preset == "paper" else {}
-            from_files = isinstance(loaded.inputs, Images)
             setup = presets.choose(
                 loaded,
                 preset=preset,
-                backbone=backbone or (paper.get("backbone") if from_files else None),
+                backbone=backbone,
                 fine_tune=fine_tune,
                 size=size,
                 precision=precision,

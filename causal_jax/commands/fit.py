@@ -39,6 +39,7 @@ from causal_jax.evidence.result import Result
 from causal_jax.suspects.protocol import Context
 from causal_jax.training import forecast
 from causal_jax.training.checkpoints import Store
+from causal_jax.training.log import Callback, Log
 
 
 @unchanging()
@@ -68,6 +69,7 @@ def fit(
     sensitivity: float | None = None,
     columns: Columns = None,
     encoding: str | None = None,
+    callback: Callback | None = None,
     then: LastStep | None = None,
 ) -> Classifier | Any:
     """Fits a classifier on the sources, looks for its shortcuts, and measures it on unseen data.
@@ -101,6 +103,7 @@ def fit(
         by: a column of the data's table, to group the test split by.
         sensitivity: what a threshold should reach on held-out examples of a yes-or-no task.
         columns, encoding: how to read the data, as in `readers.read`.
+        callback: is given each line of `training.jsonl` as a dict, while training goes on.
         then: a last step that is given `out`, such as `write_report`.
     """
     output = Output(out, overwrite, then, with_model=True)
@@ -112,15 +115,16 @@ def fit(
     training = Training(backbone, fine_tune, size, settings, trials, steps, batch_size, precision)
     registry.find(method or "pns")
     if (raw := reading.read(data, by, many=True)).tasks:
-        return _fit_many(data, EachLabel(raw, output), task, reading, training, looking)
+        return _fit_many(data, EachLabel(raw, output), task, reading, training, looking, callback)
     plan = plan_fit(data, raw, task, reading, training, looking)
     saved = output.lacks_only_its_report(plan.summary.request)
     loops = (1 + len(plan.folds)) * registry.find(plan.summary.method).loops
     with output.running() as store, forecast.planned(plan.setup, loops, len(plan.split.sources)):
         if saved and output.folder:
             return load(output.folder)
-        model, result = _carry_out(plan, looking, store)
-        output.save(plan.summary.request, result.write, model.write_with_record)
+        log = output.log(str(plan.summary.request), callback)
+        model, result = _carry_out(plan, looking, store, log)
+        output.save(plan.summary.request, result.write, model.write_with_record, log.write)
     return model
 
 
@@ -131,6 +135,7 @@ def _fit_many(
     reading: Reading,
     training: Training,
     looking: Looking,
+    callback: Callback | None,
 ) -> ManyLabels:
     """A whole fit for each label. The backbone runs once, and the cache serves the rest."""
     if training.fine_tune:
@@ -141,39 +146,46 @@ def _fit_many(
     with recording() as said:
         setup = training.setup_for(each.data)
 
+    logs = {label: Log(callback=callback).of(label=label) for label in each.folders}
+
     def fit_one(label: str, data: Dataset) -> tuple[Classifier, Result]:
         own = looking._replace(ignore=ignored[label])
         plan = plan_fit(source, data, task, reading, training, own, setup)
         notes = [*(plan.summary.notes or ()), *said]
         summary = plan.summary.replace(label=label, command=command, notes=notes)
-        return _carry_out(plan._replace(summary=summary), own, None)
+        return _carry_out(plan._replace(summary=summary), own, None, logs[label])
 
     each.output.lacks_only_its_report(None)
     with each.output.running():
         done = each.run(fit_one)
         summary = each.summed_up({label: result.summary for label, (_, result) in done.items()})
         model = ManyLabels({label: one for label, (one, _) in done.items()}, summary.to_json())
-        writers = {label: [result.write, one.write_record] for label, (one, result) in done.items()}
+        writers = {
+            label: [result.write, one.write_record, logs[label].write]
+            for label, (one, result) in done.items()
+        }
         each.save(summary, writers, model.write)
     return model
 
 
-def _carry_out(plan: FitPlan, looking: Looking, store: Store | None) -> tuple[Classifier, Result]:
+def _carry_out(
+    plan: FitPlan, looking: Looking, store: Store | None, log: Log
+) -> tuple[Classifier, Result]:
     """Features → split → fit → audit → remove, and then the account of it."""
     setup, method = plan.setup, registry.find(plan.summary.method)
     wanted = setup.frozen or stages.needs_parts(method, plan.data, setup)
     tokens = bool(wanted) and Context(plan.data, setup).can_have_parts
     data = stages.features(plan.data, setup, tokens=tokens)
     data = dataclasses.replace(data, inputs=shared(data.inputs))
-    with blas.threads_for(data.inputs.shape, len(data.classes)):
-        return _fitted_on(data, plan, looking, store)
+    with blas.threads_for(data.inputs.shape, len(data.classes)), log.opened():
+        return _fitted_on(data, plan, looking, store, log.of(method=plan.summary.method))
 
 
 def _fitted_on(
-    data: Dataset, plan: FitPlan, looking: Looking, store: Store | None
+    data: Dataset, plan: FitPlan, looking: Looking, store: Store | None, log: Log
 ) -> tuple[Classifier, Result]:
     (sources, targets), setup, asked = plan.split, plan.setup, plan.summary
-    workspace = stages.split(data, sources, setup, asked.seed, store)
+    workspace = stages.split(data, sources, setup, asked.seed, store, log)
     with folds.leaving_each_out(data, plan.folds, workspace, asked) as left_out:
         progress.note(f"Fitting {asked.method} on {some(sources, 10)}")
         fitted, method = stages.fit(asked.method, workspace)

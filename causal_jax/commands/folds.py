@@ -86,6 +86,7 @@ def _fold(data: Dataset, split: Split, number: int, whole: Workspace, asked: Sum
         return LeftOut([], gaps=[f"{some(targets)} could not be left out: {cause}"])
     if file and store:
         _keep(fold, file)
+        whole.log.save()
         store.release()
     return fold
 
@@ -107,7 +108,8 @@ def _fit(
     progress.note(f"Leaving out {some(test.domain_names[0] for test in tests)}")
     is_solved = stages.is_solved(method, whole.setup)
     taught = _thinned(data, sources, whole.seed) if is_solved else data
-    workspace = stages.split(taught, sources, whole.setup, whole.seed, whole.checkpoints)
+    log = whole.log.of(left_out=[test.domain_names[0] for test in tests])
+    workspace = stages.split(taught, sources, whole.setup, whole.seed, whole.checkpoints, log)
     fitted = cleaned(*stages.fit(method, workspace), workspace, shown=whole)
     # A test split is scored, but must not set the temperature.
     usable, is_source = ~data.listed(Subset.TEST), np.isin(data.column("domain"), sources)

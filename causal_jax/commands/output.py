@@ -19,10 +19,13 @@ from causal_jax._internal.layout import (
     SEEN,
     SUMMARY,
     SWEEP,
+    TENSORBOARD,
+    TRAINING,
 )
 from causal_jax._internal.manifest import Manifest
 from causal_jax.errors import InputError
 from causal_jax.training import checkpoints
+from causal_jax.training.log import Callback, Log
 
 LastStep = Callable[[Path], object]
 """The last step of a run, which is given its folder. The commands draw the report in it."""
@@ -49,7 +52,7 @@ class Output:
     ) -> None:
         self.folder = folder = None if out is None else storage.as_path(out)
         self.overwrite, self.last_step = overwrite, last_step
-        self.results: tuple[str, ...] = (MODEL, SEEN, *AUDIT) if with_model else AUDIT
+        self.results: tuple[str, ...] = (MODEL, SEEN, *AUDIT, TRAINING) if with_model else AUDIT
         self.last = PAGE if last_step else SUMMARY
         if folder is None:
             return
@@ -92,10 +95,17 @@ class Output:
                 run_folder.sweep_up(writable)
             store = checkpoints.Store(self.folder / CHECKPOINTS) if self.folder else None
             yield store
-            if store and MODEL in self.results:
+            if store and TRAINING in self.results:
                 checkpoints.discard(store.folder)
             if writable and self.last_step:
                 self.last_step(writable)
+
+    def log(self, request: str, callback: Callback | None) -> Log:
+        """Until the run is saved, its lines are kept with its checkpoints."""
+        if self.folder is None:
+            return Log(callback=callback)
+        unfinished = self.folder / CHECKPOINTS / request / TRAINING
+        return Log(unfinished, callback, self.folder / TENSORBOARD / request[:8])
 
     def save(self, request: str | None, *writers: Callable[[Path], object]) -> None:
         """Puts what the `writers` write in place of the last run. One host does so."""
@@ -109,4 +119,4 @@ def _of_a_repair(folder: Path) -> tuple[str, ...]:
     """All that is in the model's folder counts, as a loader could take it for part of the model."""
     found = [folder / MENDED, *(folder / MENDED).rglob("*")]
     mended = (path.relative_to(folder).as_posix() for path in found if path.is_file())
-    return *(f"{BEFORE}/{name}" for name in AUDIT), *mended
+    return *(f"{BEFORE}/{name}" for name in AUDIT), TRAINING, *mended

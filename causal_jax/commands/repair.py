@@ -38,6 +38,7 @@ from causal_jax.foreign.pixels import Overrides
 from causal_jax.suspects import registry
 from causal_jax.suspects.lessons import Lessons
 from causal_jax.suspects.protocol import Context
+from causal_jax.training.log import Callback
 
 STEPS = 200
 COMPOSITES = 600
@@ -77,6 +78,7 @@ def repair(
     seed: int = 0,
     skip_unreadable: bool = False,
     overwrite: bool = False,
+    callback: Callback | None = None,
     then: LastStep | None = None,
 ) -> Repaired:
     """Trains a model's last layer again, so that it ignores its shortcuts. The original is kept.
@@ -88,7 +90,7 @@ def repair(
         ignore: what to remove. The default is what an audit finds.
         fine_tune: whether to train the whole network first, for so many `steps` of 32 images.
 
-    The other arguments are those of `audit`.
+    The other arguments are those of `audit`, and `callback` is that of `fit`.
     """
     if steps is not None and not (fine_tune and steps > 0):
         raise InputError("--steps is a number above 0 for --fine-tune; add that, or leave it out")
@@ -123,9 +125,12 @@ def repair(
         names = setup.ignore or _found(old, rows, shown, draws, seed)
         lessons = lessons_for(names, rows.train, shown, original, seed)
         mended = Mended(layer.weights, layer.features, {})
+        wishes = storage.fingerprint([original.name, whole.sketch(), list(names), steps, seed])
+        log = output.log(wishes, callback).of(method="repair", seed=seed)
         if names:
             progress.note(f"Removing {listed(names)}")
-            mended = mend(original, layer, lessons, (steps or STEPS) * fine_tune, seed)
+            with log.opened():
+                mended = mend(original, layer, lessons, (steps or STEPS) * fine_tune, seed, log)
         saved, result, gap = _handed_back(original, layer, mended, Path(scratch), old.data)
 
         words = auditing.words_to_repair(model, told, old)
@@ -151,6 +156,7 @@ def repair(
         output.save(
             None,
             after.adding(summary, {}).write,
+            log.write,
             lambda draft: before.write(draft / BEFORE),
             lambda draft: shutil.copytree(scratch, draft / MENDED),
         )

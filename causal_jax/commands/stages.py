@@ -22,6 +22,7 @@ from causal_jax.suspects.protocol import Context
 from causal_jax.training.checkpoints import Store
 from causal_jax.training.evaluation import stack, validate
 from causal_jax.training.fitted import Fitted
+from causal_jax.training.log import Log
 from causal_jax.training.method import Method
 from causal_jax.training.setup import Setup
 from causal_jax.training.trials import fit_best
@@ -88,10 +89,15 @@ def features(data: Dataset, setup: Setup, *, tokens: bool = False) -> Dataset:
 
 
 def split(
-    data: Dataset, sources: Sequence[str], setup: Setup, seed: int, store: Store | None = None
+    data: Dataset,
+    sources: Sequence[str],
+    setup: Setup,
+    seed: int,
+    store: Store | None = None,
+    log: Log | None = None,
 ) -> Workspace:
     """The named domains alone, with their validation examples set apart."""
-    return Workspace(split_sources(data, sources, seed), setup, seed, store)
+    return Workspace(split_sources(data, sources, seed), setup, seed, store, log or Log())
 
 
 def fit(name: str, workspace: Workspace) -> tuple[Fitted, Method]:

@@ -12,6 +12,7 @@ from causal_jax.backbones.backbone import FAMILIES
 from causal_jax.errors import DivergedError
 from causal_jax.foreign.last_layer import Body, Weights
 from causal_jax.models.weights import named_weights
+from causal_jax.training.log import Log
 
 RATES = {"resnet": 1e-4, "vit": 2e-5, "siglip": 2e-5}
 _FIXED = ("mean", "variance", "positions")
@@ -27,7 +28,7 @@ class Batch(NamedTuple):
 
 
 def fine_tuned(
-    body: Body, head: Weights, batch_at: Callable[[int], Batch], steps: int
+    body: Body, head: Weights, batch_at: Callable[[int], Batch], steps: int, log: Log | None = None
 ) -> tuple[Body, Weights]:
     """Both, after Adam with a short warm-up and a cosine decay. `head` has a row for each class."""
     rate = RATES[body.backbone.config.family]
@@ -48,8 +49,10 @@ def fine_tuned(
     model: Any = jax.device_put((body.backbone, head))
     state = optimiser.init(model)
     with progress.bar("Fine-tuning", steps) as advance:
-        for batch in overlap.prefetch(batch_at, range(steps)):
+        for taken, batch in enumerate(overlap.prefetch(batch_at, range(steps)), 1):
             model, state, value = step(model, state, batch)
+            if log:
+                log.add(taken, terms={"cross-entropy": float(value)})
             if not np.isfinite(value):
                 raise DivergedError("fine-tuning diverged; repair the last layer alone")
             advance(1)

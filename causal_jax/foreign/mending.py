@@ -14,6 +14,7 @@ from causal_jax.foreign.last_layer import Function, LastLayer, Weights
 from causal_jax.foreign.model import BATCH, Foreign, pictures_of
 from causal_jax.suspects.lessons import Drawn, Lessons
 from causal_jax.training import logistic
+from causal_jax.training.log import Log
 
 SWAPS = 4
 """For each training image."""
@@ -27,7 +28,14 @@ class Mended(NamedTuple):
     tensors: Tensors
 
 
-def mend(model: Foreign, layer: LastLayer, lessons: Lessons, steps: int, seed: int) -> Mended:
+def mend(
+    model: Foreign,
+    layer: LastLayer,
+    lessons: Lessons,
+    steps: int,
+    seed: int,
+    log: Log | None = None,
+) -> Mended:
     """The last layer is solved to its optimum, after `steps` of training for the whole network."""
     features, tensors = layer.features, dict[str, np.ndarray]()
     own = model.columns(lessons.data.classes, max(2, len(layer.weights.weight)))
@@ -38,7 +46,8 @@ def mend(model: Foreign, layer: LastLayer, lessons: Lessons, steps: int, seed: i
             return Batch(_images(model, lessons, drawn), drawn.labels, drawn.offsets)
 
         head = _rows(layer.weights)[own]
-        body, _ = fine_tuned(layer.body(), Weights(head[:, :-1], head[:, -1]), batch_at, steps)
+        start = Weights(head[:, :-1], head[:, -1])
+        body, _ = fine_tuned(layer.body(), start, batch_at, steps, log)
         tensors = their_tensors(body)
 
         def features(images: np.ndarray) -> np.ndarray:

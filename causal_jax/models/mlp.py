@@ -1,58 +1,48 @@
-"""Fully connected networks: the classifier, the domain predictor and the feature adapter."""
+"""A fully connected network, which the predictors and the feature adapter are made of."""
 
-import contextlib
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 import jax
 import numpy as np
 from flax import nnx
 from jax.tree_util import Partial
 
-from causal_jax.errors import InputError
 from causal_jax.head import Head
 
 
 class MLP(nnx.Module):
-    """Linear layers through `widths`, with a ReLU between them and, optionally, after the last."""
+    """Linear layers, with a ReLU between them and, optionally, after the last."""
 
-    def __init__(self, widths: Sequence[int], *, final_relu: bool = False, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self,
+        features: int,
+        outputs: int,
+        *,
+        hidden: Sequence[int] = (),
+        final_relu: bool = False,
+        rngs: nnx.Rngs,
+    ) -> None:
+        widths = features, *hidden, outputs
         # A small start keeps directions that the sources never exercise from adding noise later.
         small = nnx.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
         self.layers = nnx.List(
             [nnx.Linear(a, b, kernel_init=small, rngs=rngs) for a, b in itertools.pairwise(widths)]
         )
         self.final_relu = final_relu
-        self.width = widths[-1]
+        self.width = outputs
 
-    @staticmethod
-    def linear(kernel: np.ndarray, bias: np.ndarray) -> "MLP":
+    @classmethod
+    def linear(cls, kernel: np.ndarray, bias: np.ndarray) -> Self:
         """One layer with these weights."""
         arrays = iter((bias, kernel))  # A pytree's leaves come in the order of their names.
-        return jax.tree.map(lambda _: np.asarray(next(arrays), np.float32), _blank(kernel.shape))
+        blank = _blank(cls, *kernel.shape)
+        return jax.tree.map(lambda _: np.asarray(next(arrays), np.float32), blank)
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        outputs = _tail(self.final_relu, self.weights()[1:], self.layers[0](x))
-        if (offsets := getattr(self, "offsets", None)) is None:
-            return outputs
-        if offsets.shape != outputs.shape:
-            raise InputError(
-                "to ignore a shortcut, a method must call its network on the whole batch at once; "
-                "do that, and then part the logits with batch.by_domain"
-            )
-        return outputs + offsets
-
-    @contextlib.contextmanager
-    def offset_by(self, offsets: jax.Array | None) -> Iterator[None]:
-        """Adds `offsets` to every batch of outputs in the block, whatever loss is taken of them."""
-        if offsets is None:
-            yield
-            return
-        self.offsets = nnx.data(offsets)
-        yield
-        del self.offsets
+        return _tail(self.final_relu, self.weights()[1:], self.layers[0](x))
 
     def weights(self) -> list[tuple[jax.Array, jax.Array]]:
         """Each layer's kernel and bias."""
@@ -74,8 +64,8 @@ class MLP(nnx.Module):
 
 
 @functools.cache
-def _blank(widths: tuple[int, ...]) -> MLP:
-    return jax.eval_shape(lambda: MLP(widths, rngs=nnx.Rngs(0)))
+def _blank(kind: Any, features: int, outputs: int) -> MLP:
+    return jax.eval_shape(lambda: kind(features, outputs, rngs=nnx.Rngs(0)))
 
 
 def _tail(final_relu: bool, layers: list[tuple[jax.Array, jax.Array]], x: jax.Array) -> jax.Array:

@@ -9,12 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from causal_jax._internal import cells
-from causal_jax.models.autoencoder import SegmentEncoder
-from causal_jax.models.conv import Conv
-from causal_jax.models.convnet import ConvNet
+from causal_jax.models.encoder import Encoder
 from causal_jax.models.mlp import MLP
-from causal_jax.models.precision import run_in
+from causal_jax.models.predictors import Classifier
 
 Body = Literal["identity", "adapter", "convnet", "segments", "backbone"]
 
@@ -66,71 +63,6 @@ class Architecture:
         return cls(**fields | {"backbone": backbone})
 
 
-class Scaler(nnx.Module):
-    """Centres and scales inputs with statistics of the training sources."""
-
-    def __init__(self, channels: int, unit_length: bool, column_scales: bool) -> None:
-        self.mean = nnx.BatchStat(jnp.zeros(channels))
-        self.scale = nnx.BatchStat(jnp.ones((channels,) * column_scales))
-        self.unit_length = unit_length
-
-    def __call__(self, x: jax.Array) -> jax.Array:
-        x = x.astype(jnp.float32)
-        if self.unit_length:
-            x = x * jax.lax.rsqrt(jnp.square(x).sum(axis=-1, keepdims=True) + 1e-24)
-        return (x - jnp.broadcast_to(self.mean[...], x.shape)) / jnp.broadcast_to(
-            self.scale[...], x.shape
-        )
-
-    def on_host(self, x: Any) -> np.ndarray:
-        """The same in NumPy, with one copy and no trip to a device."""
-        return cells.scaled(x, self.unit_length, self.mean[...], self.scale[...])
-
-
-class Context(nnx.Module):
-    """ARM's context network, and the linear map that brings its output to the input's shape."""
-
-    def __init__(self, shape: tuple[int, ...], rngs: nnx.Rngs) -> None:
-        layer = nnx.Linear if len(shape) == 1 else Conv
-        self.first, self.second = layer(shape[-1], 16, rngs=rngs), layer(16, 16, rngs=rngs)
-        self.join = nnx.Linear(16, shape[-1], kernel_init=nnx.initializers.zeros, rngs=rngs)
-
-    def __call__(self, x: jax.Array) -> jax.Array:
-        return self.second(jax.nn.relu(self.first(x)))
-
-
-class Encoder(nnx.Module):
-    """Maps raw inputs to float32 features `[n, self.width]`."""
-
-    def __init__(self, plan: Architecture, rngs: nnx.Rngs, backbone: nnx.Module | None) -> None:
-        self.dtype = plan.dtype
-        self.scaler = Scaler(plan.input_shape[-1], plan.unit_length, plan.column_scales)
-        self.body: Any = backbone or _body(plan, rngs)
-        self.width: int = getattr(self.body, "width", plan.input_shape[0])
-        self.context = Context(plan.input_shape, rngs) if plan.context == "input" else None
-        # A backbone does its own scaling, so its input is still in pixel units.
-        self.unit = 64.0 if plan.body == "backbone" else 1.0
-
-    def __call__(self, inputs: jax.Array, context: jax.Array | None = None) -> jax.Array:
-        x = self.scaler(inputs)
-        if self.context is not None and context is not None:
-            x = x + self.unit * self.context.join(context)
-        return x if self.body is None else run_in(self.dtype, self.body, x)
-
-
-def _body(plan: Architecture, rngs: nnx.Rngs) -> Any:
-    match plan.body:
-        case "adapter":
-            return MLP((*plan.input_shape, *plan.widths), final_relu=True, rngs=rngs)
-        case "convnet":
-            return ConvNet(plan.input_shape[2], plan.widths, plan.strides, rngs=rngs)
-        case "segments":
-            return SegmentEncoder(plan.input_shape, plan.widths, plan.segments, rngs=rngs)
-        case "backbone" if plan.backbone:
-            return plan.backbone.build(rngs)
-    return None
-
-
 class Network(nnx.Module):
     """A whole classifier. `backbone` supplies pretrained weights for a `backbone` body."""
 
@@ -138,16 +70,36 @@ class Network(nnx.Module):
         self, architecture: Architecture, *, rngs: nnx.Rngs, backbone: nnx.Module | None = None
     ) -> None:
         self.architecture = plan = architecture
-        self.encoder = Encoder(plan, rngs, backbone)
-        neck = MLP((self.encoder.width, *plan.neck), rngs=rngs) if plan.neck else None
-        self.neck: MLP | None = nnx.data(neck)
+        body: Any = backbone or (
+            plan.backbone.build(rngs) if plan.backbone and plan.body == "backbone" else plan.body
+        )
+        self.encoder = Encoder(
+            plan.input_shape,
+            body,
+            widths=plan.widths,
+            strides=plan.strides,
+            segments=plan.segments,
+            dtype=plan.dtype,
+            unit_length=plan.unit_length,
+            column_scales=plan.column_scales,
+            context=plan.context == "input",
+            rngs=rngs,
+        )
         width = plan.neck[-1] if plan.neck else self.encoder.width
+        neck = (
+            MLP(self.encoder.width, width, hidden=plan.neck[:-1], rngs=rngs) if plan.neck else None
+        )
+        self.neck: MLP | None = nnx.data(neck)
         hidden = [max(width // n, plan.classes) for n in (2, 4)] if plan.head == "mlp" else []
         inputs = 2 * width if plan.context == "features" else width
-        self.head = MLP((inputs, *hidden, plan.classes), final_relu=plan.final_relu, rngs=rngs)
+        self.head = Classifier(
+            inputs, plan.classes, hidden=hidden, final_relu=plan.final_relu, rngs=rngs
+        )
 
     @staticmethod
-    def linear(plan: Architecture, mean: Any, scale: Any, head: MLP | None = None) -> "Network":
+    def linear(
+        plan: Architecture, mean: Any, scale: Any, head: Classifier | None = None
+    ) -> "Network":
         """A network that only scales its inputs before its `head`. Making it compiles nothing."""
         network = jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), _blank(plan))
         network.encoder.scaler.mean.set_value(np.asarray(mean, np.float32))
@@ -167,7 +119,7 @@ class Network(nnx.Module):
         """Logits from the encoder's output."""
         return self.head(features if self.neck is None else self.neck(features))
 
-    def with_layers(self, *, neck: MLP | None = None, head: MLP | None = None) -> "Network":
+    def with_layers(self, *, neck: MLP | None = None, head: Classifier | None = None) -> "Network":
         """A network that shares this one's encoder, with another neck or head."""
         network = jax.tree.map(lambda leaf: leaf, self)
         network.encoder, network.neck = self.encoder, neck or self.neck

@@ -50,7 +50,7 @@ def _traceable(function: Any, width: int) -> tuple[Any, int]:
     tree = _with_traced_weights(function)
     # The second batch ends with the rows that the first starts with.
     probe = np.random.default_rng(0).random((_PROBE_ROWS + 2, width), np.float32)
-    batches = probe[2:], probe[:_PROBE_ROWS] * np.float32([[-1], [2], [1], [1]])
+    batches = probe[2:], probe[:_PROBE_ROWS] * np.array([[-1], [2], [1], [1]], "f4")
     try:
         if isinstance(tree, Partial) and not jax.tree.leaves(tree):
             tree = as_it_is_now(function, width)

@@ -49,7 +49,7 @@ def scores_by_domain(scores: pns.Scores) -> str:
     """SF, NC and PNS for each domain and segment. Darker is better in all three."""
     # The ranking goes by the worst domains, so of very many, those are the ones to show.
     rows = np.sort(np.argsort(scores.pns.max(axis=1), kind="stable")[:MOST_DOMAINS])
-    domains, left = _labels(scores.domains[row] for row in rows)
+    domains, left = labels(scores.domains[row] for row in rows)
 
     def panel(every: np.ndarray, sign: int) -> list[list[tuple[float, float]]]:
         merit = sign * every[rows]
@@ -72,7 +72,7 @@ def scores_by_domain(scores: pns.Scores) -> str:
 
 def ranking(scores: pns.Scores, kept: Sequence[int] = (), **rule: Any) -> str:
     """The cross-domain score of each segment, best first, with 95% intervals."""
-    found, (names, left) = pns.intervals(scores, **rule), _labels(scores.segments)
+    found, (names, left) = pns.intervals(scores, **rule), labels(scores.segments)
     return TEMPLATES.get_template("charts/ranking.svg").render(
         found=found,
         order=np.argsort(-found.score, kind="stable").tolist(),
@@ -95,8 +95,8 @@ def accuracy_against_k(curve: Curve, kept: int) -> str:
     )
 
 
-def _labels(names: Iterable[object]) -> tuple[list[str], int]:
+def labels(names: Iterable[object], longest: int = LONGEST_NAME) -> tuple[list[str], int]:
     """The names cut short, as the tables give them in full, and the room that they need."""
-    short = [n if len(n) <= LONGEST_NAME else f"{n[: LONGEST_NAME - 1]}…" for n in map(str, names)]
+    short = [n if len(n) <= longest else f"{n[: longest - 1]}…" for n in map(str, names)]
     widths = (sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in name) for name in short)
     return short, min(round(LETTER * max(widths)) + 14, WIDTH // 2)

@@ -37,7 +37,7 @@ def write_comparison(folder: Path, title: str, variants: Variants) -> str:
     )
     rows = [[m, *(summarised(by_seed(group, m)) for group in variants.values())] for m in methods]
     table = Table(
-        f"{title}: accuracy (%). {RULES['source']}",
+        f"{title}: accuracy (%). Selection: {RULES['source']}",
         ["Method", *variants],
         rows,
         [setup_note(sweeps[0][1])],

@@ -25,12 +25,13 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "±": r"$\pm$",
     "→": r"$\to$",
     "−": "$-$",
-    "\n": " ",
 }
 
 
-def _grid(table: Table, style: str, text: Callable[[str], str]) -> str:
+def _grid(table: Table, style: str, text: Callable[[str], str], bold: str = "{}") -> str:
     header, *rows = ([text(cell) for cell in line] for line in (table.header, *table.rows))
+    for row, column in table.best:
+        rows[row][column] = bold.format(rows[row][column])
     sides = ["left", *["right"] * (len(header) - 1)] if rows else None
     return tabulate(rows, header, style, disable_numparse=True, colalign=sides)
 
@@ -47,20 +48,33 @@ def markdown(table: Table) -> str:
     def text(cell: str) -> str:
         return re.sub(r"([\\`*_<>|&]|\](?=[(\[]))", r"\\\1", printable(cell))
 
-    parts = [f"**{text(table.title)}**", _grid(table, "pipe", text), *map(text, table.notes)]
+    parts = [
+        f"**{text(table.title)}**",
+        _grid(table, "pipe", text, "**{}**"),
+        *map(text, table.notes),
+    ]
     return "\n\n".join(parts) + "\n"
 
 
 def latex(table: Table) -> str:
-    """A `table` for the booktabs package."""
+    """A `table` for the booktabs and graphicx packages. One that is too wide is shrunk to fit."""
 
     def text(cell: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in cell)
+        return "".join(_LATEX.get(character, character) for character in printable(cell))
 
-    caption = text(" ".join([f"{table.title}.", *table.notes]))
-    top, middle, bottom = _grid(table, "latex_raw", text).rsplit("\\hline", 3)[:3]
-    rules = f"{top}\\toprule{middle}\\midrule{bottom}\\bottomrule\n\\end{{tabular}}"
-    return f"\\begin{{table}}\n\\centering\n\\caption{{{caption}}}\n{rules}\n\\end{{table}}\n"
+    grid = _grid(table, "latex_raw", text, r"\textbf{{{}}}")
+    top, middle, bottom = grid.rsplit(r"\hline", 3)[:3]
+    lines = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{text(' '.join([f'{table.title}.', *table.notes]))}}}",
+        *[rf"\label{{tab:{table.label}}}"] * bool(table.label),
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"{top}\toprule{middle}\midrule{bottom}\bottomrule",
+        r"\end{tabular}}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def comma_separated(table: Table) -> str:

@@ -17,6 +17,7 @@ from causal_jax.evidence.summary import Summary, mean_accuracy
 from causal_jax.report import (
     advice,
     clinical,
+    curves,
     evidence_words,
     explorer,
     pictures,
@@ -26,6 +27,7 @@ from causal_jax.report import (
 from causal_jax.report.findings import findings, sentence
 from causal_jax.report.tables import Table
 from causal_jax.report.templating import TEMPLATES
+from causal_jax.training.log import Line
 
 
 class Script(NamedTuple):
@@ -53,7 +55,12 @@ TEMPLATES.globals |= {
 
 
 def model_page(
-    result: Result, figures: Mapping[str, str | bytes], folder: str, *, images: bool
+    result: Result,
+    figures: Mapping[str, str | bytes],
+    folder: str,
+    *,
+    images: bool,
+    log: Sequence[Line] = (),
 ) -> str:
     """The report of a fit, an evaluation, an audit or a scoring, which goes into `folder`."""
     summary, rows = result.summary, explorer.content(result, images=images)
@@ -78,6 +85,7 @@ def model_page(
             key=lambda p: (-(p[1].reliance.value if p[1].reliance else 0), -p[1].link),
         ),
         figures=figures,
+        curves=curves.charts(log),
         segments=_segments(result),
         cues=_cues(result),
         mean_accuracy=mean_accuracy,
@@ -107,9 +115,13 @@ def labels_page(summary: Summary) -> str:
     )
 
 
-def sweep_page(title: str, tables: Sequence[Table], figures: Mapping[str, bytes]) -> str:
+def sweep_page(
+    title: str, tables: Sequence[Table], figures: Mapping[str, str], log: Sequence[Line]
+) -> str:
     """The report of a sweep."""
-    return TEMPLATES.get_template("sweep.html").render(title=title, tables=tables, figures=figures)
+    return TEMPLATES.get_template("sweep.html").render(
+        title=title, tables=tables, figures=figures, curves=curves.charts(log)
+    )
 
 
 def rule_of(result: Result) -> dict[str, Any]:

@@ -1,27 +1,33 @@
-"""Figures of a sweep."""
+"""The chart of a sweep."""
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from causal_jax.benchmark.results import Results
-from causal_jax.report.canvas import BLUE, GREY, drawing
+from causal_jax.report.charts import WIDTH, Axis, labels
 from causal_jax.report.tables import RULES, Accuracies, overall, standard_error
+from causal_jax.report.templating import TEMPLATES
 
 
-def averages(results: Results, rule: str) -> Figure:
-    """Each method's mean accuracy on the targets, with its standard error. Controls are grey."""
+def averages(results: Results, rule: str) -> str | None:
+    """Each method's mean accuracy on the targets, if any has one. Controls are grey."""
     found, column = Accuracies(results, rule), overall(results.splits)
-    with drawing(7.5, 1.3 + 0.24 * len(found.methods)) as figure:
-        axes = figure.subplots()
-        for place, method in enumerate(found.methods):
-            if values := list(found.by_seed(method, column).values()):
-                error = standard_error(values) if len(values) > 1 else None
-                colour = BLUE if method in results.about["methods"] else GREY
-                axes.errorbar(np.mean(values), place, xerr=error, fmt="o", ms=4, color=colour)
-                if method == found.baseline:
-                    axes.axvline(float(np.mean(values)), color=GREY, lw=0.8, ls=":")
-        axes.set_yticks(range(len(found.methods)), found.methods)
-        axes.set(xlabel="accuracy on the targets (%)", ylim=(len(found.methods) - 0.5, -0.5))
-        axes.grid(axis="y", lw=0.3)
-        axes.set_title(RULES[rule].partition(" (")[0], loc="left")
-    return figure
+    by_seed = {m: list(v.values()) for m in found.methods if (v := found.by_seed(m, column))}
+    if not by_seed:
+        return None
+    names, left = labels(by_seed, longest=32)
+    means = np.array([np.mean(values) for values in by_seed.values()])
+    errors = np.array([standard_error(v) if v[1:] else 0 for v in by_seed.values()])
+    return TEMPLATES.get_template("charts/averages.svg").render(
+        title=f"Selection: {RULES[rule]}",
+        rows=[
+            {
+                "name": name,
+                "mean": mean,
+                "error": error,
+                "is_control": method not in results.about["methods"],
+                "is_baseline": method == found.baseline,
+            }
+            for method, name, mean, error in zip(by_seed, names, means, errors, strict=True)
+        ],
+        x=Axis.over([means - errors, means + errors], left + 8, WIDTH - 20),
+    )

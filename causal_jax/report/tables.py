@@ -1,7 +1,8 @@
 """A sweep's rows as tables of mean ± standard error."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -14,21 +15,27 @@ from causal_jax.data.splits import Split
 from causal_jax.report.published import PUBLISHED
 
 RULES = {
-    "source": "Selection: source validation",
-    "leave-one-source-out": "Selection: leave one source out",
-    "oracle": "Selection: ORACLE (settings chosen on a fifth of the target, which is not reported)",
+    "source": "source validation",
+    "leave-one-source-out": "leave one source out",
+    "oracle": "ORACLE",
+    "oracle-checkpoint": "ORACLE, with checkpoints",
 }
 Cell = tuple[Split, str]
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """Text to lay out. The first column names the rows."""
+    """Text to lay out. The first column names the rows.
+
+    `best` has the (row, column) of each cell to set in bold, and `label` names it in LaTeX.
+    """
 
     title: str
     header: list[str]
     rows: list[list[str]]
     notes: list[str]
+    best: Set[tuple[int, int]] = frozenset()
+    label: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +78,20 @@ class Accuracies:
     def text(self, method: str, column: Column) -> str:
         values = list(self.by_seed(method, column).values())
         return summarised(values) + ("*" if 0 < len(values) < self.seeds else "")
+
+    def table(self, title: str, columns: Sequence[Column], notes: list[str], label: str) -> Table:
+        """A row for each method. The best in a column is that of the highest mean, as printed."""
+        rows = [[name, *(self.text(name, column) for column in columns)] for name in self.methods]
+        means = {
+            (row, at): round(float(np.mean(list(values.values()))), 1)
+            for at, column in enumerate(columns, 1)
+            for row, name in enumerate(self.methods)
+            if (values := self.by_seed(name, column))
+        }
+        highest = dict(sorted((at, mean) for (_, at), mean in means.items()))
+        best = {cell for cell, mean in means.items() if mean == highest[cell[1]] and rows[1:]}
+        header = ["Method", *(column.name for column in columns)]
+        return Table(title, header, rows, notes, best, re.sub(r"[^A-Za-z0-9]+", "-", label))
 
     def gain(self, method: str, column: Column) -> str:
         """The difference from the baseline, paired by seed, with its 95% t interval."""
@@ -137,8 +158,10 @@ def _tables(results: Results, rule: str) -> Iterator[Table]:
             average,
         ]
 
-    header = ["Method", *(column.name for column in columns)]
-    rows = [[m, *(found.text(m, column) for column in columns)] for m in found.methods]
+    title = f"{fixed['dataset']}, {protocol.replace('2to2', '2→2').replace('given', 'given split')}"
+    chosen, label = selection_of(results, rule), f"{fixed['dataset']} {protocol} {rule}"
+    main = found.table(f"{title}: accuracy (%). {chosen}", columns, [], label)
+    header, rows = main.header, main.rows
     if found.baseline in found.methods and len(found.methods) > 1:
         baseline = "ERM" if found.baseline == "erm" else found.baseline
         header.append(f"Avg − {baseline}" + (" [95%]" if found.seeds > 1 else ""))
@@ -146,7 +169,6 @@ def _tables(results: Results, rule: str) -> Iterator[Table]:
     if paper := PUBLISHED.get((fixed["dataset"], protocol)):
         header.append(paper.label)
         rows = [[*row, str(paper.accuracy.get(row[0], ""))] for row in rows]
-    title = f"{fixed['dataset']}, {protocol.replace('2to2', '2→2').replace('given', 'given split')}"
     notes = [setup_note(results), *_holes(results), *_leaks(results.about)]
     notes += [f"Note: {concern}." for concern in results.about["concerns"]]
     notes += [
@@ -157,22 +179,42 @@ def _tables(results: Results, rule: str) -> Iterator[Table]:
     key = [f"{initial} = {name}" for name, initial in short.items() if initial != name]
     if key and len(splits) > 1 and protocol != "leave-one-out":
         notes.insert(1, ", ".join(key) + ".")
-    yield Table(f"{title}: accuracy (%). {RULES[rule]}", header, rows, notes)
+    yield dataclasses.replace(main, header=header, rows=rows, notes=notes)
 
     if "by" in fixed or protocol == "test split":
         worst = Accuracies(results, rule, "worst_group")
-        rows = [[m, *(worst.text(m, column) for column in columns)] for m in worst.methods]
-        header = ["Method", *(column.name for column in columns)]
         note = "A group is a class" + (
             f" under one value of {fixed['by']}." if "by" in fixed else "."
         )
-        yield Table(f"{title}: worst-group accuracy (%). {RULES[rule]}", header, rows, [note])
+        yield worst.table(
+            f"{title}: worst-group accuracy (%). {chosen}", columns, [note], f"{label} worst"
+        )
 
     if len(splits) > 1 and len(average.cells) > len(splits):
         columns = [Column(named(s.sources, [target]), [(s, target)]) for s, target in average.cells]
-        rows = [[m, *(found.text(m, column) for column in columns)] for m in found.methods]
-        header = ["Method", *(column.name for column in columns)]
-        yield Table(f"{title}: accuracy (%) on each target. {RULES[rule]}", header, rows, [])
+        title = f"{title}: accuracy (%) on each target. {chosen}"
+        yield found.table(title, columns, [], f"{label} targets")
+
+
+def selection_of(results: Results, rule: str) -> str:
+    """Names a rule. An oracle is said to have chosen only what it had a choice of."""
+    if not rule.startswith("oracle"):
+        return f"Selection: {RULES[rule]}"
+    rows = [row for row in results.rows if row["selection"] == rule and "control_of" not in row]
+    stepped = dict.fromkeys(row["method"] for row in rows if "step" in row)
+    chosen = ["settings"] * (results.about["fixed"]["trials"] > 1)
+    if stepped:
+        everyone = len(stepped) == len({row["method"] for row in rows})
+        chosen.append("checkpoints" if everyone else f"the checkpoints of {listed(stepped)}")
+    if not chosen:
+        return (
+            "Selection: ORACLE, with nothing to choose (one setting and its last weights, on four "
+            "fifths of the target)"
+        )
+    return (
+        f"Selection: ORACLE ({' and '.join(chosen)} chosen on a fifth of the target, which is not "
+        "reported)"
+    )
 
 
 def _protocol(splits: Sequence[Split]) -> str:
@@ -193,7 +235,6 @@ def _initials(splits: Sequence[Split]) -> dict[str, str]:
 def setup_note(results: Results) -> str:
     """The seeds, data, encoder and budget behind a table."""
     about, fixed = results.about, results.about["fixed"]
-    setup = fixed["setup"]
     pretrained = f"{fixed['backbone']}, {'frozen' if fixed['weights'] else 'fine-tuned'}"
     others = {"features": "given features", "none": "an encoder trained from scratch"}
     encoder = others.get(fixed["backbone"], pretrained)
@@ -202,10 +243,26 @@ def setup_note(results: Results) -> str:
     )
     tried = f"{fixed['trials']} settings" if fixed["trials"] > 1 else "its default settings"
     return (
-        f"{spread}; {about['examples']:,} examples; {encoder}; preset {fixed['preset']}, "
-        f"{setup['steps']:,} steps; each method tried {tried}"
+        f"{spread}; {about['examples']:,} examples; {encoder}; preset {fixed['preset']}; "
+        f"each method tried {tried}"
         + (f", and ignored {listed(fixed['ignore'])}." if "ignore" in fixed else ".")
+        + f" Training of {_steps(about)}."
     )
+
+
+def _steps(about: dict[str, Any]) -> str:
+    """The steps that each method took for one setting. A sweep of an earlier format lacks them."""
+    alike: dict[str, list[str]] = {}
+    for name in about["methods"]:
+        if (stages := about["steps"].get(name)) is None:
+            taken = f"a budget of {count(about['fixed']['setup']['steps'], 'step')}, if used"
+        elif list(stages) == ["model"]:
+            taken = count(stages["model"], "step")
+        else:
+            each = [f"{count(n, 'step')} ({stage})" for stage, n in stages.items()]
+            taken = " + ".join(each) or "solved, with no steps"
+        alike.setdefault(taken, []).append(name)
+    return "; ".join(f"{listed(names)}: {taken}" for taken, names in alike.items())
 
 
 def _leaks(about: dict[str, Any]) -> Iterator[str]:

@@ -14,6 +14,7 @@ from causal_jax._internal.layout import (
     SUMMARY,
     SWEEP,
     TABLES,
+    TRAINING,
 )
 from causal_jax._internal.unlisted_runs import reads_like_ours
 from causal_jax._internal.wording import printable_lines
@@ -29,10 +30,12 @@ from causal_jax.report import (
     overviews,
     page,
     repairs,
+    sweep_figures,
     verdicts,
 )
 from causal_jax.report.findings import findings
 from causal_jax.report.tables import tables_of
+from causal_jax.training import log
 
 
 def write_all(folder: str | os.PathLike, *, images: bool) -> str:
@@ -64,9 +67,8 @@ def _of_model(folder: Path, *, images: bool) -> str:
         _write(folder, page.labels_page(shown.summary), {})
         return printable_lines(formats.terminal(clinical.labels_table(result.summary)))
     figures = dict(_model_figures(shown))
-    _write(
-        folder, page.model_page(shown, figures, name if images else "RUN", images=images), figures
-    )
+    lines, name_shown = log.read(folder / TRAINING), name if images else "RUN"
+    _write(folder, page.model_page(shown, figures, name_shown, images=images, log=lines), figures)
     return printable_lines("".join(f"{line}\n" for line in _lines(result, name)))
 
 
@@ -118,17 +120,18 @@ def _model_figures(result: Result) -> Iterator[tuple[str, str | bytes]]:
 
 
 def _of_sweep(results: Results, *, images: bool) -> str:
-    from causal_jax.report import canvas, sweep_figures
-
     folder, fixed, tables = results.folder, results.about["fixed"], tables_of(results)
     run_folder.refuse_strangers(folder, [*TABLES, *REPORT])
     results.write_rows()
+    results.write_log()
     text = formats.write(folder, tables)
     figures = {
-        f"averages-{rule}.png": canvas.png(sweep_figures.averages(results, rule))
+        f"averages-{rule}.svg": chart
         for rule in fixed["selections"]
+        if (chart := sweep_figures.averages(results, rule))
     }
-    _write(folder, page.sweep_page(fixed["dataset"], tables, figures), figures)
+    lines = log.read(folder / TRAINING)
+    _write(folder, page.sweep_page(fixed["dataset"], tables, figures, lines), figures)
     for explained in (folder / name for name in results.about["methods"]):
         if reads_like_ours(explained / SUMMARY):
             _of_model(explained, images=images)

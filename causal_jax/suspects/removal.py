@@ -45,7 +45,8 @@ def fit_without(
 
     sources = Sources(prepared(train), prepared(workspace.sources.validation))
     again = method.without_shortcuts(train.holds_images) if says else method
-    return dataclasses.replace(fit_best([again], workspace.on(sources))[0], backbone=backbone)
+    place = workspace.on(sources, without=[suspect.name for suspect in suspects])
+    return dataclasses.replace(fit_best([again], place)[0], backbone=backbone)
 
 
 def may_give_way(fitted: Fitted, method: Method) -> bool:

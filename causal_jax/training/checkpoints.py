@@ -61,9 +61,10 @@ def discard(folder: Path) -> None:
 
 
 def _is_ours(entry: Path) -> bool:
-    """Whether an entry of a run's folder is a step of ours, whole or not, or a fold's result."""
+    """Whether an entry of a run's folder is a step of ours, whole or not, a fold, or a log."""
     if not entry.is_dir():
-        return re.fullmatch(r"\.?fold-\d+\.(json|npz)(\..*\.partial)?", entry.name) is not None
+        files = r"\.?(fold-\d+\.(json|npz)|training\.jsonl)(\..*\.partial)?"
+        return re.fullmatch(files, entry.name) is not None
     ours = re.compile(r"arrays(\.orbax.*)?|\.?progress\.json(\..*\.partial)?")
     return entry.name.isdigit() and all(ours.fullmatch(part.name) for part in entry.iterdir())
 

@@ -2,25 +2,25 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import nnx
 
 from causal_jax._internal import devices
 from causal_jax.data import augment
 from causal_jax.data.batches import Batches, Loaded
 from causal_jax.data.splits import Sources
+from causal_jax.errors import InputError
 from causal_jax.models.network import Network
 from causal_jax.training.evaluation import over_runs, stack
+from causal_jax.training.log import Log
 from causal_jax.training.protocol import GradientMethod
 from causal_jax.training.setup import Pace, Setup, Task
-from causal_jax.training.state import Batch, State, Terms
-
-Observer = Callable[[Network], dict[str, Any]]
-"""Looks at a copy of the network at each check. What it returns is recorded and never read."""
+from causal_jax.training.state import Batch, Observer, State, Terms
 
 POSITIVES = 4
 """Batches are paired by class when they would hold fewer examples of a class than this."""
@@ -28,23 +28,58 @@ POSITIVES = 4
 
 @dataclasses.dataclass(frozen=True)
 class Search:
-    """The settings to try with one seed. They may differ in their float fields only."""
+    """The settings to try with one seed. They may differ in their float fields only.
+
+    `logs` has one for each setting, or is empty.
+    """
 
     methods: Sequence[GradientMethod]
     sources: Sources
     seed: int
     observer: Observer | None = None
     start: Network | None = None
+    logs: Sequence[Log] = ()
 
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """The static facts of a compiled step. Passing flat arrays keeps each call cheap."""
+    """The static facts of a compiled step. Passing flat arrays keeps each call cheap.
+
+    Random keys among the leaves travel as plain numbers, and `key_types` says which those are.
+    """
 
     structure: Any
+    key_types: tuple[Any, ...]
     sources: int
     batch: int
     pace: Pace
+
+    def with_keys(self, leaves: list[jax.Array]) -> Any:
+        """The states, as a method's step takes them."""
+        return self.structure.unflatten(
+            leaf if kind is None else jax.random.wrap_key_data(leaf, impl=kind)
+            for leaf, kind in zip(leaves, self.key_types, strict=True)
+        )
+
+
+def _key_type(leaf: Any) -> Any:
+    is_key = isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return jax.random.key_impl(leaf) if is_key else None
+
+
+def _without_keys(tree: Any) -> Any:
+    return jax.tree.map(lambda x: x if _key_type(x) is None else jax.random.key_data(x), tree)
+
+
+def _refuse_a_changed_network(network: Network) -> None:
+    """A saved model is rebuilt from its `Architecture`, which knows of no added layers."""
+    for path, module in nnx.iter_modules(network):
+        if isinstance(module, nnx.Dropout | nnx.BatchNorm):
+            raise InputError(
+                f"network.{'.'.join(map(str, path))} would stay in training mode, and could not be "
+                f"saved; give the {type(module).__name__} to Model(network, name=...), and call it "
+                "in `loss`"
+            )
 
 
 class Cohort:
@@ -66,12 +101,14 @@ class Cohort:
                 train = dataclasses.replace(train, labels=np.zeros_like(train.labels), offsets=None)
             task = dataclasses.replace(Task.of(train, setup), start=search.start)
             state = first.init(jax.random.key(search.seed), task)
+            _refuse_a_changed_network(state.model.network)
             states.append((state, state.model.network if first.swad else None))
             self.batches.append(
                 Batches(train, setup.batch_size, search.seed, setup.augment, paired)
             )
-        leaves, structure = jax.tree.flatten(stack(states))
-        self.layout = Layout(structure, sources, setup.batch_size * sources, setup.pace)
+        leaves, structure = jax.tree.flatten(stack(_without_keys(states)))
+        key_types = tuple(map(_key_type, jax.tree.leaves(states[0])))
+        self.layout = Layout(structure, key_types, sources, setup.batch_size * sources, setup.pace)
         self.set([np.repeat(leaf[:, None], self.shape[1], axis=1) for leaf in leaves])
         settings = stack([stack(search.methods) for search in searches])
         self.methods = devices.replicate(jax.tree.map(np.float32, settings))
@@ -122,13 +159,13 @@ def take_steps(
         def one_step(leaves: Any, given: tuple[jax.Array, Loaded]) -> tuple[Any, Terms]:
             step, own = given[0], jax.tree.map(lambda part: part[: layout.batch], given[1])
             x = own.inputs if own.changes is None else augment.apply(own.inputs, own.changes)
-            state, mean = layout.structure.unflatten(leaves)
+            state, mean = layout.with_keys(leaves)
             batch = Batch(x, own.labels, step, steps, layout.sources, own.offsets, layout.pace)
             key = jax.random.fold_in(jax.random.key(seed + 1), step)
             state, terms = method.step(state, batch, key)
             pairs = zip(jax.tree.leaves(mean), jax.tree.leaves(state.model.network), strict=False)
             means = [old + (new - old) / (step % period + 1) for old, new in pairs]
-            return jax.tree.leaves(state) + means, terms
+            return jax.tree.leaves(_without_keys(state)) + means, terms
 
         given = start + jnp.arange(len(data.labels)), data
         if len(data.labels) > 1:

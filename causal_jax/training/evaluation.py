@@ -12,7 +12,8 @@ from causal_jax._internal import cells, devices
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 from causal_jax.data.streaming import map_batches
-from causal_jax.models.network import Encoder, Network
+from causal_jax.models import Encoder
+from causal_jax.models.network import Network
 
 Inputs = np.ndarray | Images
 HEAVIEST = 200

@@ -20,7 +20,8 @@ class Fitted:
 
     Attributes:
         network: the weights that source validation chose.
-        last: the whole model after the last step, which the oracle rule uses.
+        last: the whole model after the last step, which the oracle rule uses. With SWAD it
+            holds the average.
         validation: `network`'s accuracy on the held-out part of each source.
         history: at each check, the step, the loss terms, the validation accuracy and loss, and
             what the observer saw.

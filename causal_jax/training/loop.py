@@ -19,12 +19,14 @@ from causal_jax.models.network import Network
 from causal_jax.models.weights import named_weights, weights_digest, with_weights
 from causal_jax.training import checkpoints as saved
 from causal_jax.training import forecast, interrupts, selection
-from causal_jax.training.cohort import Cohort, Observer, Search
+from causal_jax.training.cohort import Cohort, Search
 from causal_jax.training.evaluation import stack, validate
 from causal_jax.training.fitted import Fitted, Outcome
+from causal_jax.training.log import Log
 from causal_jax.training.protocol import GradientMethod
 from causal_jax.training.record import Record
 from causal_jax.training.setup import Setup
+from causal_jax.training.state import Logged, Observer, Terms
 
 SAVE_SECONDS = 30.0
 """The time between checkpoints. A run that ends sooner is cheaper to repeat than to save."""
@@ -41,6 +43,7 @@ def train(
     observer: Observer | None = None,
     checkpoints: Path | saved.Store | None = None,
     start: Network | None = None,
+    log: Log | None = None,
 ) -> Fitted:
     """Trains one model on all devices.
 
@@ -53,12 +56,14 @@ def train(
         checkpoints: a folder to save in and to resume from. Runs with other settings or data get
             other subfolders, so one folder can serve many.
         start: a network to go on from, in place of the one that the method builds.
+        log: takes the loss terms and the validation figures.
 
     Raises:
         DivergedError: naming the step and the term.
     """
     store = saved.Store(checkpoints) if isinstance(checkpoints, Path) else checkpoints
-    [[result]] = train_together([Search([method], sources, seed, observer, start)], setup, store)
+    search = Search([method], sources, seed, observer, start, [log] if log else [])
+    [[result]] = train_together([search], setup, store)
     if isinstance(result, DivergedError):
         raise result
     return result
@@ -80,6 +85,11 @@ class _Loop:
         self.cohort = Cohort(searches, setup)
         self.held_out = [s.sources.validation.at_most(setup.validate_on) for s in searches]
         self.records = {run: Record() for run in np.ndindex(self.cohort.shape)}
+        self.logs = {
+            (seed, trial): log.of(sources=list(search.sources.train.domain_names), seed=search.seed)
+            for seed, search in enumerate(searches)
+            for trial, log in enumerate(search.logs)
+        }
         self.folder = checkpoints and checkpoints.place(_identity(searches, setup))
         self.step = 0
         self.last_good: saved.Checkpoint | None = None
@@ -115,11 +125,12 @@ class _Loop:
                 continue
             advance(step - self.step)
             taken = len(queued)
-            self._watch(step, queued)
+            means = self._watch(step, queued)
             if data.holds_images and watched_at:  # The first steps waited for the compiler.
                 forecast.timed((time.monotonic() - watched_at) / taken, self._checkpoint_bytes())
             if due:
                 self._check()
+            self._note(means)
             if all(record.failure for record in self.records.values()):
                 if self.folder and self.last_good:
                     saved.save(self.folder, self.last_good)
@@ -129,6 +140,8 @@ class _Loop:
                 stop, overdue = devices.from_all_hosts(wishes).max(axis=0)
                 if stop or overdue or (finished and resumable):
                     saved.save(self.folder, self._checkpoint())
+                    for log in list(self.logs.values())[:1]:  # They share one file.
+                        log.save()
                     saved_at, resumable = time.monotonic(), True
                 if stop:
                     raise KeyboardInterrupt
@@ -138,13 +151,25 @@ class _Loop:
         """The weights and Adam's two moments, and a third more for the best weights so far."""
         return sum(leaf.nbytes for leaf in self.cohort.leaves) * 4 // 3
 
-    def _watch(self, step: int, queued: list[Any]) -> None:
-        fetched = devices.to_host(queued)
-        terms = {name: np.concatenate([t[name] for t in fetched], axis=2) for name in fetched[0]}
+    def _watch(self, step: int, queued: list[Terms]) -> Terms:
+        """Checks the terms of the queued steps, and gives their means, `[seeds, settings]`."""
+        every = jax.tree.map(lambda *parts: np.concatenate(parts, 2), *devices.to_host(queued))
         for run, record in self.records.items():
-            record.watch(self.step, _pick(terms, run), self.method.divergence)
+            record.watch(self.step, _pick(_figures(every)["terms"], run), self.method.divergence)
+        if self.step == 0 and step > 1:  # A curve starts where the untrained model was.
+            self._note(jax.tree.map(lambda values: values[..., 0], every), step=1)
         self.step = step
         queued.clear()
+        return jax.tree.map(lambda values: values.mean(axis=2), every)
+
+    def _note(self, terms: Terms, step: int | None = None) -> None:
+        """Adds a line to the log of each run, with the figures of a check at this step."""
+        step = step or self.step
+        for run, log in self.logs.items():
+            found = jax.tree.map(float, _figures(_pick(terms, run)))
+            checks = [check for check in self.records[run].history[-1:] if check["step"] == step]
+            scores = {k: v for c in checks for k, v in c.items() if k in ("accuracy", "loss")}
+            log.add(step, **found, validation=scores)
 
     def _check(self) -> None:
         """Validates every run, and lets its selection rule see the weights."""
@@ -183,6 +208,9 @@ class _Loop:
             model.network if record.failure else structure.unflatten(record.kept["chosen"])
             for model, record in zip(last, records, strict=True)
         ]
+        if self.method.swad:  # The average is what such a run ends with.
+            for model, network in zip(last, chosen, strict=True):
+                model.network = network
         accuracy = np.zeros((len(records), 0))
         if self.method.supervised:
             accuracy, _ = validate(stack(chosen), self.held_out[seed])
@@ -219,6 +247,12 @@ class _Loop:
         self.step, self.last_good = checkpoint.step, checkpoint
         forecast.skip(self.step * len(self.records))
         progress.note(f"Resuming {type(self.method).__name__} from step {self.step}")
+
+
+def _figures(terms: Terms) -> dict[str, dict[str, Any]]:
+    """The terms that are minimised, and those that are only logged."""
+    logged = {name: term.value for name, term in terms.items() if isinstance(term, Logged)}
+    return {"terms": {k: v for k, v in terms.items() if k not in logged}, "logged": logged}
 
 
 def _pick(tree: Any, index: Any) -> Any:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from causal_jax.errors import InputError
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.settings import Settings
+from causal_jax.training.setup import Setup
 from causal_jax.training.workspace import Workspace
 
 
@@ -38,7 +39,8 @@ class Method(Settings):
     @property
     def revision(self) -> str:
         """The version and, for a method from outside the package, a digest of its code."""
-        return f"{self.version}+{self._own_code}" if self._own_code else str(self.version)
+        version = f"{self.version}-swad" if getattr(self, "swad", False) else str(self.version)
+        return f"{version}+{self._own_code}" if self._own_code else version
 
     def fit(self, workspace: Workspace) -> Fitted:
         """Fits a classifier on `workspace.sources`."""
@@ -61,6 +63,10 @@ class Method(Settings):
     def unused(self, images: bool) -> tuple[str, ...]:
         """The parts of the budget, and the settings, that have no effect."""
         return ("steps", "batch_size")
+
+    def steps_taken(self, setup: Setup) -> dict[str, int]:
+        """The gradient steps of each stage of one fit. A method that is solved has none."""
+        return {}
 
     def without_shortcuts(self, images: bool) -> "Method":
         """The method that trains with `Dataset.offsets` in this one's place."""

@@ -1,6 +1,7 @@
 """The encoder and the budget that every method gets on a given dataset."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ from causal_jax.errors import DownloadError, InputError, unknown
 from causal_jax.training.settings import log_uniform
 from causal_jax.training.setup import Pace, Setup
 
+PAPER_BACKBONE = "timm/resnet50.tv_in1k"
+"""torchvision's ImageNet weights, which DomainBed and so Wang et al. start from."""
 SMALL = 32
 """Image arrays with sides up to this are learned from scratch unless a backbone is named."""
 
@@ -118,7 +121,8 @@ def choose(
     if (trials is not None and trials < 1) or (size is not None and size < 8):
         raise InputError(f"trials must be at least 1 and size at least 8; got {trials} and {size}")
     devices.compute_dtype(precision)  # Refuses an unknown one.
-    name, weights = _backbone(data, backbone, fine_tune, size)
+    usual = PAPER_BACKBONE if preset == "paper" else DEFAULT_BACKBONE
+    name, weights = _backbone(data, backbone, usual, fine_tune, size)
     if weights and (fine_tune or preset == "paper"):
         kind = weights.config.family
     elif weights or not data.holds_images:
@@ -159,8 +163,13 @@ def _general(name: str, size: int) -> Backbone | None:
 
 
 def _backbone(
-    data: Dataset, name: str | None, fine_tune: bool, size: int | None
+    data: Dataset, name: str | None, usual: str, fine_tune: bool, size: int | None
 ) -> tuple[str, Backbone | None]:
+    if not isinstance(name, str | os.PathLike | None):
+        raise InputError(
+            f"backbone takes a hub name or a folder, and not a {type(name).__name__}; run yours "
+            "over the images, and pass (features, labels, domains) as the data"
+        )
     if not data.holds_images:
         if fine_tune or name not in (None, "none"):
             raise InputError(
@@ -175,7 +184,7 @@ def _backbone(
                 "there is no backbone to fine-tune; name one, or leave out --fine-tune"
             )
         return "none", None
-    name = name or DEFAULT_BACKBONE
+    name = os.fspath(name or usual)
     return name, load_backbone(name, size=size or _usual_size(data))
 
 

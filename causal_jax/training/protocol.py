@@ -11,8 +11,8 @@ from flax import nnx
 
 from causal_jax.training.method import Method
 from causal_jax.training.settings import log_uniform, setting, times
-from causal_jax.training.setup import Pace, Task
-from causal_jax.training.state import Batch, Model, State, Terms
+from causal_jax.training.setup import Pace, Setup, Task
+from causal_jax.training.state import Batch, Logged, Model, State, Terms
 
 
 class GradientMethod(Method):
@@ -56,6 +56,9 @@ class GradientMethod(Method):
     def unused(self, images: bool) -> tuple[str, ...]:
         return ()
 
+    def steps_taken(self, setup: Setup) -> dict[str, int]:
+        return {"model": setup.steps}
+
     def without_shortcuts(self, images: bool) -> Method:
         return self
 
@@ -78,7 +81,8 @@ class GradientMethod(Method):
             model = nnx.merge(graph, parameters, memory, copy=True)
             with model.network.head.offset_by(batch.offsets):
                 terms = self.loss(model, batch, key)
-            return jnp.stack(list(terms.values())).sum(), (take_apart(model)[2], terms)
+            losses = [term for term in terms.values() if not isinstance(term, Logged)]
+            return jnp.stack(losses).sum(), (take_apart(model)[2], terms)
 
         gradients, (memory, terms) = jax.grad(total, has_aux=True)(parameters)
         return gradients, nnx.merge(graph, parameters, memory, copy=True), terms

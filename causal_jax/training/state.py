@@ -1,6 +1,7 @@
 """What a step of training takes and gives."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -11,8 +12,18 @@ from flax import nnx
 from causal_jax.models.network import Network
 from causal_jax.training.setup import Pace
 
-Terms = dict[str, jax.Array]
-"""The named parts of a loss, already weighted. Training minimises their sum."""
+Observer = Callable[[Network], dict[str, Any]]
+"""Looks at a copy of the network at each check. Training records its answer, and never reads it."""
+
+
+class Logged(NamedTuple):
+    """A number among a loss's terms that is written to the log, and is not minimised."""
+
+    value: jax.Array
+
+
+Terms = dict[str, Any]
+"""The named parts of a loss, already weighted. Training minimises their sum, less any `Logged`."""
 
 
 @jax.tree_util.register_dataclass
@@ -71,6 +82,7 @@ class Model(nnx.Module):
     """The network to keep, and any parts that only training needs, such as an adversary.
 
     Each part has an optimiser state of its own. An `nnx.BatchStat` is memory: `loss` may set it.
+    A part may also hold random state, as `nnx.Dropout` does.
     """
 
     def __init__(self, network: Network, **helpers: Any) -> None:

@@ -1,14 +1,15 @@
 """Fitting several settings of one method, and choosing among them."""
 
 from collections.abc import Sequence
-from itertools import starmap
+from typing import Any
 
 from causal_jax._internal import blas, devices
 from causal_jax._internal.overlap import side_by_side
 from causal_jax.errors import DivergedError
+from causal_jax.models.network import Network
 from causal_jax.training.cohort import Search
 from causal_jax.training.fitted import Fitted, Outcome
-from causal_jax.training.loop import train_together
+from causal_jax.training.loop import train, train_together
 from causal_jax.training.method import Method
 from causal_jax.training.protocol import GradientMethod
 from causal_jax.training.workspace import Workspace
@@ -25,21 +26,30 @@ def fit_trials(
     """Fits `trials[i]`, settings of one method, on `workspaces[i]`, together where that pays."""
     if not isinstance(trials[0][0], GradientMethod):
         return [
-            [_fit(m, place) for m in row] for row, place in zip(trials, workspaces, strict=True)
+            [_fit(method, place.labelled(trial=at)) for at, method in enumerate(row)]
+            for row, place in zip(trials, workspaces, strict=True)
         ]
-    images = workspaces[0].sources.train.holds_images
+    setup, store = workspaces[0].setup, workspaces[0].checkpoints
+    images, count = workspaces[0].sources.train.holds_images, len(trials[0])
+    pairs = list(zip(trials, workspaces, strict=True))
     if not images and not devices.on_cpu():
-        return _train(trials, workspaces)
+        return train_together([_search(*pair, range(count)) for pair in pairs], setup, store)
     size = 1 if images else TOGETHER_ON_CPU
     jobs = [
-        ([row[start : start + size]], [place])
-        for row, place in zip(trials, workspaces, strict=True)
-        for start in range(0, len(row), size)
+        _search(*pair, range(start, min(start + size, count)))
+        for pair in pairs
+        for start in range(0, count, size)
     ]
-    short = not images and workspaces[0].setup.steps <= SHORT_STEPS
-    done = side_by_side(lambda job: _train(*job), jobs) if short else starmap(_train, jobs)
+    each: Any = side_by_side if not images and setup.steps <= SHORT_STEPS else map
+    done = each(lambda job: train_together([job], setup, store), jobs)
     runs = [run for [cohort] in done for run in cohort]
-    return [runs[start : start + len(trials[0])] for start in range(0, len(runs), len(trials[0]))]
+    return [runs[start : start + count] for start in range(0, len(runs), count)]
+
+
+def train_in(workspace: Workspace, method: GradientMethod, start: Network | None = None) -> Fitted:
+    """One loop, as a stage of a method that has several."""
+    kept: Any = {"seed": workspace.seed, "checkpoints": workspace.checkpoints, "log": workspace.log}
+    return train(method, workspace.sources, workspace.setup, start=start, **kept)
 
 
 def best_trial(outcomes: Sequence[Outcome]) -> int:
@@ -66,11 +76,6 @@ def _fit(method: Method, workspace: Workspace) -> Outcome:
         return error
 
 
-def _train(
-    trials: Sequence[Sequence[Method]], workspaces: Sequence[Workspace]
-) -> list[list[Outcome]]:
-    searches = [
-        Search([m for m in row if isinstance(m, GradientMethod)], place.sources, place.seed)
-        for row, place in zip(trials, workspaces, strict=True)
-    ]
-    return train_together(searches, workspaces[0].setup, workspaces[0].checkpoints)
+def _search(trials: Sequence[Any], place: Workspace, numbers: range) -> Search:
+    methods, logs = [trials[at] for at in numbers], [place.log.of(trial=at) for at in numbers]
+    return Search(methods, place.sources, place.seed, place.observer, logs=logs)

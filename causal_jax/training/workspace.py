@@ -7,7 +7,9 @@ from typing import Any, TypeVar
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import Sources
 from causal_jax.training.checkpoints import Store
+from causal_jax.training.log import Log
 from causal_jax.training.setup import Setup
+from causal_jax.training.state import Observer
 
 Value = TypeVar("Value")
 
@@ -20,6 +22,8 @@ class Workspace:
     setup: Setup
     seed: int = 0
     checkpoints: Store | None = None
+    log: Log = dataclasses.field(default_factory=Log)
+    observer: Observer | None = None
     _finished: dict[Hashable, Any] = dataclasses.field(default_factory=dict, repr=False)
 
     @property
@@ -33,6 +37,10 @@ class Workspace:
             self._finished.setdefault(key, stage())  # Another thread may have been quicker.
         return self._finished[key]
 
-    def on(self, sources: Sources) -> "Workspace":
-        """A fresh workspace that differs in its sources alone."""
-        return Workspace(sources, self.setup, self.seed, self.checkpoints)
+    def on(self, sources: Sources, **labels: Any) -> "Workspace":
+        """A fresh workspace for other sources. `labels` tell its runs apart in the log."""
+        return Workspace(sources, self.setup, self.seed, self.checkpoints, self.log.of(**labels))
+
+    def labelled(self, **labels: Any) -> "Workspace":
+        """This workspace, with more labels in the log."""
+        return dataclasses.replace(self, log=self.log.of(**labels))

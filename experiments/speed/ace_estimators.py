@@ -26,7 +26,7 @@ from matplotlib.figure import Figure
 from measure import matmul_peak, race, show
 
 from causal_jax import Head, ace
-from causal_jax.models.mlp import MLP
+from causal_jax.models import Classifier
 
 BATCH, DRAWS, CONVERGED, CHECKED_EXAMPLES, ROUNDS = 96, 32, 512, 8, 2
 FORWARD_FLOPS = 7e10  # The most that one contender may spend on its forward passes.
@@ -44,7 +44,9 @@ class Point:
 
 
 def new_head(features: int, classes: int) -> Head:
-    return MLP((features, features // 2, features // 4, classes), rngs=nnx.Rngs(0)).as_head()
+    return Classifier(
+        features, classes, hidden=(features // 2, features // 4), rngs=nnx.Rngs(0)
+    ).as_head()
 
 
 def forward_flops(head: Head, method: str, draws: int, examples: int = BATCH) -> float:

@@ -13,10 +13,10 @@ from flax import nnx
 from scipy.special import expit, log_softmax, softmax
 
 from causal_jax.algorithms import Batch, Task, coral, irm, mixup, mmd, rsc, sagnet
-from causal_jax.algorithms.dann import reverse_gradient
 from causal_jax.algorithms.registry import METHODS
 from causal_jax.algorithms.sand_mask import masked_mean
 from causal_jax.algorithms.segment_pns import generative
+from causal_jax.models.predictors import reverse_gradient
 
 RNG = np.random.default_rng(0)
 KEY = jax.random.key(0)

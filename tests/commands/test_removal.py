@@ -17,7 +17,7 @@ import causal_jax
 from causal_jax.backbones import extraction
 from causal_jax.commands import stages
 from causal_jax.errors import DataWarning, InputError
-from causal_jax.models.mlp import MLP
+from causal_jax.models import Classifier
 from causal_jax.suspects import Context
 from causal_jax.suspects.column import Column
 from causal_jax.suspects.removal import least_swayed
@@ -152,7 +152,9 @@ def test_kept_segments_give_way_to_the_linear_head_where_a_shortcut_sways_them_m
     place = stages.split(data, data.domain_names, presets.choose(data, trials=1), 0)
     fitted, method = stages.fit("pns-balanced", place)
     cue = [Column("cue", Context(data))]
-    reads_the_cue = MLP.linear(np.outer(np.eye(12)[1], [-1, 1]).astype("f4"), np.zeros(2, "f4"))
+    reads_the_cue = Classifier.linear(
+        np.outer(np.eye(12)[1], [-1, 1]).astype("f4"), np.zeros(2, "f4")
+    )
     [plain] = fitted.controls["linear"]
     cheat = dataclasses.replace(
         fitted, network=plain.network.with_layers(head=reads_the_cue), applied=True

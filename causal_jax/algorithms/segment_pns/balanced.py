@@ -13,10 +13,11 @@ from causal_jax.algorithms.segment_pns import representation
 from causal_jax.algorithms.segment_pns.heads import Chosen, Heads, OnSegments
 from causal_jax.algorithms.segment_pns.method import SegmentPNS
 from causal_jax.algorithms.segment_pns.representation import Representation
-from causal_jax.models.mlp import MLP
+from causal_jax.models import Classifier
 from causal_jax.training import logistic
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.method import Method
+from causal_jax.training.setup import Setup
 from causal_jax.training.state import Model
 from causal_jax.training.workspace import Workspace
 
@@ -74,7 +75,7 @@ class LogisticHeads(Heads):
         )
         for narrow, bias in zip(*found, strict=True):
             (kernel := np.zeros((x.shape[1], classes), "f4"))[read] = narrow
-            network = self.representation.network.with_layers(head=MLP.linear(kernel, bias))
+            network = self.representation.network.with_layers(head=Classifier.linear(kernel, bias))
             accuracy = balanced_accuracy(np.asarray(held_out.inputs) @ kernel + bias, held_out)
             yield Fitted(network, Model(network), accuracy)
 
@@ -119,6 +120,9 @@ class BalancedPNS(SegmentPNS):
 
     def unused(self, images: bool) -> tuple[str, ...]:
         return (*super().unused(images), "head_steps", "head_learning_rate", "swad")
+
+    def steps_taken(self, setup: Setup) -> dict[str, int]:
+        return {stage: n for stage, n in super().steps_taken(setup).items() if stage != "head"}
 
     def fit(self, workspace: Workspace) -> OnSegments:
         plain = BalancedLinear().fit(workspace)

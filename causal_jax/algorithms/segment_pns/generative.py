@@ -9,7 +9,8 @@ from flax import nnx
 from causal_jax.algorithms import Batch, GradientMethod, Model, Task, Terms, cross_entropy, setting
 from causal_jax.data import views
 from causal_jax.errors import InputError
-from causal_jax.models.autoencoder import SEGMENT_WIDTH, Generator
+from causal_jax.models import Generator
+from causal_jax.models.encoder import SEGMENT_WIDTH
 
 
 class Generative(GradientMethod):

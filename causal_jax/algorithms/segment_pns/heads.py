@@ -17,6 +17,7 @@ from causal_jax.errors import DivergedError
 from causal_jax.segments import Segments
 from causal_jax.training.cohort import Search
 from causal_jax.training.fitted import Fitted
+from causal_jax.training.log import Log
 from causal_jax.training.loop import train_together
 from causal_jax.training.setup import Setup
 from causal_jax.training.state import Model
@@ -35,6 +36,7 @@ class Heads:
     setup: Setup
     seed: int
     draws: int
+    log: Log
 
     @property
     def balanced(self) -> bool:
@@ -45,9 +47,10 @@ class Heads:
         """A whole classifier for each subset (eq. 33)."""
         masks: list[Any] = [self.segments.masks[list(subset)].any(axis=0) for subset in subsets]
         methods = [dataclasses.replace(self.method, mask=mask) for mask in masks]
-        [runs] = train_together(
-            [Search(methods, self.representation.sources, self.seed)], self.setup
-        )
+        names = self.segments.names
+        logs = [self.log.of(segments=[names[at] for at in sorted(some)]) for some in subsets]
+        search = Search(methods, self.representation.sources, self.seed, logs=logs)
+        [runs] = train_together([search], self.setup)
         fitted, base = [], self.representation.network
         for run in runs:
             if isinstance(run, DivergedError):

@@ -31,6 +31,8 @@ OBJECTIVES: dict[str, GradientMethod] = {
     "crossed-views": CrossedViews(),
     "reconstruction": Reconstruction(),
 }
+LATENT_HEAD = 5
+"""A head on latents that were learned with no labels takes this many times `head_steps`."""
 TOLERATED_LOSS = 0.05
 """`auto` keeps more segments while those above the gap cost this much source accuracy."""
 
@@ -49,7 +51,8 @@ class SegmentPNS(Method):
         basis: how the features of any other encoder are cut: `aligned`, or `raw` as in the paper.
         domain_weight, shrinkage: λ and s of the aligned basis.
         learning_rate, weight_decay, cosine: for training an encoder, as for every other method.
-        head_learning_rate, head_decay, head_steps, swad: for training the heads.
+        head_learning_rate, head_decay, head_steps: for training the heads.
+        swad: whether the heads, and an encoder that learns from labels, average their weights.
     """
 
     keep: int | Literal["auto"] = "auto"
@@ -104,6 +107,12 @@ class SegmentPNS(Method):
         of_an_encoder = ("steps", "batch_size", "learning_rate", "weight_decay", "cosine")
         return () if images or self.encoder != "auto" else of_an_encoder
 
+    def steps_taken(self, setup: Setup) -> dict[str, int]:
+        trains = setup.trains_on_images or self.encoder != "auto"
+        is_generative = setup.body == "segments" and self.encoder == "auto"
+        head = self.head_steps * (LATENT_HEAD if is_generative else 1)
+        return ({"encoder": setup.steps} if trains else {}) | {"head": head}
+
     def without_shortcuts(self, images: bool) -> Method:
         """The kept directions are too few to step round a shortcut, so the head reads them all."""
         return self if images else BalancedLinear()
@@ -133,12 +142,13 @@ class SegmentPNS(Method):
             head="mlp" if generative else "linear",
             learning_rate=self.head_learning_rate,
             weight_decay=0.0 if generative else self.head_decay,
-            cosine=True,
+            cosine=not self.swad,
             swad=self.swad,
         )
-        steps = self.head_steps * (5 if generative else 1)
+        steps = self.head_steps * (LATENT_HEAD if generative else 1)
         setup = Setup("identity", (), steps=steps, evaluate_every=100, standardise=False)
-        return self.heads_type(vectors, cut, method, setup, workspace.seed, self.draws)
+        log = workspace.log.of(stage="head")
+        return self.heads_type(vectors, cut, method, setup, workspace.seed, self.draws, log)
 
     def _represent(self, workspace: Workspace) -> Representation:
         method: GradientMethod
@@ -152,4 +162,5 @@ class SegmentPNS(Method):
             return representation.frozen(workspace)
         names = ("learning_rate", "weight_decay", "cosine", "segments", "shared", "warp")
         settings = {name: getattr(self, name) for name in names}
+        settings["swad"] = self.swad and method.supervised  # SWAD needs a validation loss.
         return representation.learned(workspace, method.with_settings(settings, strict=False))

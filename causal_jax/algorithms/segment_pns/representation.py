@@ -12,11 +12,11 @@ from causal_jax.bases import aligned
 from causal_jax.data import rows
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import Sources
-from causal_jax.models.autoencoder import Generator
+from causal_jax.models import Generator
 from causal_jax.models.mlp import MLP
 from causal_jax.models.network import Architecture, Network
 from causal_jax.training.evaluation import encode
-from causal_jax.training.loop import train
+from causal_jax.training.trials import train_in
 from causal_jax.training.workspace import Workspace
 
 ENCODE_AT_MOST = 10_000
@@ -71,10 +71,7 @@ def learned(workspace: Workspace, method: GradientMethod) -> Representation:
     """The features of an encoder that `method` trains."""
 
     def stage() -> Representation:
-        place = workspace.checkpoints
-        run = train(
-            method, workspace.sources, workspace.setup, seed=workspace.seed, checkpoints=place
-        )
+        run = train_in(workspace.labelled(stage="encoder"), method)
         generator = getattr(run.last, "generator", None)
         return Representation(run.network, _encoded(run.network, workspace), generator)
 

@@ -9,9 +9,10 @@ from causal_jax.algorithms.erm import ViewsERM
 from causal_jax.algorithms.segment_pns.heads import OnSegments
 from causal_jax.algorithms.segment_pns.method import SegmentPNS
 from causal_jax.training.fitted import Fitted
-from causal_jax.training.loop import train
 from causal_jax.training.method import Method
 from causal_jax.training.settings import setting, times
+from causal_jax.training.setup import Setup
+from causal_jax.training.trials import train_in
 from causal_jax.training.workspace import Workspace
 
 
@@ -47,24 +48,20 @@ class TunedPNS(SegmentPNS):
         Method.check(self, name, sources, images)
         super().check(name, sources, images)
 
+    def steps_taken(self, setup: Setup) -> dict[str, int]:
+        return super().steps_taken(setup) | {"tuning": setup.steps}
+
     def fit(self, workspace: Workspace) -> OnSegments:
         selected = super().fit(workspace)
         on_views = selected.heads.representation.generator is not None
-        shared = {name: getattr(self, name) for name in ("weight_decay", "cosine", "warp")}
+        shared = {name: getattr(self, name) for name in ("weight_decay", "cosine", "warp", "swad")}
         method = (ThroughViews() if on_views else Through()).with_settings(
             shared | {"learning_rate": self.tuning_rate * self.learning_rate}, strict=False
         )
 
-        def tuned(fitted: Fitted) -> Fitted:
-            return train(
-                method,
-                workspace.sources,
-                workspace.setup,
-                seed=workspace.seed,
-                checkpoints=workspace.checkpoints,
-                start=fitted.network,
-            )
+        def tuned(fitted: Fitted, **labels: str) -> Fitted:
+            return train_in(workspace.labelled(stage="tuning", **labels), method, fitted.network)
 
-        controls = {name: [tuned(group[0])] for name, group in selected.controls.items()}
+        controls = {k: [tuned(group[0], control=k)] for k, group in selected.controls.items()}
         family = dataclasses.replace(tuned(selected), controls=controls)
         return dataclasses.replace(selected, **vars(family))
