@@ -20,20 +20,21 @@ from typing import Annotated, Any
 
 import jax
 import numpy as np
+import optax
 from flax import nnx
+from tabulate import tabulate
 from typer import Option
 
 from causal_jax import Dataset, Head, ace, pns
 from causal_jax._internal.provenance import provenance
 from causal_jax.algorithms.contrastive import CACEND
-from causal_jax.backbones.backbone import BackboneConfig
+from causal_jax.algorithms.erm import ERM
+from causal_jax.backbones.backbone import Backbone, BackboneConfig
 from causal_jax.backbones.extraction import extract_features
 from causal_jax.cli import options, runtime
-from causal_jax.data.splits import split_sources
+from causal_jax.data.splits import Sources, split_sources
 from causal_jax.errors import CausalJaxError
 from causal_jax.models.weights import named_weights, with_weights
-from causal_jax.report import formats
-from causal_jax.report.tables import Table
 from causal_jax.training import loop
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.setup import Setup
@@ -73,27 +74,49 @@ def effects() -> np.ndarray:
     return np.asarray(ace.vectors(jax.random.key(0), head, z, center=z.mean(axis=0)))
 
 
+def backbone(family: str) -> Backbone:
+    """Of 64 pixels. The transformer has 65 tokens: an odd number, as DINOv2's 257 is."""
+    config = BackboneConfig(family, 64, (0.5,) * 3, (0.5,) * 3, tuple(LAYOUTS[family].items()))
+    blank = config.build(nnx.Rngs(0))
+    # A device's own random numbers may differ in their last bits.
+    weights = {
+        name: normal(*w.shape) / np.sqrt(w[..., 0].size) if w.ndim > 1 else w
+        for name, w in named_weights(blank).items()
+    }
+    return with_weights(blank, weights)
+
+
 def features(precision: str) -> np.ndarray:
-    images, found = (255 * abs(normal(32, 64, 64, 3)).clip(0, 1)).astype(np.uint8), []
-    for family, layout in LAYOUTS.items():
-        config = BackboneConfig(family, 64, (0.5,) * 3, (0.5,) * 3, tuple(layout.items()))
-        backbone = config.build(nnx.Rngs(0))
-        # A device's own random numbers may differ in their last bits.
-        weights = {
-            name: normal(*w.shape) / np.sqrt(w[..., 0].size) if w.ndim > 1 else w
-            for name, w in named_weights(backbone).items()
-        }
-        backbone = with_weights(backbone, weights)
-        found.append(extract_features(backbone, images, precision=precision, cache=False))
-    return np.hstack(found)
+    images = (255 * abs(normal(32, 64, 64, 3)).clip(0, 1)).astype(np.uint8)
+    options: Any = {"precision": precision, "cache": False}
+    return np.hstack([extract_features(backbone(name), images, **options) for name in LAYOUTS])
+
+
+def sources() -> Sources:
+    images = (128 + 40 * normal(120, 16, 16, 3)).clip(0, 255).astype(np.uint8)
+    data = Dataset.from_arrays(images, np.arange(120) % 3, np.arange(120) % 2)
+    return split_sources(data, data.domain_names, 0)
 
 
 def training(steps: int, **more: Any) -> Fitted:
-    images = (128 + 40 * normal(120, 16, 16, 3)).clip(0, 255).astype(np.uint8)
-    data = Dataset.from_arrays(images, np.arange(120) % 3, np.arange(120) % 2)
     setup = Setup("convnet", (16, 32), (2, 2), batch_size=8, evaluate_every=10, augment=True)
-    sources = split_sources(data, data.domain_names, 0)
-    return loop.train(CACEND(), sources, dataclasses.replace(setup, steps=steps), **more)
+    return loop.train(CACEND(), sources(), dataclasses.replace(setup, steps=steps), **more)
+
+
+class Descent(ERM):
+    """Plain descent, whose steps show the gradients themselves."""
+
+    def optimiser(self, rate: Any) -> optax.GradientTransformation:
+        return optax.sgd(rate)
+
+
+def transformer(precision: str) -> np.ndarray:
+    """How three steps of fine-tuning move the weights of its attention."""
+    start = backbone("vit")
+    setup = Setup("backbone", backbone=start, steps=3, batch_size=8, precision=precision)
+    tuned = loop.train(Descent(), sources(), setup).last.network.encoder.body
+    before, after = named_weights(start), named_weights(tuned)
+    return np.stack([after[n] - before[n] for n in before if ".to_" in n and "kernel" in n])
 
 
 def losses(run: Fitted) -> np.ndarray:
@@ -128,6 +151,7 @@ CHECKS: dict[str, tuple[Check, Check | None, float]] = {
     "backbone": (lambda: features("float32"), None, 1e-4),
     "backbone-bfloat16": (lambda: features("bfloat16"), lambda: features("float32"), 3e-2),
     "step": (lambda: losses(training(1)), None, 5e-3),
+    "transformer-bfloat16": (lambda: transformer("bfloat16"), lambda: transformer("float32"), 5e-2),
     "resume": (resumed, lambda: losses(training(STEPS)), 3e-2),
 }
 """What to run here, what to run on the CPU if that differs, and the limit."""
@@ -178,8 +202,8 @@ def main(
     notes += ["No accelerator was used, so most rows compare the CPU with itself."] * (
         machine["backend"] == "cpu"
     )
-    table = Table(title, ["Check", "Difference", "Limit", "Seconds", ""], rows, notes)
-    print(json.dumps(found, indent=1) if as_json else formats.terminal(table))
+    table = tabulate(rows, ["Check", "Difference", "Limit", "Seconds", ""], disable_numparse=True)
+    print(json.dumps(found, indent=1) if as_json else "\n".join([title, "", table, *notes]))
     if failed:
         raise CausalJaxError(f"past their limits: {', '.join(failed)}; please send us this output")
 

@@ -81,3 +81,16 @@ def test_features_outlive_the_machine(tmp_path, monkeypatch):
     shutil.rmtree(tmp_path / "local")
     monkeypatch.delattr(extraction, "map_batches")
     np.testing.assert_array_equal(extraction.extract_features(backbone, images), first)
+
+
+@pytest.mark.parametrize("name", ["run[1]", "run?", "run*"])
+def test_a_folders_name_is_never_a_pattern(bucket, name):
+    def fit(out, **more):
+        causal_jax.fit(synthetic.features(), out=f"gs://b/{out}", targets="a", trials=1, **more)
+
+    fit("run1")
+    neighbour = {file: bucket.cat_file(file) for file in bucket.find("/b/run1")}
+    fit(name)
+    fit(name, method="lda", overwrite=True)
+    assert {file: bucket.cat_file(file) for file in neighbour} == neighbour
+    assert f"/b/{name}/scores.npz" not in bucket.find(f"/b/{name}")

@@ -15,12 +15,14 @@ from flax import nnx
 from jax.sharding import AxisType
 from jax.sharding import PartitionSpec as P
 
+import causal_jax
 from causal_jax import Head, ace, pns
 
 RNG, KEY = np.random.default_rng(0), jax.random.key(0)
 Z = RNG.normal(size=(4, 8, 12)).astype("f4")  # Four batches of eight.
 LABELS = np.stack([RNG.permutation(8) % 3 for _ in Z])
 WEIGHTS = [RNG.normal(size=shape).astype("f4") for shape in ((12, 4), (4,), (4, 3), (3,))]
+BRIEFLY = {"steps": 2, "trials": 1, "batch_size": 4, "targets": ["1"]}
 MASKS = np.eye(3, dtype=bool).repeat(4, axis=1)
 _RNGS = nnx.Rngs(0)
 _GRAPH, _LIKE = nnx.split(
@@ -156,5 +158,35 @@ def matrix(whole):
             yield from ((name, head, way) for head in heads if whole or way != "eager")
 
 
+def failures_on_the_host():
+    """What spreads its own work gives one answer, whatever mesh is set and holds the weights."""
+    z, labels = Z.reshape(32, -1), LABELS.ravel()
+
+    def scores(head, weights):
+        return pns.estimate(KEY, HEADS[head](*weights), z, labels, None, segments=3, draws=4).pns
+
+    def fitted():
+        model = causal_jax.fit((z, labels, np.arange(32) % 2), method="erm", **BRIEFLY)
+        return model.predict(z).probabilities
+
+    def with_own_keys(keys, z, labels):
+        one = functools.partial(pns.per_example, donors=Z[0], masks=MASKS, draws=4)
+        return jax.vmap(one, (0, None, 0, 0))(keys, of_a_head(*WEIGHTS), z, labels).nc
+
+    batch = jax.random.split(KEY, 32), z, labels
+    expected = scores("NNX", WEIGHTS), fitted(), jax.jit(with_own_keys)(*batch)
+    for kind in (AxisType.Auto, AxisType.Explicit):
+        with jax.set_mesh(mesh_of(kind)):
+            weights = jax.device_put(WEIGHTS, [P("data"), P(), P(), P()])
+            found = {head: (scores(head, weights), expected[0]) for head in ("NNX", "Linen")}
+            found["fit"] = fitted(), expected[1]
+            found["keys"] = jax.jit(with_own_keys)(*jax.device_put(batch, P("data"))), expected[2]
+        found["no mesh"] = scores("Linen", weights), expected[0]
+        yield from (
+            f"{n}, {kind}" for n, pair in found.items() if not np.allclose(*pair, atol=1e-3)
+        )
+
+
 if __name__ == "__main__":
-    print(json.dumps(list(failures(matrix(whole=sys.argv[1:] == ["whole"]))), indent=1))
+    cells = matrix(whole=sys.argv[1:] == ["whole"])
+    print(json.dumps([*failures(cells), *failures_on_the_host()], indent=1))

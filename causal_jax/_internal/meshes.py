@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
-from jax.sharding import PartitionSpec
+from jax.sharding import Mesh, PartitionSpec
 
 
 def gathered(tree: Any, *, but_for_rows: bool = False) -> Any:
@@ -25,11 +25,16 @@ def gathered(tree: Any, *, but_for_rows: bool = False) -> Any:
     return jax.tree.map(gather, tree)
 
 
+def take(array: jax.Array, index: jax.Array) -> jax.Array:
+    """`array[index]`, where `vmap` may have split `index` along an axis that can't be seen here."""
+    mesh = jax.typeof(index).sharding.mesh
+    whole = jax.NamedSharding(mesh, PartitionSpec()) if mesh.explicit_axes else None
+    return array.at[index].get(mode="clip", out_sharding=whole)
+
+
 @contextlib.contextmanager
-def apart() -> Iterator[None]:
-    """Sets the user's mesh aside, for code that spreads its work over the devices by itself."""
-    if jax.sharding.get_abstract_mesh().empty:
-        yield
-        return
-    with jax.set_mesh(None):
+def only(mesh: Mesh | None) -> Iterator[None]:
+    """Sets this mesh in place of the user's. With None, code can spread its work by itself."""
+    is_so = mesh is None and jax.sharding.get_abstract_mesh().empty
+    with contextlib.nullcontext() if is_so else jax.set_mesh(mesh):
         yield

@@ -52,7 +52,8 @@ def hardest_triplets(
 
     `vectors` is `[examples, ...]`, and the rest is as in `sample_triplets`.
 
-    >>> triplets = hardest_triplets(jnp.array([[0.0], [1], [5], [2], [9]]), [0, 0, 0, 1, 1])
+    >>> labels = jnp.array([0, 0, 0, 1, 1])
+    >>> triplets = hardest_triplets(jnp.array([[0.0], [1], [5], [2], [9]]), labels)
     >>> int(triplets.positive[0]), int(triplets.negative[0])
     (2, 3)
     """

@@ -47,7 +47,8 @@ class Results:
         if not (folder / SWEEP).is_file():
             raise InputError(f"{folder} has no {SWEEP}; give the folder that a sweep wrote")
         about = storage.read_json(folder / SWEEP, newest=FORMAT_VERSION)
-        about = {"concerns": [], "revisions": {}, "steps": {}} | about
+        about |= {key: about.get(key, {}) for key in ("revisions", "steps")}
+        about.setdefault("concerns", [])
         jobs = dict(_read_jobs(folder / RUNS))
         for name, job in jobs.items():
             contents = {about.get("contents"), job.get("contents")} - {None}

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from causal_jax._internal import devices, run_folder, storage
+from causal_jax._internal import devices, meshes, run_folder, storage
 from causal_jax._internal.layout import (
     ANY_REPORT,
     AUDIT,
@@ -90,7 +90,7 @@ class Output:
     def running(self) -> Iterator[checkpoints.Store | None]:
         """Holds the folder. Once the block has saved its results, the last step runs."""
         writable = self.folder if devices.is_lead() else None
-        with run_folder.locked(writable):
+        with run_folder.locked(writable), meshes.only(None):
             if writable:
                 run_folder.sweep_up(writable)
             store = checkpoints.Store(self.folder / CHECKPOINTS) if self.folder else None

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from causal_jax._internal import devices, overlap
+from causal_jax._internal import devices, meshes, overlap
 
 
 def batch_size_for(shape: tuple[int, ...]) -> int:
@@ -31,6 +31,7 @@ def map_batches(
     def load(batch: np.ndarray) -> np.ndarray:
         return inputs[devices.pad(batch, size)[devices.local_rows(size)]]
 
+    @meshes.only(None)
     def start(mine: np.ndarray) -> Any:
         return function(devices.shard_local(mine))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 from jax.tree_util import Partial
 
 from causal_jax.errors import InputError
@@ -35,6 +36,24 @@ def prepare(classify: Any, features: int) -> tuple[Any, int]:
     return Head(kernel, np.broadcast_to(bias, width), tail), classes
 
 
+def mesh_of(classify: Any, features: int) -> Mesh | None:
+    """The mesh with Explicit axes that a function is tied to, by arrays that it closes over.
+
+    `shard_map` can't take such a function. Weights that come as a pytree tie it to nothing.
+    """
+    if isinstance(classify, Head):
+        classify, features = classify.tail, np.shape(classify.kernel)[-1]
+    if classify is None or jax.tree.leaves(_with_traced_weights(classify)):
+        return None
+    try:
+        traced = jax.make_jaxpr(lambda z: classify(z))(np.zeros((_PROBE_ROWS, features), "f4"))
+    except Exception:  # `prepare` explains it, or calls it on the host.
+        return None
+    inputs.refuse_tracers(tuple(traced.consts), "estimate", inputs.INSTEAD)
+    tied = (held for held in traced.consts if jax.typeof(held).sharding.mesh.explicit_axes)
+    return next((held.sharding.mesh for held in tied), None)
+
+
 def calls_host(classify: Any) -> bool:
     """Whether any part of a prepared classifier runs outside JAX."""
 
@@ -54,11 +73,11 @@ def _traceable(function: Any, width: int) -> tuple[Any, int]:
     try:
         if isinstance(tree, Partial) and not jax.tree.leaves(tree):
             tree = as_it_is_now(function, width)
+        tree = jax.device_get(tree)  # Its weights may lie on any devices.
         first, second = (_call_in_a_loop(tree, rows) for rows in batches)
         traces = True
     except Exception:
         (first, second), traces = _on_host(function, batches), False
-    inputs.refuse_tracers(first, "estimate", inputs.INSTEAD)
     first, second = np.asarray(first, np.float32), np.asarray(second, np.float32)
     classes = _classes(first.shape)
     if abs(first[:2] - second[2:]).max() > _ROUNDING * np.ptp([first, second]):

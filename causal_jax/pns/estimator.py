@@ -25,7 +25,6 @@ HOST_UP_TO = 2**26
 """A lone CPU takes a linear head's hybrids in NumPy, if they have no more logits than this."""
 
 
-@meshes.apart()
 def estimate(
     key: Any,
     classify: Any,
@@ -86,32 +85,35 @@ def estimate(
     population = inputs.population(z, labels, domains, donors, donor_domains, groups)
     features = population.examples.z.shape[1]
     segments = resolve(segments, features)
-    classify, classes = classifiers.prepare(classify, features)
-    inputs.check_labels(population.label, classes)
-    population, merged = strata.by_class(population) if balanced else (population, lambda s: s)
-    method = _choose(method, classify, population, draws)
-    if method == "general" and isinstance(classify, Head):
-        classify = jax.tree_util.Partial(Head.__call__, classify)
+    with meshes.only(mesh := classifiers.mesh_of(classify, features)):
+        classify, classes = classifiers.prepare(classify, features)
+        inputs.check_labels(population.label, classes)
+        population, merged = strata.by_class(population) if balanced else (population, lambda s: s)
+        method = _choose(method, classify, population, draws)
+        if method == "general" and isinstance(classify, Head):
+            classify = jax.tree_util.Partial(Head.__call__, classify)
 
-    plan = hybrids.Plan(len(segments), batch=1 << (19 if devices.on_cpu() else 26), effects=errors)
-    shared = classify, hybrids.layout(classify, segments), population.donor_shares.astype("f4")
-    width = np.shape(classify.bias)[0] if isinstance(classify, Head) else classes
-    tally = Tally(rng, population, classes, len(segments), errors)
-    pairs = len(population.label) * (len(population.donors.z) if method == "exact" else draws)
-    on_host = _is_linear(classify) and devices.lone_cpu()
-    on_host = on_host and pairs * len(segments) * classes <= HOST_UP_TO
-    shared = shared if on_host else devices.replicate(shared)
-    job = _Job(population, tally, shared, plan, width, chunk, on_host)
-    if method == "exact":
-        job.count_all_pairs()
-        return merged(tally.scores(segments.names, method, len(population.donors.z), weight=1))
-    done = 0
-    while True:
-        wanted = draws if until is None else min(max(done, FIRST_ROUND), draws - done)
-        done += job.count_rings(design.deal(rng, population, wanted))
-        scores = merged(tally.scores(segments.names, method, done, weight=done))
-        if until is None or done >= draws or until(scores):
-            return scores
+        plan = hybrids.Plan(
+            len(segments), batch=1 << (19 if devices.on_cpu() else 26), effects=errors
+        )
+        shared = classify, hybrids.layout(classify, segments), population.donor_shares.astype("f4")
+        width = np.shape(classify.bias)[0] if isinstance(classify, Head) else classes
+        tally = Tally(rng, population, classes, len(segments), errors)
+        pairs = len(population.label) * (len(population.donors.z) if method == "exact" else draws)
+        is_small = _is_linear(classify) and pairs * len(segments) * classes <= HOST_UP_TO
+        where = "mesh" if mesh else "host" if is_small and devices.lone_cpu() else "devices"
+        shared = devices.replicate(shared) if where == "devices" else shared
+        job = _Job(population, tally, shared, plan, width, chunk, where)
+        if method == "exact":
+            job.count_all_pairs()
+            return merged(tally.scores(segments.names, method, len(population.donors.z), weight=1))
+        done = 0
+        while True:
+            wanted = draws if until is None else min(max(done, FIRST_ROUND), draws - done)
+            done += job.count_rings(design.deal(rng, population, wanted))
+            scores = merged(tally.scores(segments.names, method, done, weight=done))
+            if until is None or done >= draws or until(scores):
+                return scores
 
 
 def _is_linear(classify: Any) -> bool:
@@ -135,7 +137,10 @@ def _choose(method: str, classify: Any, population: inputs.Population, draws: in
 
 @dataclasses.dataclass(frozen=True)
 class _Job:
-    """Feeds chunks to the steps, and their counts to the tally."""
+    """Feeds chunks to the steps, and their counts to the tally.
+
+    They run on the `host`, split among the `devices`, or whole on the classifier's own `mesh`.
+    """
 
     population: inputs.Population
     tally: Tally
@@ -143,7 +148,7 @@ class _Job:
     plan: hybrids.Plan
     width: int
     chunk: int | None
-    on_host: bool
+    where: str
 
     def count_rings(self, dealt: design.Design) -> int:
         """Adds every example with the weight of its number of draws, and returns that number."""
@@ -188,22 +193,29 @@ class _Job:
             self.tally.add_donors(lenders, real[lenders], counts)
 
     def _everywhere(self, tree: Any) -> Any:
-        return tree if self.on_host else devices.replicate(tree)
+        return devices.replicate(tree) if self.where == "devices" else tree
 
     def _ready(self, step: Callable[..., Counts]) -> Callable[..., Counts]:
+        if self.where == "devices":
+            step = counting.compiled(step, _is_linear(self.shared[0]))
+        elif self.where == "mesh":
+            step = jax.default_matmul_precision("highest")(jax.jit(step, static_argnames="plan"))
         # Logits that are not finite are refused once they have been counted.
-        quiet = np.errstate(all="ignore")(step)
-        ready = quiet if self.on_host else counting.compiled(step, _is_linear(self.shared[0]))
-        return functools.partial(ready, plan=self.plan)
+        return functools.partial(np.errstate(all="ignore")(step), plan=self.plan)
+
+    @property
+    def _devices(self) -> int:
+        return devices.mesh().size if self.where == "devices" else 1
 
     def _run(
         self, step: Callable[[np.ndarray], Counts], groups: np.ndarray, a_device: int
     ) -> Iterator[tuple[np.ndarray, Counts]]:
         """Yields each chunk of groups with its counts, while the devices work on the next."""
-        size = a_device * devices.mesh().size
+        size = a_device * self._devices
         parts = [groups[start : start + size] for start in range(0, len(groups), size)]
-        # A model that JAX can't trace may not bear two calls at once.
-        each = map if classifiers.calls_host(self.shared[0]) else overlap.queued
+        # A model that JAX can't trace may not bear two calls at once, and a mesh is one thread's.
+        alone = self.where == "mesh" or classifiers.calls_host(self.shared[0])
+        each = map if alone else overlap.queued
         with progress.bar("Scoring segments", len(groups)) as advance:
             for part, counts in zip(parts, each(step, parts), strict=True):
                 unpadded = operator.itemgetter(slice(len(part)))
@@ -218,7 +230,7 @@ class _Job:
         a_segment = 4 * donors + self.width + 4 * len(self.population.sizes)
         a_row = self.plan.segments * a_segment + self.population.examples.z.shape[1]
         fits = _power_of_two(max(1, 8 * self.plan.batch // a_row))
-        needed = _power_of_two(max(rows // devices.mesh().size, design.FEWEST_SLOTS))
+        needed = _power_of_two(max(rows // self._devices, design.FEWEST_SLOTS))
         return min(fits, design.FEWEST_SLOTS if devices.on_cpu() else needed)
 
     def _groups(self, member: np.ndarray, weight: np.ndarray) -> Groups:
@@ -229,10 +241,11 @@ class _Job:
 
     def _sharded(self, member: np.ndarray, weight: np.ndarray, a_device: int) -> Groups:
         """Pads to `a_device` groups for each device. A host reads only the rows that it holds."""
-        total = a_device * devices.mesh().size
+        total = a_device * self._devices
+        if self.where != "devices":
+            return self._groups(devices.pad(member, total), weight)
         local = devices.pad(member, total)[devices.local_rows(total)]
-        groups = self._groups(local, weight)
-        return groups if self.on_host else jax.tree.map(devices.shard_local, groups)
+        return jax.tree.map(devices.shard_local, self._groups(local, weight))
 
 
 def _padded(index: np.ndarray, size: int) -> np.ndarray:

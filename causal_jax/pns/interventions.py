@@ -83,7 +83,9 @@ def per_example(
             without, alone = _additive_logits(classify, z, donors, drawn, masks)
         else:
             without, alone = (
-                classify(intervene(z, donors[rows], masks[:, None]).reshape(-1, len(z)))
+                classify(
+                    intervene(z, meshes.take(donors, rows), masks[:, None]).reshape(-1, len(z))
+                )
                 for intervene, rows in zip((necessity, sufficiency), drawn, strict=True)
             )
 
@@ -123,7 +125,11 @@ def _stratified(key: Any, weights: Array, draws: int) -> Array:
     """`[2, draws]`: twice, one index from each of `draws` equal slices of the total weight."""
     edges = jnp.cumsum(weights.astype(jnp.float32))
     share = (jnp.arange(draws)[None] + 1 - jax.random.uniform(key, (2, draws))) / draws
-    return jnp.searchsorted(edges, jnp.minimum(share, 1) * edges[-1])
+    wanted, found = jnp.minimum(share, 1) * edges[-1], jnp.zeros(share.shape, int)
+    # A binary search. That of `searchsorted` fails under a `vmap` over an Explicit axis.
+    for bit in reversed(range(len(edges).bit_length())):
+        found += 2**bit * (meshes.take(edges, found + 2**bit - 1) < wanted)
+    return found
 
 
 def _additive_logits(
@@ -134,10 +140,13 @@ def _additive_logits(
     blocks = masks[:, :, None] * kernel[None]
 
     def parts(rows: Array) -> tuple[Array, Array]:
-        shares = jnp.einsum("nf,kfw->knw", rows, blocks)
-        return shares, Head(kernel, head.bias)(rows)[None] - shares
+        shares = jnp.einsum("nf,kfw->nkw", rows, blocks)
+        return shares, Head(kernel, head.bias)(rows)[:, None] - shares
 
     (segment, rest), (donor_segment, donor_rest) = parts(z[None]), parts(donors)
-    hidden = rest + donor_segment[:, drawn[0]], segment + donor_rest[:, drawn[1]]
+    hidden = (
+        rest + meshes.take(donor_segment, drawn[0]),
+        segment + meshes.take(donor_rest, drawn[1]),
+    )
     tail = (lambda values: values) if head.tail is None else head.tail
-    return tuple(tail(values.reshape(-1, kernel.shape[1])) for values in hidden)
+    return tuple(tail(values.swapaxes(0, 1).reshape(-1, kernel.shape[1])) for values in hidden)

@@ -54,19 +54,19 @@ class Scores:
             group or, in a large domain, a random handful.
     """
 
-    sf: np.ndarray
-    nc: np.ndarray
-    pns: np.ndarray
-    agreement: np.ndarray
+    sf: Any
+    nc: Any
+    pns: Any
+    agreement: Any
     domains: tuple[Any, ...] = dataclasses.field(metadata=_STATIC)
     donor_domains: tuple[Any, ...] = dataclasses.field(metadata=_STATIC)
     segments: tuple[str, ...] = dataclasses.field(metadata=_STATIC)
     method: str = dataclasses.field(metadata=_STATIC)
     draws: int = dataclasses.field(metadata=_STATIC)
-    accuracy: np.ndarray
-    counts: np.ndarray
+    accuracy: Any
+    counts: Any
     by_class: Rates = dataclasses.field(repr=False)
-    disagreement: np.ndarray = dataclasses.field(repr=False)
+    disagreement: Any = dataclasses.field(repr=False)
     influence: Rates = dataclasses.field(repr=False)
 
     @property

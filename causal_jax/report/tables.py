@@ -254,7 +254,7 @@ def _steps(about: dict[str, Any]) -> str:
     """The steps that each method took for one setting. A sweep of an earlier format lacks them."""
     alike: dict[str, list[str]] = {}
     for name in about["methods"]:
-        if (stages := about["steps"].get(name)) is None:
+        if (stages := about.get("steps", {}).get(name)) is None:
             taken = f"a budget of {count(about['fixed']['setup']['steps'], 'step')}, if used"
         elif list(stages) == ["model"]:
             taken = count(stages["model"], "step")

@@ -6,11 +6,10 @@ import importlib.util
 import json
 import re
 import threading
+import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
-
-import msgspec
 
 from causal_jax._internal import devices, storage
 from causal_jax._internal.layout import TRAINING
@@ -101,7 +100,9 @@ class Log:
         # A writer holds a thread and a file, so those of the many runs of a search are shared.
         first, _, rest = name_of(line).partition("/")
         if first not in self._writers:
-            self._writers[first] = tensorboardX.SummaryWriter(str(folder / first), flush_secs=10)
+            self._writers[first] = tensorboardX.SummaryWriter(
+                str(folder / first), flush_secs=10, filename_suffix=f".{uuid.uuid4().hex[:8]}"
+            )
         for kind in FIGURES:
             for name, value in line.get(kind, {}).items():
                 self._writers[first].add_scalar(f"{rest}/{kind}/{name}", value, line["step"])
@@ -121,6 +122,8 @@ def name_of(line: Line) -> str:
 
 def text_of(lines: list[Line]) -> str:
     """JSON has no NaN, so a figure that is not finite is written as null."""
+    import msgspec
+
     return msgspec.json.Encoder().encode_lines(lines).decode()
 
 

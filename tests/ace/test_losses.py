@@ -126,3 +126,24 @@ def test_positives_and_negatives_are_uniform_and_independent():
 def test_bad_input_names_the_cause(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_hardest_relative_triplets_match_a_loop_and_have_no_scale(seed):
+    rng = np.random.default_rng(seed)
+    vectors, labels = rng.normal(size=(9, 4, 2)).astype("f4"), rng.permutation(9) % 3
+    vectors += 3 * labels[:, None, None] * (labels[:, None, None] > 1)
+    hinges = []
+    for anchor, label in enumerate(labels):
+        apart = abs(vectors - vectors[anchor]).sum(axis=(1, 2))
+        near, far = apart[labels == label].max(), apart[labels != label].min()
+        hinges.append(max((near - far) / (near + far) + 0.1, 0))
+    for scale in (1e-3, 1, 1e3):
+        given = scale * vectors, ace.hardest_triplets(scale * vectors, labels)
+        loss, share = (
+            f(*given, margin=0.1, relative=True) for f in (ace.triplet_loss, ace.active_share)
+        )
+        assert (loss, share) == pytest.approx(
+            (np.mean(hinges), np.mean(np.array(hinges) > 0)), 1e-4
+        )
+    assert 0 < share < 1

@@ -3,6 +3,7 @@ import errno
 import json
 import os
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from causal_jax.benchmark import Plan, Results, jobs, splits_for, sweep
 from causal_jax.data.splits import hold_out, split_sources
 from causal_jax.errors import DataWarning, InputError, StorageError
 from causal_jax.training import presets
+from causal_jax.training.loop import train
 from causal_jax.training.workspace import Workspace
 
 DATA = synthetic.features(noise=2.5)
@@ -216,3 +218,58 @@ def test_a_bad_plan_is_refused_before_anything_is_written(tmp_path, changes, mes
     with pytest.raises(InputError, match=message):
         run(tmp_path / "out", dataclasses.replace(PLAN, **changes))
     assert not (tmp_path / "out").exists()
+
+
+def test_a_caption_gives_the_steps_in_the_log_and_only_the_choices_that_were_made(tmp_path):
+    plan = dataclasses.replace(ONE, methods=["erm", "lda", "pns"], seeds=1, selections=["oracle"])
+    run(tmp_path, plan, trials=1, steps=4, settings={"head_steps": 6})
+    taken = dict.fromkeys(plan.methods, 0)
+    for line in map(json.loads, (tmp_path / "training.jsonl").read_text().splitlines()):
+        taken[line["method"]] = max(taken[line["method"]], line["step"])
+    said = causal_jax.write_report(tmp_path)
+    assert taken == {"erm": 4, "lda": 0, "pns": 6}
+    assert "erm: 4 steps; lda: solved, with no steps; pns: 6 steps (head)" in said
+    assert "nothing to choose" in said and "chosen on" not in said
+
+
+def test_the_papers_oracle_reports_the_check_that_did_best_on_its_fifth(tmp_path):
+    plan = dataclasses.replace(
+        ONE, methods=["erm", "lda"], seeds=1, selections=["oracle-checkpoint"]
+    )
+    setup = dataclasses.replace(
+        presets.choose(DATA, steps=60, trials=1, settings={"learning_rate": 0.3}), evaluate_every=5
+    )
+    ours, solved = sweep(DATA, plan, setup, tmp_path).rows
+    target, hits = DATA.only(["d"]), []
+
+    def observer(network):
+        hits.append(np.asarray(network(target.inputs)).argmax(axis=1) == target.labels)
+        return {}
+
+    train(
+        registry.trials("erm", setup, 0)[0], split_sources(DATA, "abc", 0), setup, observer=observer
+    )
+    peeked = hold_out(target, 0)
+    best = max(range(12), key=lambda check: (hits[check][peeked].sum(), check))
+    assert (ours["step"], ours["accuracy"]) == (5 * best + 5, hits[best][~peeked].mean())
+    assert best < 11 and "step" not in solved
+    assert "the checkpoints of erm chosen on a fifth" in causal_jax.write_report(tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_tables_compile_with_their_labels_and_the_best_in_bold(tmp_path):
+    odd = dataclasses.replace(DATA, domain_names=("[a_%", "*a&#", "a é°$", "a~^{"), name="x_y")
+    plan = Plan(["lda", "erm-balanced"], splits_for(odd.domain_names, "2to2"), seeds=1)
+    rows = run(tmp_path, plan, odd, trials=1).rows
+    causal_jax.write_report(tmp_path)
+    (tmp_path / "paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{tables}"
+        r"\end{document}"
+    )
+    line = ["pdflatex", "-halt-on-error", "-interaction=batchmode", "paper.tex"]
+    assert subprocess.run(line, cwd=tmp_path, capture_output=True).returncode == 0
+    assert "Overfull" not in (tmp_path / "paper.log").read_text(errors="replace")
+    assert (tmp_path / "paper.aux").read_text().count(r"\newlabel{tab:x-y-2to2-source") == 2
+    means = [np.mean([r["accuracy"] for r in rows if r["method"] == m]) for m in plan.methods]
+    best, other = (f"\\textbf{{{100 * f(means):.1f}}}" for f in (max, min))
+    assert best in (tables := (tmp_path / "tables.tex").read_text()) and other not in tables

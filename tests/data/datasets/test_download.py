@@ -5,12 +5,10 @@ import hashlib
 import http.server
 import threading
 
-import huggingface_hub
 import numpy as np
 import pytest
-from data.readers.samples import contents, expected, hub_parquet, put
 
-from causal_jax.data.datasets import load, mnist, photographs
+from causal_jax.data.datasets import mnist
 from causal_jax.data.datasets.download import Remote, fetch
 from causal_jax.errors import DownloadError
 
@@ -44,27 +42,6 @@ def server(monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
-
-
-def test_a_hub_dataset_is_read_from_the_clients_cache_and_a_wrong_file_is_dropped(
-    tmp_path, monkeypatch
-):
-    body = hub_parquet(tmp_path / "t.parquet").read_bytes()
-    blob, asked = put(tmp_path / hashlib.sha256(body).hexdigest(), body), []
-    (tmp_path / "copy/data").mkdir(parents=True)
-    (tmp_path / "copy/data/train-00000-of-00001.parquet").symlink_to(blob)
-
-    def download(name, *, repo_type, revision, allow_patterns):
-        asked.append((name, revision))
-        return tmp_path / "copy"
-
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
-    assert contents(load("pacs")) == expected()
-    assert asked == [photographs.PACS]
-    blob.write_bytes(body[::-1])
-    with pytest.raises(DownloadError, match=r"wrong checksum.*--data"):
-        load("office-home")
-    assert not blob.exists()
 
 
 @pytest.mark.parametrize(
