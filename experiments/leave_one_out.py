@@ -10,7 +10,7 @@ With --preset paper, photographs get that paper's ResNet-50, at DomainBed's rate
 
 from causal_jax.cli.sweeps import Experiment
 
-METHODS = ("erm", "contrastive-feature", "cace-nd", "cace-d")
+METHODS = ("erm", "contrastive-feature", "cace-nd", "cace-d", "cace-hard")
 PAPER = {
     "epochs": 100,
     "batch_size": 32,

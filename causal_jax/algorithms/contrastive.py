@@ -23,6 +23,7 @@ from causal_jax.algorithms import (
 from causal_jax.errors import InputError
 from causal_jax.models import DomainPredictor
 
+Contrast = Literal["triplet", "relative", "hardest", "relative-hardest", "nt-xent", "margin"]
 MOMENTUM = 0.9
 """Of the running mean and variance of the features."""
 
@@ -42,9 +43,7 @@ class ContrastiveFeature(GradientMethod):
     head: Literal["linear", "mlp"] = "mlp"
     contrast_weight: float = setting(1.0, times(0.03, 3))
     margin: float = setting(0.05)
-    contrast: Literal["triplet", "relative", "hardest", "relative-hardest", "nt-xent", "margin"] = (
-        "triplet"
-    )
+    contrast: Contrast = "triplet"
     final_relu: bool = False
     needs_positives = True
     version = 2
@@ -117,6 +116,13 @@ class CACEND(ContrastiveFeature):
     def effect_terms(self, model: Model, vectors: jax.Array, batch: Batch, key: jax.Array) -> Terms:
         """The terms that the ACE vectors `[n, features, classes]` give."""
         return self.contrast_of(vectors, batch.labels, key)
+
+
+class HardCACE(CACEND):
+    """CACE-ND with a hinge that stays active: on each anchor's hardest triplet, with no scale."""
+
+    contrast: Contrast = "relative-hardest"
+    margin: float = setting(0.2)
 
 
 class CACED(CACEND):

@@ -63,6 +63,7 @@ METHODS: dict[str, Method] = {
     "contrastive-feature": contrastive.ContrastiveFeature(),
     "cace-nd": contrastive.CACEND(),
     "cace-d": contrastive.CACED(),
+    "cace-hard": contrastive.HardCACE(),
     "pns": SegmentPNS(),
     "pns-joint": SegmentPNS(ranking="joint"),
     "pns-paper": _PAPER,

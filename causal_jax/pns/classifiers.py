@@ -43,7 +43,7 @@ def mesh_of(classify: Any, features: int) -> Mesh | None:
     """
     if isinstance(classify, Head):
         classify, features = classify.tail, np.shape(classify.kernel)[-1]
-    if classify is None or jax.tree.leaves(_with_traced_weights(classify)):
+    if not callable(classify) or jax.tree.leaves(_with_traced_weights(classify)):
         return None
     try:
         traced = jax.make_jaxpr(lambda z: classify(z))(np.zeros((_PROBE_ROWS, features), "f4"))

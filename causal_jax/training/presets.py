@@ -26,6 +26,8 @@ SMALL = 32
 _SHORT: dict[str, Any] = {"cosine": True, "warm_up": 0.5}
 # At the paper's ρ = 1, the contrast collapses an encoder that trains on images.
 _END_TO_END = _SHORT | {"contrast_weight": 0.1}
+_SCALE_FREE = {"HardCACE": {"contrast_weight": 1.0}}  # Nothing is gained by shrinking its vectors.
+
 _FEATURES = Setup(
     steps=400,
     trials=4,
@@ -41,6 +43,7 @@ _SEGMENTS = Setup(
     validate_on=1000,
     standardise=False,
     defaults=_END_TO_END | {"learning_rate": 2e-3},
+    own_defaults=_SCALE_FREE,
 )
 _CONVNET = Setup(
     "convnet",
@@ -52,6 +55,7 @@ _CONVNET = Setup(
     validate_on=300,
     standardise=False,
     defaults=_END_TO_END | {"learning_rate": 1e-2, "head": "mlp"},
+    own_defaults=_SCALE_FREE,
 )
 _FINE_TUNE = Setup(
     "backbone",
@@ -60,10 +64,11 @@ _FINE_TUNE = Setup(
     augment=True,
     validate_on=500,
     defaults=_END_TO_END | {"learning_rate": 4e-4},
+    own_defaults=_SCALE_FREE,
 )
 # A ResNet's features lie much further apart than their effects, and collapse at CACE's ρ.
 _FINE_TUNE_RESNET = dataclasses.replace(
-    _FINE_TUNE, own_defaults={"ContrastiveFeature": {"contrast_weight": 1e-3}}
+    _FINE_TUNE, own_defaults=_SCALE_FREE | {"ContrastiveFeature": {"contrast_weight": 1e-3}}
 )
 # A transformer forgets its pretraining in a few steps at a ResNet's rate. At its own rate a new
 # head would hardly move, so that learns at 1e-3.
