@@ -3,18 +3,21 @@
 It has a folder for each combination of weights, preprocessing and precision. Inside, an image is
 filed under the SHA-256 of its bytes, in shards that are written whole or not at all. So an edited
 image misses, a moved one hits, and an interrupted extraction resumes. A shard is an `.npz` file of
-digests and features, and may have a `.tokens` file with a record for each of its images.
+digests and features. It may have a `.tokens` file with a record for each of its images, and then
+holds that file's checksum.
 """
 
 import hashlib
 import uuid
+import zlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import jax
 import numpy as np
 
 from causal_jax._internal import cache, devices, storage
-from causal_jax.backbones.tokens import Grid, Tokens, record_size
+from causal_jax.backbones.tokens import Grid, Tokens
 from causal_jax.data import streaming
 from causal_jax.data.decoding import DECODING_VERSION
 from causal_jax.data.images import Images
@@ -53,7 +56,7 @@ class Shards:
             try:
                 with storage.opened_arrays(path) as shard:
                     hits = [wanted.get(digest.tobytes()) for digest in shard["digests"]]
-                    if usable := any(hits) and self._has_enough(path, len(hits)):
+                    if usable := any(hits) and self._has_tokens(path, shard):
                         cache.used(path)
                     vectors = shard["features"] if usable else ()
             except InputError:
@@ -66,21 +69,26 @@ class Shards:
         cache.trim()
         return np.flatnonzero(devices.from_all_hosts(missing).any(axis=0))
 
-    def _has_enough(self, shard: Path, images: int) -> bool:
+    def _has_tokens(self, path: Path, shard: Mapping[str, np.ndarray]) -> bool:
+        """Whether any tokens that are needed are there, and as they were written."""
         if self.grid is None:
             return True
-        tokens = shard.with_suffix(".tokens")
-        return tokens.is_file() and tokens.stat().st_size == images * record_size(self.grid)
+        tokens = path.with_suffix(".tokens")
+        return (
+            "crc" in shard and tokens.is_file() and zlib.crc32(tokens.read_bytes()) == shard["crc"]
+        )
 
     def add(self, rows: np.ndarray, features: np.ndarray, records: list[np.ndarray]) -> None:
         """Writes a shard of `rows`, whose packed tokens are in `records` if they are needed."""
         path = self.folder / f"{uuid.uuid4().hex}.npz"
+        arrays = {"digests": self.digests[rows], "features": features[rows]}
         if self.grid:
-            with storage.replacing(path.with_suffix(".tokens")) as place, place.open("wb") as file:
-                file.writelines(batch.tobytes() for batch in records)
+            arrays["crc"] = np.array(zlib.crc32(content := np.concatenate(records).data))
+            with storage.replacing(path.with_suffix(".tokens")) as place:
+                place.write_bytes(content)
             self.places[rows, 0], self.places[rows, 1] = len(self.files), np.arange(len(rows))
             self.files.append(path.with_suffix(".tokens"))
-        storage.write_arrays(path, {"digests": self.digests[rows], "features": features[rows]})
+        storage.write_arrays(path, arrays)
         cache.trim()
 
 

@@ -12,7 +12,7 @@ from causal_jax.data import dicom, high_depth
 from causal_jax.data.high_depth import HighDepth, Levels
 from causal_jax.errors import InputError
 
-DECODING_VERSION = 3
+DECODING_VERSION = 4
 """Part of the feature cache's key. Raise it when `decode` changes any pixel."""
 
 MAX_PIXELS = 80_000_000
@@ -34,6 +34,9 @@ FORMATS = {
 
 LOST_AT_MOST = 0.05
 """The share of a JPEG's pixels that may be missing from its end."""
+
+NEARLY_WHITE = 230
+"""An image with nothing visible that is darker than this would vanish on white."""
 
 
 class Encoded(Protocol):
@@ -73,18 +76,30 @@ class Held(NamedTuple):
 
 
 class Opened(NamedTuple):
-    """An upright image as its file holds it, and whether the file's last bytes were missing."""
+    """An upright image as its file holds it.
+
+    Attributes:
+        cut_short: whether the file's last bytes were missing.
+        is_partial: whether the file has further frames or bands, which are not read.
+    """
 
     image: Image.Image | HighDepth
     cut_short: bool = False
+    is_partial: bool = False
 
     def rgb(self, levels: Levels | None = None) -> Image.Image:
-        """In 8-bit RGB, with anything transparent laid over white."""
+        """In 8-bit RGB. Anything transparent is laid over white, or over black if it is white."""
         image = self.image.eight_bits(levels) if isinstance(self.image, HighDepth) else self.image
         if image.has_transparency_data:
-            white = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(white, image.convert("RGBA"))
+            clear = image.convert("RGBA")
+            image = _laid_over("white", clear)
+            if np.asarray(image).min() > NEARLY_WHITE and np.ptp(np.asarray(clear)[..., 3]):
+                image = _laid_over("black", clear)
         return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _laid_over(colour: str, image: Image.Image) -> Image.Image:
+    return Image.alpha_composite(Image.new("RGBA", image.size, colour), image).convert("RGB")
 
 
 def decode(file: Encoded, levels: Levels | None = None) -> Image.Image:
@@ -116,13 +131,14 @@ def _open(raw: bytes) -> Opened:
     if raw[128:132] == b"DICM":
         return Opened(dicom.from_dicom(raw, MAX_PIXELS))
     if raw[:2] in (b"II", b"MM") and (scan := high_depth.from_tiff(raw, MAX_PIXELS)):
-        return Opened(scan)
+        return Opened(scan, is_partial=scan.lacks_bands)
     image: Image.Image
     image, cut_short = Image.open(io.BytesIO(raw), formats=_formats(b"ftyp" in raw[:12])), False
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
     if image.format == "PNG" and raw[24] == 16 and not image.mode.startswith("I"):
         return Opened(high_depth.from_colour_png(raw))
+    is_animated = image.format in ("GIF", "PNG", "WEBP") and getattr(image, "is_animated", False)
     try:
         image.load()
     except OSError:
@@ -131,7 +147,8 @@ def _open(raw: bytes) -> Opened:
         image, cut_short = mended, True
     with contextlib.suppress(Exception):  # Damaged metadata is no reason to lose the pixels.
         ImageOps.exif_transpose(image, in_place=True)
-    return Opened(HighDepth.of(np.asarray(image)) if image.mode[0] in "IF" else image, cut_short)
+    held = HighDepth.of(np.asarray(image)) if image.mode[0] in "IF" else image
+    return Opened(held, cut_short, is_animated)
 
 
 @functools.cache

@@ -15,11 +15,12 @@ FACTS = np.dtype(
         ("used", float, 2),
         ("type", float, 2),
         ("cut_short", bool),
+        ("is_partial", bool),
         ("statistics", np.float32, 6),
     ]
 )
 """The SHA-256 of its bytes and of its pixels, the range that a deep image uses and that of its
-type, whether it lacks its last bytes, and its statistics."""
+type, the two flags of `decoding.Opened`, and its statistics."""
 FACTS_AND_LOOK = np.dtype([*FACTS.descr, ("look", likeness.LOOK)])
 """Those, and what its copies are known by, which takes ten times the room."""
 
@@ -39,6 +40,6 @@ def facts_of(
     ranges = (deep.used(), deep.levels) if deep and not deep.is_final else ((0, 0), (0, 0))
     small = decoding.square(image, size) if size else None
     digests = list(digest), list(pixel_digest(image, deep))
-    row = *digests, *ranges, opened.cut_short, statistics.measure(image, small)
+    row = *digests, *ranges, opened.cut_short, opened.is_partial, statistics.measure(image, small)
     facts = np.array((*row, likeness.look_of(image)) if kind == FACTS_AND_LOOK else row, kind)
     return facts, None if small is None else np.asarray(small)

@@ -33,6 +33,7 @@ class HighDepth(NamedTuple):
     alpha: np.ndarray | None = None
     is_final: bool = False
     is_negative: bool = False
+    lacks_bands: bool = False
 
     @classmethod
     def of(cls, values: np.ndarray, bits: int = 16) -> Self:
@@ -63,10 +64,14 @@ class HighDepth(NamedTuple):
 
 
 def _from_bands(bands: np.ndarray, bits: int, has_alpha: bool) -> HighDepth:
-    """One band or two are grey, and of more the first three are the colours."""
+    """One band is grey, and two are red and green. Of more, the first three are the colours."""
     bands = np.atleast_3d(bands)
-    image = HighDepth.of(bands[..., 0] if bands.shape[2] < 3 else bands[..., :3], bits)
-    return image._replace(alpha=bands[..., -1] / image.levels[1]) if has_alpha else image
+    colours = bands[..., : bands.shape[2] - has_alpha][..., :3]
+    if colours.shape[2] == 2:
+        colours = np.pad(colours, ((0, 0), (0, 0), (0, 1)))
+    image = HighDepth.of(colours[..., 0] if colours.shape[2] == 1 else colours, bits)
+    alpha = bands[..., -1] / image.levels[1] if has_alpha else None
+    return image._replace(alpha=alpha, lacks_bands=bands.shape[2] > 3 + has_alpha)
 
 
 def from_colour_png(raw: bytes) -> HighDepth:
@@ -78,7 +83,7 @@ def from_colour_png(raw: bytes) -> HighDepth:
 
 
 def from_tiff(raw: bytes, most_pixels: int) -> HighDepth | None:
-    """The first page, or None for an ordinary one, which Pillow reads rightly."""
+    """None for an ordinary image, which Pillow reads rightly. Channels may be pages."""
     import tifffile
 
     with tifffile.TiffFile(io.BytesIO(raw)) as file:
@@ -86,18 +91,23 @@ def from_tiff(raw: bytes, most_pixels: int) -> HighDepth | None:
         if page.imagewidth * page.imagelength > most_pixels:
             raise Image.DecompressionBombError
         grey, colour = page.photometric in (0, 1), page.photometric == 2
+        stack = file.series[0]
+        # Smaller pages are only previews. ImageJ may keep a whole stack behind one page.
+        pages = max(stack.size // page.size, sum(p.shape == page.shape for p in file.pages))
+        if pages > 1 and not (stack.axes == "CYX" and pages <= 3):
+            raise ValueError(
+                f"it has {pages} pages, as a stack or a film does, and one image would leave out "
+                "the rest; save the page that you need, or up to three as colour channels"
+            )
         usual = page.bitspersample <= 8 and page.samplesperpixel == (3 if colour else 1)
-        if usual or not (grey or colour):
+        if pages == 1 and (usual or not (grey or colour)):
             return None
-        bands = page.asarray()
-        bands = np.moveaxis(bands, 0, -1) if page.axes.startswith("S") else bands
+        bands = stack.asarray() if pages > 1 else page.asarray()
+        bands = np.moveaxis(bands, 0, -1) if pages > 1 or page.axes.startswith("S") else bands
         bands = _TURNS.get(page.tags.valueof("Orientation"), np.asarray)(bands)
-        # Many programs call any fourth band alpha. A true one is opaque somewhere.
-        image = _from_bands(
-            bands, page.bitspersample, tuple(page.extrasamples[-1:]) in ((1,), (2,))
-        )
-        if image.alpha is not None and image.alpha.max() < 1:
-            image = image._replace(alpha=None)
-        if page.bitspersample <= 8:
-            image = image._replace(is_final=True)
+        # Many programs call any last band alpha. A true one is opaque somewhere.
+        opaque = 1 if bands.dtype.kind == "f" else 2 ** min(page.bitspersample, 16) - 1
+        has_alpha = tuple(page.extrasamples[-1:]) in ((1,), (2,)) and bands[..., -1].max() >= opaque
+        image = _from_bands(bands, page.bitspersample, bool(has_alpha))
+        image = image._replace(is_final=page.bitspersample <= 8)
         return image.inverted() if page.photometric == 0 else image

@@ -81,6 +81,9 @@ def survey(images: Images, kind: np.dtype = FACTS_AND_LOOK) -> tuple[Images, dic
             storage.write_arrays(ledger, {"facts": np.array([*known.values(), *new], kind)})
     if cut := [images.files[row] for row in np.flatnonzero(facts["cut_short"]).tolist()]:
         warn(f"read {count(len(cut), 'JPEG file')} whose last bytes are missing: {some(cut)}")
+    if partial := [images.files[row] for row in np.flatnonzero(facts["is_partial"]).tolist()]:
+        files = f"{count(len(partial), 'file')}: {some(partial)}"
+        warn(f"read only the first frame, or the first three bands, of {files}")
     return dataclasses.replace(images, facts=facts), bad
 
 

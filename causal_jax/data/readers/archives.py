@@ -30,25 +30,33 @@ _UTF8_NAME = 0x800
 
 
 def unpack(archive: Path) -> Path:
-    """The folder that holds the archive's contents. It is reused while its bytes are the same."""
+    """The folder that holds the archive's contents. It is reused while both are unchanged."""
     key = storage.checksum(archive)[:16]
     stem = re.sub(r"(\.tar)?\.\w+$", "", archive.name, flags=re.IGNORECASE).strip(".")
     folder = storage.cache_folder() / "archives" / key / (stem or "data")
-    if folder.is_dir():
+    if _seal_of(folder).is_file():
         return folder
     with archive.open("rb") as file:
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(".partial", ".", folder.parent) as scratch:
-                staged = Path(scratch) / folder.name
-                _Unpacker(archive, staged).run(file)
-                if not folder.is_dir():  # Another process may have finished first.
+                _Unpacker(archive, staged := Path(scratch) / folder.name).run(file)
+                if not _seal_of(folder).is_file():  # Another process may have finished first.
+                    folder.with_name(_seal_of(staged).name).touch()
+                    storage.delete(folder)
                     staged.rename(folder)
         except (*_DAMAGE, OSError) as error:
             if getattr(error, "errno", None):
                 raise storage.cannot_write(folder, error) from error
             raise storage.damaged(archive, "a zip or tar archive") from error
     return folder
+
+
+def _seal_of(folder: Path) -> Path:
+    """An empty file that is named after all that `folder` holds, and made once that is whole."""
+    files = sorted(filter(Path.is_file, folder.rglob("*")))
+    held = [(str(path.relative_to(folder)), zlib.crc32(path.read_bytes())) for path in files]
+    return folder.with_name(f".{storage.fingerprint([folder.is_dir(), held])}.seal")
 
 
 class _Unpacker:
