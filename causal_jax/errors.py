@@ -12,6 +12,13 @@ class InputError(CausalJaxError, ValueError):
     """Data, a setting or a file can't be used as given."""
 
 
+class CannotExamine(InputError):
+    """The examples or the answers are too few or too poor, whatever the flags say.
+
+    With many labels an image, the label in question is skipped and the others go on.
+    """
+
+
 class DownloadError(CausalJaxError, OSError):
     """A download failed, or did not pass its check."""
 

@@ -28,6 +28,7 @@ from causal_jax.evidence.accuracy import evaluation
 from causal_jax.evidence.examples import Examples
 from causal_jax.report import formats
 from causal_jax.report.tables import Table
+from causal_jax.rule import Rule
 from causal_jax.training import logistic
 
 FEW = (20, 100)
@@ -39,7 +40,7 @@ def methods(
     """Each method's answers on `test`, once for each random sample that it is given."""
 
     def by(adapted: Classifier) -> Examples:
-        return Examples(test, adapted.probabilities(test), cutoffs=adapted.cutoffs)
+        return Examples(test, adapted.probabilities(test), rule=adapted.rule)
 
     yield "None", by(model)
     unlabelled = causal_jax.adapt(model, pool, unlabelled=True)
@@ -69,7 +70,7 @@ def alone(z: np.ndarray, labels: np.ndarray, z_test: np.ndarray, test: Dataset) 
     )
     head = logistic.fit(scaling(z), labels, 2, decay=DECAY * 100, weights=1 / shares[labels])
     found = Examples.of_logits(test, head(scaling(z_test))[0] + np.log(shares))
-    return dataclasses.replace(found, cutoffs=tuple(shares))
+    return dataclasses.replace(found, rule=Rule(cutoffs=tuple(shares)))
 
 
 def main(

@@ -22,6 +22,7 @@ if jax.__version_info__ < (0, 11):  # XLA's older emitters compile a quarter fas
 # Workers inherit this. Each has a core, which another's idle BLAS threads would spin on.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # They share a GPU too.
+os.environ["CAUSAL_JAX_KEY"] = "the key of the tests"
 gc.set_threshold(50_000)  # Tracing makes objects by the million.
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"

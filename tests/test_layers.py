@@ -27,7 +27,7 @@ LAYERS = [
     {"data"},
     {"selector"},
     {"pns", "ace"},
-    {"segments", "head"},
+    {"segments", "head", "rule"},
     {"_internal"},
     {"errors"},
 ]

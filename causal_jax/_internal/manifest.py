@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from causal_jax._internal import storage
+from causal_jax._internal.layout import LABELS
 
 HOME = ".causal-jax"
 """The hidden folder that holds the manifest, and files that are still being written."""
@@ -29,11 +30,21 @@ class Manifest(NamedTuple):
 
     @classmethod
     def of(cls, folder: Path) -> Self:
-        """A folder with no manifest, or with a damaged one, holds nothing of ours."""
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-            listed = storage.read_json(place(folder), newest=FORMAT_VERSION)["files"]
-            return cls(folder, {name: [Entry(**e) for e in listed[name]] for name in listed})
-        return cls(folder, {})
+        """A folder with no manifest, or with a damaged one, holds nothing of ours.
+
+        The folder of each of many labels may have one too, whose files are the whole run's.
+        """
+        files: dict[str, list[Entry]] = {}
+        for home in (folder, *folder.glob(f"{LABELS}/*")):
+            with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+                for name, own in storage.read_json(place(home), newest=FORMAT_VERSION)[
+                    "files"
+                ].items():
+                    name = (home / name).relative_to(folder).as_posix()
+                    files[name] = list(
+                        dict.fromkeys([*files.get(name, ()), *(Entry(**e) for e in own)])
+                    )
+        return cls(folder, files)
 
     def entry(self, name: str) -> Entry | None:
         """The one that the file matches today, if it is ours."""

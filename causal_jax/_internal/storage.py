@@ -183,6 +183,11 @@ def fingerprint(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def digest(*arrays: Any) -> str:
+    """The same for the contents of NumPy arrays."""
+    return fingerprint([hashlib.sha256(array.tobytes()).hexdigest() for array in arrays])
+
+
 def checksum(path: Path) -> str:
     """The SHA-256 of a file."""
     with path.open("rb") as file:

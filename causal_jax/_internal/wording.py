@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import re
+import shlex
 import warnings
 from collections.abc import Iterable, Iterator
 
@@ -56,6 +57,15 @@ def listed(items: Iterable[object]) -> str:
     """`a, b and c`."""
     *others, last = map(str, items)
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def flag(name: str, value: object) -> str:
+    """A flag that can be pasted into a shell.
+
+    >>> flag("column", "label=Finding (main)")
+    "--column 'label=Finding (main)'"
+    """
+    return f"--{name} {shlex.quote(str(value))}"
 
 
 def printable(text: str) -> str:

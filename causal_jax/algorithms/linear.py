@@ -71,8 +71,9 @@ class Objective(NamedTuple):
 
 def balanced_accuracy(logits: np.ndarray, data: Dataset) -> np.ndarray:
     """`[..., domains]` from logits `[..., n, classes]`: the mean over the classes that each has."""
-    counts = data.counts()
-    each = 1 / counts[data.domains, data.labels] / (counts > 0).sum(axis=1)[data.domains]
+    counts, votes = np.zeros(data.counts().shape), data.votes()
+    np.add.at(counts, (data.domains, data.labels), votes)
+    each = votes / counts[data.domains, data.labels] / (counts > 0).sum(axis=1)[data.domains]
     right = (logits.argmax(axis=-1) == data.labels) * each
     return np.stack([right[..., data.domains == d].sum(axis=-1) for d in range(len(counts))], -1)
 

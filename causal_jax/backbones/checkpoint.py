@@ -39,6 +39,11 @@ class Checkpoint(Mapping[str, np.ndarray]):
                     "'facebook/dinov2-small'"
                 )
             folder = downloaded(name, also) or _download(name, also)
+        if (folder / "adapter_config.json").is_file():
+            raise InputError(
+                f"{name} holds a PEFT adapter, such as LoRA, which changes the model's answers; "
+                "merge it with `model.merge_and_unload().save_pretrained(folder)`, and give that"
+            )
         found = cls(str(name), folder)
         with found.reading():
             for required in (CONFIG, *also, *_weight_files(folder)):

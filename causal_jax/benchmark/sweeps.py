@@ -96,9 +96,8 @@ def sweep(
             results.write_about()
         if groups := list(_to_do(plan, setup, results, shard)):
             tokens = any(stages.needs_parts(registry.find(m), data, setup) for m in plan.methods)
-            runner = _Runner(
-                stages.features(data, setup, tokens=tokens), plan, setup, results, callback
-            )
+            data = stages.with_altered_copies(stages.features(data, setup, tokens=tokens))
+            runner = _Runner(data, plan, setup, results, callback)
             fits = [(split, registry.find(name)) for split, _, names in groups for name in names]
             widths = [len(split.sources) for split, method in fits for _ in range(method.loops)]
             with (

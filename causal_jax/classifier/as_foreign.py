@@ -29,7 +29,7 @@ def if_ours(model: Any) -> Classifier | ManyLabels | None:
 
 
 def as_foreign(model: Classifier | ManyLabels, given: Any, overrides: Overrides) -> Foreign:
-    """`given` is what the user passed, which names it. Its largest score is its answer."""
+    """`given` is what the user passed, which names it."""
     name = "the model" if given is model else os.fspath(given)
     overrides.refuse_normalisation("a model of ours")
     each = members(model)
@@ -37,11 +37,10 @@ def as_foreign(model: Classifier | ManyLabels, given: Any, overrides: Overrides)
         raise InputError(f"{name} reads features; write its predictions, and give --predictions")
 
     def scores(images: np.ndarray) -> np.ndarray:
-        found = model.predict(images).probabilities
-        sides = [np.c_[1 - p, p] for p in found.T] if isinstance(model, ManyLabels) else [found]
-        weighed = np.array([p / np.array(m.cutoffs or 1) for p, m in zip(sides, each, strict=True)])
-        weighed /= weighed.sum(axis=2, keepdims=True)
-        return weighed[..., 1].T if isinstance(model, ManyLabels) else weighed[0]
+        return model.predict(images).probabilities
 
-    outputs = list(model.labels) if isinstance(model, ManyLabels) else model.classes
-    return Foreign(name, scores, Pixels((shape[0], shape[1])), overrides.classes or outputs)
+    outputs, cutoffs = each[0].classes, each[0].cutoffs
+    if isinstance(model, ManyLabels):
+        outputs, cutoffs = tuple(model.labels), tuple(model.thresholds.values())
+    outputs = tuple(overrides.classes or outputs)
+    return Foreign(name, scores, Pixels((shape[0], shape[1])), outputs, cutoffs=cutoffs)

@@ -14,14 +14,16 @@ def temperature(fitted: Fitted, data: Dataset) -> float:
 
     One example's worth of doubt is added, so that a flawless sample does not ask for certainty.
     """
-    n, classes, labels = len(data), len(data.classes), data.labels
+    votes = data.votes()
+    votes *= votes.sum() / np.square(votes).sum()
     logs = np.log(Examples.answered_by(fitted.alone, data).probabilities.astype(float) + 1e-45)
     logs -= logs.max(axis=1, keepdims=True)
-    wanted = (n * logs[np.arange(n), labels].sum() + logs.sum() / classes) / (n + 1)
+    own, n = logs[np.arange(len(data)), data.labels], votes.sum()
+    wanted = votes @ (n * own + logs.mean(axis=1)) / (n + 1)
 
     def loss(index: int) -> float:
         total = np.exp(logs / TEMPERATURES[index]).sum(axis=1)
-        return float(np.log(total).sum() - wanted / TEMPERATURES[index])
+        return float(votes @ np.log(total) - wanted / TEMPERATURES[index])
 
     coarse = min(range(5, len(TEMPERATURES) - 5, 10), key=loss)
     return float(TEMPERATURES[min(range(coarse - 5, coarse + 6), key=loss)])

@@ -12,6 +12,7 @@ from causal_jax._internal.wording import class_name
 from causal_jax.bases.traits import Traits
 from causal_jax.data.images import to_pillow
 from causal_jax.evidence.effects import Effects, segment_values
+from causal_jax.rule import Rule
 
 SHOWN = 6
 
@@ -102,11 +103,12 @@ class Explainer(NamedTuple):
         maps: np.ndarray | None,
         background: np.ndarray | None,
         probabilities: np.ndarray,
+        rule: Rule,
         classes: tuple[str, ...],
     ) -> tuple[str, list[Segment]]:
         """The donor and the segments of one input. Each array has a first axis of one."""
         values = segment_values(maps, background, self.traits(z))
-        [donor], [without], [left], [alone] = self.effects.swapped(values, probabilities)
+        [donor], [without], [left], [alone] = self.effects.swapped(values, probabilities, rule)
         masks = {}
         if maps is not None and background is not None:
             masks = {f"part:{part}": maps[0] == part for part in range(len(background))}

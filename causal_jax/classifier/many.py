@@ -43,6 +43,11 @@ class ManyLabels:
         """It reads its inputs as all the others do."""
         return next(iter(self.labels.values()))
 
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """The probability from which each label is present."""
+        return {label: (one.cutoffs or (0.5, 0.5))[1] for label, one in self.labels.items()}
+
     def predict(self, inputs: Any, **options: Any) -> LabelPredictions:
         """It takes what `Classifier.predict` does."""
         return LabelPredictions(*joined(self.stream(inputs, **options)))
@@ -66,7 +71,7 @@ class ManyLabels:
                 pairs = list(zip(models, self._features(part), strict=True))
                 chances = np.stack([model.chances(read) for model, read in pairs])
                 present = np.stack(
-                    [m.answers(p) == 1 for m, p in zip(models, chances, strict=True)]
+                    [m.rule.answers(p) == 1 for m, p in zip(models, chances, strict=True)]
                 )
                 found = LabelPredictions([paths[row] for row in rows], present.T, chances[..., 1].T)
                 if trust:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import jax
 import numpy as np
 from PIL import Image
-from scipy.special import softmax
 
 from causal_jax._internal import devices, progress, run_folder, storage
 from causal_jax._internal.layout import AUDIT, MODEL, SEEN, SUMMARY
@@ -38,6 +37,7 @@ from causal_jax.evidence.result import read_summary
 from causal_jax.evidence.summary import Summary
 from causal_jax.models.network import Network
 from causal_jax.models.weights import weights_digest
+from causal_jax.rule import Rule
 from causal_jax.training.evaluation import logits
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ class Classifier:
                 rows = np.arange(start, min(start + chunk, len(paths)))
                 part = examples.take(rows) if isinstance(examples, Images) else examples[rows]
                 chances = self.chances(read := self._features(part, cache=False))
-                said = self.answers(chances)
+                said = self.rule.answers(chances)
                 advance(len(rows))
                 names, sure = paths[start : start + chunk], chances[np.arange(len(rows)), said]
                 found = Predictions(names, np.array(self.classes)[said], sure, chances)
@@ -165,10 +165,12 @@ class Classifier:
                 "this model is explained by its images; give one, and not its features"
             )
         chances, background = self.chances(read), parts.background if parts else None
-        found = self.explainer.segments(np.asarray(z), maps, background, chances, self.classes)
+        found = self.explainer.segments(
+            np.asarray(z), maps, background, chances, self.rule, self.classes
+        )
         name = "The input" if isinstance(given, np.ndarray) else names[0]
         each = dict(zip(self.classes, chances[0].tolist(), strict=True))
-        return Explanation(name, self.classes[self.answers(chances)[0]], each, *found, pixels)
+        return Explanation(name, self.classes[self.rule.answers(chances)[0]], each, *found, pixels)
 
     def to_arrow(self) -> "pyarrow.Table":
         """The table of examples that the figures of its fit come from."""
@@ -241,12 +243,12 @@ class Classifier:
 
     def chances(self, inputs: Inputs) -> np.ndarray:
         """The probabilities, from what the network reads."""
-        scores = logits(self.network, inputs) / self.temperature
-        return softmax(scores + np.array(self.shift or 0, np.float32), axis=1)
+        return self.rule.probabilities(logits(self.network, inputs))
 
-    def answers(self, probabilities: np.ndarray) -> np.ndarray:
-        """The number of the class that the model gives for each row."""
-        return (probabilities / np.array(self.cutoffs or 1)).argmax(axis=1)
+    @property
+    def rule(self) -> Rule:
+        """What turns the network's logits into probabilities and answers."""
+        return Rule(self.temperature, self.shift, self.cutoffs)
 
     def is_unfamiliar(self, inputs: Inputs) -> np.ndarray:
         """For what the network reads."""
@@ -264,12 +266,11 @@ class Classifier:
     def save(self, folder: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Writes one file into `folder`. It holds all that `load` needs, and no example."""
         with saving(folder, self.summary, overwrite) as draft:
-            model_file.write(draft / MODEL, self.stored)
+            self.write(draft)
 
-    def write_with_record(self, draft: Path) -> None:
-        """Writes the model, and beside it the record of its data, into an empty folder."""
+    def write(self, draft: Path) -> None:
+        """Writes the model's file into an empty folder."""
         model_file.write(draft / MODEL, self.stored)
-        self.write_record(draft)
 
     def write_record(self, draft: Path) -> None:
         if self.seen:

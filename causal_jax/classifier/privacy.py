@@ -10,7 +10,7 @@ _SHARED = (
     *("precision", "seed", "setup", "provenance", "data", "request", "settings", "classes"),
     *("unseen", "unseen_by", "sources", "selection", "shortcuts", "cleared", "judged", "parts"),
     *("temperature", "left_out", "verdict", "open", "gaps", "weakest_found", "traits"),
-    *("swapped", "diagnoses", "positive", "threshold", "adaptation", "label"),
+    *("swapped", "diagnoses", "positive", "negative", "threshold", "adaptation", "label"),
 )
 _MAY_BE_PATHS = ("method", "backbone", "described")
 _OF_A_TEST = (
@@ -22,7 +22,7 @@ _OF_A_TEST = (
 def shareable(summary: dict[str, Any]) -> dict[str, Any]:
     """The settings and figures, with no name of a file or a folder, and no cell of a table."""
     shared = {name: summary[name] for name in _SHARED if name in summary}
-    shared |= {name: _without_folders(summary[name]) for name in _MAY_BE_PATHS if name in summary}
+    shared |= {name: without_folders(summary[name]) for name in _MAY_BE_PATHS if name in summary}
     shared |= {name: _figures(summary[name]) for name in ("test", "test_before") if name in summary}
     for name in {"shortcuts", "open", "cleared"} & shared.keys():  # A suspect may name a file.
         shared[name] = [found | {"name": unfiled(found["name"])} for found in shared[name]]
@@ -38,10 +38,10 @@ def _figures(test: dict[str, Any]) -> dict[str, Any]:
     return figures | {"worst_group": worst, "groups": [], "mistakes": [], "concerns": []}
 
 
-def _without_folders(name: str) -> str:
+def without_folders(name: str) -> str:
     """A hub name stays whole.
 
-    >>> _without_folders("facebook/dinov2-small"), _without_folders("/home/ward_7/resnet")
+    >>> without_folders("facebook/dinov2-small"), without_folders("/home/ward_7/resnet")
     ('facebook/dinov2-small', 'resnet')
     """
     on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not Path(name).exists()

@@ -1,5 +1,6 @@
 """What a model's held-out examples looked like, in sums that a new site can be set against."""
 
+import dataclasses
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -77,11 +78,13 @@ class Reference(NamedTuple):
         data, classes = held_out.data, len(held_out.data.classes)
         if classes > MOST_CLASSES or len(np.unique(data.labels)) < classes:
             return None
-        weights = held_out.class_weights() * np.bincount(data.labels).min()
+        votes = dataclasses.replace(data, weights=None).votes()
+        totals = np.bincount(data.labels, votes)
+        weights = votes * totals.min() / totals[data.labels]
         even = Recalibration.fit(held_out.probabilities, data.labels, weights)
         even = even.then(Recalibration(1 / overconfidence, np.zeros(classes)))
         answers = np.zeros((classes, classes * (len(SURE) + 1)))
-        np.add.at(answers, (data.labels, kinds_of(even(held_out.probabilities))), 1)
+        np.add.at(answers, (data.labels, kinds_of(even(held_out.probabilities))), votes)
         values = np.column_stack([np.empty((len(data), 0)), *signs(data, traits).values()])
         arrays = even.scale, even.bias, answers, values.mean(axis=0), values.std(axis=0)
         return cls(*(np.array(each, np.float32) for each in arrays))

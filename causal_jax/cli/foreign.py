@@ -44,7 +44,9 @@ def audit(
     as_json: options.Json = False,
     fail_on: Annotated[
         Literal["shortcut", "unclear"] | None,
-        Option(help=f"Exit with {FAILED} at this verdict, or a worse one."),
+        Option(
+            help=f"Exit with {FAILED} at this verdict or a worse one, or if a label is skipped."
+        ),
     ] = None,
     by: options.By = None,
     backbone: Backbone = None,
@@ -89,7 +91,7 @@ def audit(
         )
     if as_json:
         print(json.dumps(summary.to_json(), indent=1))
-    if fail_on and summary.verdict in ("shortcut", fail_on):
+    if fail_on and (summary.verdict in ("shortcut", fail_on) or summary.skipped):
         raise Exit(FAILED)
 
 

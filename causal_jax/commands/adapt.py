@@ -9,9 +9,9 @@ import numpy as np
 
 from causal_jax._internal import storage
 from causal_jax._internal.provenance import provenance
-from causal_jax._internal.wording import listed, recording, some, warn
+from causal_jax._internal.wording import flag, listed, recording, some, warn
 from causal_jax.classifier import adaptation, new_site
-from causal_jax.classifier.loading import load_one
+from causal_jax.classifier.loading import is_of_one_label, load_one
 from causal_jax.classifier.model import Classifier
 from causal_jax.classifier.reference import Recalibration
 from causal_jax.classifier.threshold import positive_for, threshold_for
@@ -25,6 +25,7 @@ from causal_jax.data.readers import Columns, Data, names
 from causal_jax.data.readers.options import Options
 from causal_jax.data.readers.tasks import positive_of
 from causal_jax.data.record import Dataset, Subset
+from causal_jax.data.seen import Seen
 from causal_jax.errors import InputError, unknown
 from causal_jax.evidence.clinical import Adaptation, SiteCheck
 from causal_jax.evidence.examples import Examples
@@ -96,9 +97,7 @@ def adapt(
     check = None if found is None or chances is None else new_site.checked(model, found, chances)
 
     if labelled and chances is not None:
-        adapted, record = _from_labels(
-            model, Examples(labelled, chances, cutoffs=model.cutoffs), shares
-        )
+        adapted, record = _from_labels(model, Examples(labelled, chances, rule=model.rule), shares)
     elif shares is not None:
         adapted, record = (
             adaptation.changed(model, even.at(shares)),
@@ -123,10 +122,15 @@ def adapt(
         summary = summary.replace(threshold=summary.threshold.replace(value=value))
     request = storage.fingerprint([model.fingerprint(), adapted.fingerprint(), provenance()])
     summary = summary.replace(request=request)
-    seen = model.seen and model.seen.adding(labelled, request)
+    seen: Seen | None
+    if model.seen:
+        seen = model.seen.adding(labelled and model.features(labelled)[1], request)
+    else:
+        seen = Seen.of_all(model.features(labelled)[1], request) if labelled else None
     adapted = dataclasses.replace(adapted, summary=summary.to_json(), seen=seen, examples=None)
+    output.lacks_only_its_report(request)
     with output.running():
-        output.save(request, Result(summary).write, adapted.write_with_record)
+        output.save(request, Result(summary).write, adapted.write, adapted.write_record)
     return adapted
 
 
@@ -194,7 +198,7 @@ def _shares(prevalence: Prevalence, classes: Sequence[str]) -> np.ndarray | None
     if not isinstance(prevalence, Mapping):
         if (positive := positive_of(classes)) is None:
             raise InputError(
-                f"say whose share it is, as in --prevalence {classes[0]}={prevalence:g}"
+                f"say whose share it is, as in {flag('prevalence', f'{classes[0]}={prevalence:g}')}"
             )
         prevalence = {classes[positive]: prevalence}
     shares, keys = np.full(len(classes), np.nan), list(map(names.key, classes))
@@ -214,4 +218,5 @@ def _shares(prevalence: Prevalence, classes: Sequence[str]) -> np.ndarray | None
 
 def _homes(run: str | os.PathLike) -> list[object]:
     path = storage.as_path(run).resolve()
-    return [path, path.parent] if path.is_file() else [path]
+    folder = path.parent if path.is_file() else path
+    return [path, folder, folder.parents[1] if is_of_one_label(folder) else None]

@@ -9,25 +9,23 @@ import numpy as np
 from causal_jax._internal import storage
 from causal_jax._internal.wording import recording
 from causal_jax.classifier.as_foreign import as_foreign, if_ours
-from causal_jax.classifier.many import ManyLabels
+from causal_jax.classifier.many import ManyLabels, members
 from causal_jax.classifier.model import Classifier
 from causal_jax.classifier.unseen import unseen_by
 from causal_jax.commands import auditing, stages
-from causal_jax.commands.auditing import DRAWS, Answered
-from causal_jax.commands.each_label import EachLabel
+from causal_jax.commands.auditing import DRAWS
+from causal_jax.commands.each_label import Run, for_each_label
 from causal_jax.commands.evaluate import labelled_for
 from causal_jax.commands.options import Looking, Reading, Training, command_words
 from causal_jax.commands.output import LastStep, Output
 from causal_jax.data.readers import Columns, Data
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
-from causal_jax.evidence.result import Result
 from causal_jax.evidence.summary import Summary
 from causal_jax.foreign.formats import open_model
-from causal_jax.foreign.many_outputs import for_each_label
+from causal_jax.foreign.many_outputs import of_each_label
 from causal_jax.foreign.model import Foreign
 from causal_jax.foreign.pixels import Overrides
-from causal_jax.training.setup import Setup
 
 
 def audit(
@@ -86,46 +84,46 @@ def audit(
     training = Training(backbone, precision=precision)
     with recording() as said:
         ours, foreign = (None, None) if model is None else _opened(model, raw, overrides)
-    models = for_each_label(foreign, raw.tasks) if foreign and raw.tasks else {}
+    first = members(ours)[0] if ours else None
+    if isinstance(ours, Classifier) and not overrides.classes:
+        raw = labelled_for(ours, raw)
+    raw, _, concerns = stages.check(raw, skip_unreadable, depth=first.depth if first else None)
+    setup = looking.applied_to(training.setup_for(raw), raw)
+    name = foreign.name if foreign else f"the answers in {predictions}"
+    wishes = [name, overrides, looking, draws, seed, setup.describe_all(), setup.describer_key]
+    request = storage.fingerprint([raw.fingerprint(), raw.table_fingerprint(), str(wishes)])
+    output.lacks_only_its_report(request)
+    model_of = of_each_label(foreign, raw.tasks) if foreign and raw.tasks else None
 
-    def ask(label: str | None, own: Dataset) -> tuple[Answered, Setup, Summary]:
-        with recording() as notes:
+    def examine(label: str | None, own: Dataset) -> Run:
+        with recording() as more:
             if foreign:
                 one = ours.labels.get(label or "") if isinstance(ours, ManyLabels) else ours
-                answered = _by_the_model(
-                    own, models.get(label or "", foreign), one, reading, draws // 2, seed
-                )
+                gate = unseen_by(one, own, np.ones(len(own), bool))
+                asked = model_of(label) if model_of and label else foreign
+                answered = auditing.by_the_model(asked, own, gate, concerns, draws // 2, seed)
             else:
-                answered = auditing.from_a_table(own, str(predictions), data, reading, seed, label)
+                answered = auditing.from_a_table(
+                    own, str(predictions), data, reading, concerns, label
+                )
         auditing.refuse_chance(answered, seed)
-        unseen, name = answered.data, foreign.name if foreign else f"the answers in {predictions}"
-        setup = looking.applied_to(training.setup_for(unseen), unseen)
-        contents = [unseen.fingerprint(), unseen.table_fingerprint(), answered.logits.tolist()]
-        wishes = [looking, draws, seed, setup.describe_all(), setup.describer_key]
-        asked = auditing.begun(answered, name, setup, seed, [*said, *notes]).replace(
-            request=storage.fingerprint([contents, wishes]),
+        summary = auditing.begun(answered, name, setup, seed, [*said, *more]).replace(
+            request=request,
             command=command_words(data, reading, training, Looking(by=by), seed=seed),
             model=auditing.words_to_repair(model, told, answered),
             label=label,
         )
-        output.lacks_only_its_report(asked.request)
-        return answered, setup, asked
-
-    def examine(answered: Answered, setup: Setup, asked: Summary) -> Result:
         context = auditing.context_of(answered.data, answered.whole, setup, seed)
-        return auditing.account(asked, auditing.examined(answered, context, draws, seed), by)
+        return Run(
+            auditing.account(
+                summary, answered, auditing.examined(answered, context, draws, seed), by
+            )
+        )
 
-    if not raw.tasks:
-        asked = ask(None, raw)
-        with output.running():
-            output.save(asked[2].request, (result := examine(*asked)).write)
-        return result.summary
-    each = EachLabel(raw, output)
+    done = for_each_label(raw, examine)
     with output.running():
-        done = each.run(lambda label, own: examine(*ask(label, own)))
-        summary = each.summed_up({label: result.summary for label, result in done.items()})
-        each.save(summary, {label: [result.write] for label, result in done.items()})
-    return summary
+        output.save(request, done.write)
+    return done.result.summary
 
 
 def _opened(
@@ -136,15 +134,3 @@ def _opened(
     if isinstance(ours := if_ours(model), ManyLabels) != bool(data.tasks) and ours:
         raise InputError("only one of the model and the data has many labels; give two that match")
     return ours, as_foreign(ours, model, overrides) if ours else open_model(model, overrides)
-
-
-def _by_the_model(
-    data: Dataset, model: Foreign, ours: Classifier | None, reading: Reading, most: int, seed: int
-) -> Answered:
-    if ours and ours.summary.get("positive"):
-        data = labelled_for(ours, data)
-    data, _, concerns = stages.check(
-        data, reading.skip_unreadable, depth=ours.depth if ours else None
-    )
-    gate = unseen_by(ours, data, np.ones(len(data), bool))
-    return auditing.by_the_model(model, data, gate, concerns, most, seed)

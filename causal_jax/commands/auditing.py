@@ -17,12 +17,13 @@ from causal_jax.data.readers import Data
 from causal_jax.data.readers.answers import read_answers
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.data.seen import Admitted
-from causal_jax.data.splits import stratified, to_describe
+from causal_jax.data.splits import sample, to_describe
 from causal_jax.errors import InputError
 from causal_jax.evidence import gallery
 from causal_jax.evidence.accuracy import evaluation
 from causal_jax.evidence.annotation import Annotator
 from causal_jax.evidence.cases import Case
+from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.finding_records import with_findings
 from causal_jax.evidence.findings import Findings, examine
 from causal_jax.evidence.naming import described
@@ -34,26 +35,30 @@ from causal_jax.foreign import sanity
 from causal_jax.foreign.model import Foreign
 from causal_jax.foreign.onnx_file import lines_of
 from causal_jax.foreign.pixels import Overrides
+from causal_jax.rule import Rule
 from causal_jax.suspects.protocol import Context
 from causal_jax.training.setup import Setup
 
-DRAWS, FEWEST_DRAWS, MOST_ANSWERS = 4000, 60, 6000
+DRAWS, FEWEST_DRAWS = 4000, 60
 TAUGHT_ASKED = 200
 OTHER = "(another class)"
 
 
 class Answered(NamedTuple):
-    """A sample of the `data` that a model has not seen, its `logits`, and what the `gate` said.
+    """The `examples` that a model has not seen, with its answers, and what the `gate` said.
 
     The `model` is None if only a table of its answers is known. `whole` is all the data.
     """
 
-    data: Dataset
-    logits: np.ndarray
+    examples: Examples
     model: Foreign | None
     gate: Admitted
     concerns: list[str]
     whole: Dataset
+
+    @property
+    def data(self) -> Dataset:
+        return self.examples.data
 
 
 def checked(overrides: Overrides, draws: int) -> Overrides:
@@ -69,8 +74,16 @@ def by_the_model(
     model: Foreign, data: Dataset, gate: Admitted, concerns: list[str], most: int, seed: int
 ) -> Answered:
     """Its answers on up to `most` of the rows that the gate admitted."""
-    sample = data.take(gate.rows[stratified(data.take(gate.rows), most, seed)])
-    return Answered(*_with_other_answers(sample, model.logits(sample)), model, gate, concerns, data)
+    return Answered(
+        _asked(model, sample(data.take(gate.rows), most, seed)), model, gate, concerns, data
+    )
+
+
+def _asked(model: Foreign, data: Dataset) -> Examples:
+    every = Examples.of_logits(data, logits := model.logits(data), model.rule(data.classes))
+    if (found := _with_other_answers(every)).data is not data:
+        return found
+    return Examples.of_logits(data, logits[:, :-1], found.rule)
 
 
 def from_a_table(
@@ -78,44 +91,47 @@ def from_a_table(
     table: str | os.PathLike,
     source: Data,
     reading: Reading,
-    seed: int,
+    concerns: list[str],
     label: str | None,
 ) -> Answered:
-    data, _, concerns = stages.check(data, reading.skip_unreadable)
     origin = storage.as_path(source).name if isinstance(source, str | os.PathLike) else None
-    answers = read_answers(storage.as_path(table), data, reading.encoding, origin, label)
-    if lacking := int((~answers.any(axis=1)).sum()):
+    chances, rule = read_answers(storage.as_path(table), data, reading.encoding, origin, label)
+    if lacking := int((blank := np.isnan(chances[:, 0])).sum()):
         warn(f"{lacking:,} of {len(data):,} examples have no answer, and are left out")
-    gate = unseen_by(None, data, answers.sum(axis=1) > 0)
-    rows = gate.rows[stratified(data.take(gate.rows), MOST_ANSWERS, seed)]
-    answered = _with_other_answers(data.take(rows), np.log(answers[rows] + 1e-6))
-    return Answered(*answered, None, gate, concerns, data)
+    gate = unseen_by(None, data, ~blank)
+    examples = Examples(data, chances, rule=rule).take(gate.rows)
+    return Answered(_with_other_answers(examples), None, gate, concerns, data)
 
 
-def _with_other_answers(data: Dataset, logits: np.ndarray) -> tuple[Dataset, np.ndarray]:
+def _with_other_answers(examples: Examples) -> Examples:
     """Answers that are no class of the data are wrong, and get a class with no examples."""
-    if (logits.argmax(axis=1) < len(data.classes)).all():
-        return data, logits[:, :-1]
-    return dataclasses.replace(data, classes=(*data.classes, OTHER)), logits
+    data, cutoffs = examples.data, examples.rule.cutoffs
+    if (examples.answers < len(data.classes)).all():
+        rule = Rule(cutoffs=cutoffs and cutoffs[:-1])
+        return Examples(data, examples.probabilities[:, :-1], rule=rule)
+    data = dataclasses.replace(data, classes=(*data.classes, OTHER))
+    return dataclasses.replace(examples, data=data)
 
 
 def refuse_chance(answered: Answered, seed: int) -> None:
     """A model that only cheats can be at chance too, but not on its own training images."""
-    data, logits, model = answered[:3]
+    examples, model = answered[:2]
     taught = answered.whole.take(answered.whole.listed(Subset.TRAIN))
-    if model and len(np.unique(taught.labels)) > 1 and sanity.is_near_chance(data, logits):
-        taught = taught.take(stratified(taught, TAUGHT_ASKED, seed))
-        if not sanity.is_near_chance(*_with_other_answers(taught, model.logits(taught))):
-            return
-    sanity.refuse_chance(data, logits, model)
+    could_be_cheating = len(np.unique(taught.labels)) > 1 and sanity.is_near_chance(examples)
+    if (
+        model
+        and could_be_cheating
+        and not sanity.is_near_chance(_asked(model, sample(taught, TAUGHT_ASKED, seed)))
+    ):
+        return
+    sanity.refuse_chance(examples, model)
 
 
 def context_of(data: Dataset, described_by: Dataset, setup: Setup, seed: int) -> Context:
     """The `data`, with parts and traits from the training examples of `described_by`."""
-    sample = to_describe(described_by, SAMPLE, seed)
-    sample = with_features(sample, setup)
+    some = with_features(to_describe(described_by, SAMPLE, seed), setup)
     plain = Context(with_features(data, setup), setup, foreign=True)
-    return plain.with_parts(sample, seed).with_traits(sample, seed)
+    return plain.with_parts(some, seed).with_traits(some, seed)
 
 
 def with_features(data: Dataset, setup: Setup) -> Dataset:
@@ -128,7 +144,8 @@ def examined(
     answered: Answered, context: Context, draws: int, seed: int, ignored: Sequence[Case] = ()
 ) -> Findings:
     """By the answers; then by swaps, in what is left of the `draws`; then in words."""
-    findings = examine(Evidence.of(context, seed, answered.logits), ignored)
+    logits = np.log(answered.examples.probabilities + 1e-300)
+    findings = examine(Evidence.of(context, seed, logits, answered.examples.rule), ignored)
     if model := answered.model:
         classes, calls = answered.whole.classes, draws - len(answered.data)
         findings = intervened(findings, lambda x: model.answers(x, classes), calls, seed)
@@ -140,17 +157,17 @@ def begun(answered: Answered, name: str, setup: Setup, seed: int, notes: Sequenc
     """What is known before the answers are examined."""
     data, gate = answered.data, answered.gate
     return Summary.begin(data, name, setup, seed).replace(
-        concerns=[*gate.concerns, *sanity.too_good(data, answered.logits), *answered.concerns],
+        concerns=[*gate.concerns, *sanity.too_good(answered.examples), *answered.concerns],
         leaks=gate.concerns,
         left_out=gate.left_out,
         notes=[*data.notes, *notes],
     )
 
 
-def account(summary: Summary, findings: Findings, by: str | None) -> Result:
+def account(summary: Summary, answered: Answered, findings: Findings, by: str | None) -> Result:
     """`summary` with the findings, the accuracy of each group, and the table of examples."""
-    examples = findings.evidence.examples
-    test = evaluation(examples, by, "the audited examples").replace(calibration_error=None)
+    examples = dataclasses.replace(answered.examples, data=findings.evidence.data)
+    test = evaluation(examples, by, "the audited examples")
     result = with_findings(
         Result(summary.replace(test=test), None, gallery.mistakes(examples)), findings
     )

@@ -19,6 +19,7 @@ from causal_jax.commands.evaluate import labelled_for
 from causal_jax.commands.options import Reading
 from causal_jax.commands.output import LastStep
 from causal_jax.data.readers import Columns, Data
+from causal_jax.data.readers.names import key
 from causal_jax.data.record import Subset
 from causal_jax.errors import InputError, unknown
 from causal_jax.evidence import comparison, thumbnails
@@ -60,14 +61,29 @@ def compare(
         raise InputError("compare needs two or more different runs; give their folders")
     if lacking := [n for n, f in zip(names, folders, strict=True) if not (f / SUMMARY).is_file()]:
         raise InputError(f"{listed(lacking)} holds no run; give folders that fit or audit wrote")
+    request = storage.fingerprint([names, by, str(data)])
     if folder := None if out is None else storage.as_path(out):
         for name in (SUMMARY, SWEEP):
             run_folder.refuse_other_kind(folder, name, "a run, whose report would be lost")
         run_folder.refuse_strangers(folder, [COMPARISON, GALLERY, PAGE])
-        run_folder.refuse_finished(folder, [COMPARISON], overwrite)
+        # One that was stopped before its page is simply done again.
+        is_stopped = (
+            then
+            and run_folder.answers(folder, COMPARISON, request)
+            and not (folder / PAGE).exists()
+        )
+        run_folder.refuse_finished(folder, [COMPARISON], overwrite or bool(is_stopped))
     results = list(map(Result.load, folders))
     if many := [name for name, result in zip(names, results, strict=True) if result.summary.labels]:
         raise InputError(f"{listed(many)} has many labels; compare the folders in its {LABELS}/")
+    if (
+        len(
+            {frozenset(map(key, result.summary.positive or ())) for result in results}
+            - {frozenset()}
+        )
+        > 1
+    ):
+        raise InputError("the runs count different classes as positive; compare models of one task")
     if data is None:
         shared, on, picture = from_tables(results, names, by)
     else:
@@ -75,7 +91,7 @@ def compare(
     found = comparison.compared(names, [result.summary for result in results], shared, on)
     if folder:
         pictures = {c.row: file for c in found.changes if (file := picture(c.row))}
-        with run_folder.writing(folder, [PAGE]) as draft:
+        with run_folder.writing(folder, [PAGE], request) as draft:
             header = {"format_version": comparison.FORMAT_VERSION}
             storage.write_json(draft / COMPARISON, header | found.to_json())
             arrays = {"format_version": FORMAT_VERSION, **thumbnails.packed(pictures)}
@@ -122,6 +138,7 @@ def from_tables(results: Sequence[Result], names: Sequence[str], by: str | None)
             if flag in first.column_names
         },
         np.stack([cells("answer", table) for table in tables]),
+        cells("weight") if "weight" in first.column_names else 1.0,
     )
     files, rows = thumbnails.unpacked(results[0].gallery), cells("row")
     return shared, on, lambda row: files.get(rows[row])
@@ -144,7 +161,7 @@ def _matched(results: Sequence[Result], splits: Sequence[str]) -> list[list[int]
 
 def _from_models(folders: Sequence[Path], source: Data, reading: Reading, by: str | None) -> Found:
     models, raw = list(map(load_one, folders)), reading.read(source, by, many=True)
-    if len({model.classes for model in models}) > 1:
+    if len({(model.classes, model.summary.get("label")) for model in models}) > 1:
         raise InputError("the models have different classes; compare models of one task")
     raw = labelled_for(models[0], raw)
     raw = stages.check(raw, False, size=models[0].input_shape[0], depth=models[0].depth).data
@@ -155,7 +172,7 @@ def _from_models(folders: Sequence[Path], source: Data, reading: Reading, by: st
     data = raw.take(functools.reduce(np.intersect1d, (each.rows for each in admitted)))
     _enough(len(data), list(map(str, folders)))
     classes = np.array(models[0].classes)
-    answers = [classes[model.answers(model.probabilities(data))] for model in models]
+    answers = [classes[model.rule.answers(model.probabilities(data))] for model in models]
     shared = Shared(
         np.array([data.name_of(row) for row in range(len(data))]),
         classes[data.labels],

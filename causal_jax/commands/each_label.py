@@ -1,78 +1,85 @@
-"""Running a command once for each of an image's many labels, and summing the runs up."""
+"""Doing a command's work for the data's one label, or for each of its many."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple
 
 from causal_jax._internal import progress, storage
-from causal_jax._internal.wording import listed, warn
+from causal_jax._internal.wording import flag, listed, warn
 from causal_jax.classifier.many import folders_of
-from causal_jax.commands.output import Output
+from causal_jax.classifier.model import Classifier
 from causal_jax.data.readers import tasks
 from causal_jax.data.record import Dataset
-from causal_jax.errors import InputError
+from causal_jax.errors import CannotExamine, InputError
 from causal_jax.evidence.clinical import Label
 from causal_jax.evidence.result import Result
 from causal_jax.evidence.summary import Summary
 
-Found = TypeVar("Found")
-Writer = Callable[[Path], object]
+
+class Run(NamedTuple):
+    """A `result`, any `model` that was fitted, and with many `labels` the run of each."""
+
+    result: Result
+    model: Classifier | None = None
+    labels: Mapping[str, "Run"] = {}
+
+    def write(self, draft: Path) -> None:
+        """Writes all but the model's own file, which holds every label."""
+        self.result.write(draft)
+        if self.model:
+            self.model.write_record(draft)
+        for label in self.result.summary.labels or ():
+            self.labels[label.name].write(draft / label.folder)
 
 
-class EachLabel:
-    """Refuses at once a folder that any label's results could not be written to."""
+def for_each_label(
+    data: Dataset, work: Callable[[str | None, Dataset], Run], labels: Sequence[str] = ()
+) -> Run:
+    """`work(None, data)`, or with many labels the work for each, and a summary of them all.
 
-    def __init__(self, data: Dataset, output: Output, labels: Sequence[str] = ()) -> None:
-        self.data, self.output, self.skipped = data, output, list[str]()
-        self.folders = folders_of(labels or data.tasks)
-        self.outputs = {label: output.inside(name) for label, name in self.folders.items()}
-
-    def run(self, work: Callable[[str, Dataset], Found]) -> dict[str, Found]:
-        """A label that can't be done is skipped, with the reason."""
-        if not (found := dict(self._each(work))):
-            raise InputError(f"no label can be used: {listed(self.skipped[:3])}")
-        for why in self.skipped:
-            warn(why)
-        return found
-
-    def _each(self, work: Callable[[str, Dataset], Found]) -> Iterator[tuple[str, Found]]:
-        for at, label in enumerate(self.folders, 1):
-            progress.note(f"Label {at} of {len(self.folders)}: {label}")
-            own = tasks.of_label(self.data, label)
-            try:
-                if why := tasks.too_few(own):
-                    raise InputError(why)
-                yield label, work(label, own)
-            except InputError as error:
-                self.skipped.append(f"the label {label} was skipped, as {error}")
-
-    def summed_up(self, summaries: Mapping[str, Summary]) -> Summary:
-        """Its verdict is the worst of any label's. One that was skipped is not clear."""
-        verdicts = {s.verdict for s in summaries.values()}
-        verdicts |= {"unclear"} if self.skipped and None not in verdicts else set()
-        first = next(iter(summaries.values()))
-        return first.of_model_alone(
-            dataset=first.dataset,
-            request=storage.fingerprint([each.request for each in summaries.values()]),
-            concerns=self.skipped,
-            notes=list(self.data.notes),
-        ).replace(
-            label=None,
-            threshold=None,
-            verdict=next((v for v in ("shortcut", "unclear", "clear") if v in verdicts), None),
-            labels=[_record(name, self.folders[name], each) for name, each in summaries.items()],
-        )
-
-    def save(
-        self, summary: Summary, writers: Mapping[str, Sequence[Writer]], *more: Writer
-    ) -> None:
-        for label, own in writers.items():
-            self.outputs[label].save(summary.request, *own)
-        self.output.save(summary.request, Result(summary).write, *more)
+    A label that can't be examined is skipped, with the reason. Any other error stops the command.
+    """
+    if not data.tasks:
+        return work(None, data)
+    folders, runs, skipped = folders_of(labels or data.tasks), dict[str, Run](), dict[str, str]()
+    for at, label in enumerate(folders, 1):
+        progress.note(f"Label {at} of {len(folders)}: {label}")
+        try:
+            if why := tasks.too_few(own := tasks.of_label(data, label)):
+                raise CannotExamine(why)
+            runs[label] = work(label, own)
+        except CannotExamine as error:
+            skipped[label] = str(error)
+    told = [f"the label {label} was skipped, as {why}" for label, why in skipped.items()]
+    if not runs:
+        raise InputError(f"no label can be used: {listed(told[:3])}")
+    for why in told:
+        warn(why)
+    summaries = {label: run.result.summary for label, run in runs.items()}
+    first = next(iter(summaries.values()))
+    summary = first.of_model_alone(
+        dataset=first.dataset,
+        request=storage.fingerprint([each.request for each in summaries.values()]),
+        concerns=told,
+        skipped=skipped or None,
+        notes=list(data.notes),
+        verdict=_worst({each.verdict for each in summaries.values()}, bool(skipped)),
+        labels=[_record(name, folders[name], each) for name, each in summaries.items()],
+    )
+    return Run(Result(summary.replace(label=None, threshold=None)), labels=runs)
 
 
-def ignored_by(label: str, ignore: str | Sequence[str], labels: Sequence[str]) -> list[str]:
+def usable_labels(data: Dataset) -> Iterator[tuple[str | None, Dataset]]:
+    """What `for_each_label` would work on, so that its flags can be checked first."""
+    if not data.tasks:
+        yield None, data
+    for label in data.tasks:
+        if not tasks.too_few(own := tasks.of_label(data, label)):
+            yield label, own
+
+
+def ignored_by(label: str | None, ignore: str | Sequence[str], labels: Sequence[str]) -> list[str]:
     """`LABEL=WHAT` is for one label, and anything else for all.
 
     >>> ignored_by("a", ["blur", "a=mark", "b=domain", "column:a"], ["a", "b"])
@@ -83,11 +90,18 @@ def ignored_by(label: str, ignore: str | Sequence[str], labels: Sequence[str]) -
         whose = next((name for name in labels if text.startswith(f"{name}=")), label)
         if re.match(r"(part|trait):", text.strip().lower()) and labels[1:]:
             raise InputError(
-                f"each label has its own parts and traits; say whose, as in --ignore {label}={text}"
+                "each label has its own parts and traits; say whose, as in "
+                + flag("ignore", f"{label}={text}")
             )
         if whose == label and text != f"column:{label}":
             found.append(text.removeprefix(f"{label}="))
     return found
+
+
+def _worst(verdicts: set[str | None], has_skipped: bool) -> str | None:
+    """A label that was not examined is not clear."""
+    verdicts = verdicts | {"unclear"} if has_skipped and None not in verdicts else verdicts
+    return next((each for each in ("shortcut", "unclear", "clear") if each in verdicts), None)
 
 
 def _record(name: str, folder: str, summary: Summary) -> Label:

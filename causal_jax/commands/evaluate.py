@@ -9,11 +9,11 @@ import numpy as np
 from causal_jax._internal import storage
 from causal_jax._internal.wording import some
 from causal_jax.classifier.loading import load
-from causal_jax.classifier.many import ManyLabels
+from causal_jax.classifier.many import ManyLabels, members
 from causal_jax.classifier.model import Classifier
 from causal_jax.classifier.unseen import unseen_by
 from causal_jax.commands import stages
-from causal_jax.commands.each_label import EachLabel
+from causal_jax.commands.each_label import Run, for_each_label
 from causal_jax.commands.options import Reading
 from causal_jax.commands.output import LastStep, Output
 from causal_jax.data.readers import Columns, Data, names, tasks
@@ -57,48 +57,48 @@ def evaluate(
         load(run) if isinstance(run, str | os.PathLike) else run,
     )
     raw = Reading(splits, columns, encoding).read(data, by, many=True)
-    if isinstance(model, Classifier):
-        result = _evaluated(model, labelled_for(model, raw), by, skip_unreadable, output)
-        with output.running():
-            output.save(result.summary.request, result.write)
-        return _evaluation_in(result)
-    if lacking := [label for label in model.labels if label not in raw.tasks]:
+    labels = model.labels if isinstance(model, ManyLabels) else {}
+    if lacking := [label for label in labels if label not in raw.tasks]:
         raise InputError(
             f"the data lacks the labels {some(lacking)}; name its columns as the model's, and "
             "choose them with --column labels=a,b"
         )
-    each, labels = EachLabel(raw, output, list(model.labels)), model.labels
-    output.lacks_only_its_report(None)
+    first = members(model)[0]
+    raw = raw if labels else labelled_for(first, raw)
+    raw = stages.check(raw, skip_unreadable, size=first.input_shape[0], depth=first.depth).data
+    request = storage.fingerprint(
+        [raw.fingerprint(), raw.table_fingerprint(), by, model.fingerprint()]
+    )
+    output.lacks_only_its_report(request)
+    done = for_each_label(
+        raw,
+        lambda label, own: _evaluated(labels.get(label or "", first), own, by, request),
+        list(labels),
+    )
     with output.running():
-        done = each.run(lambda label, own: _evaluated(labels[label], own, by, skip_unreadable))
-        summary = each.summed_up({label: result.summary for label, result in done.items()})
-        each.save(summary, {label: [result.write] for label, result in done.items()})
-    return {label: _evaluation_in(result) for label, result in done.items()}
+        output.save(request, done.write)
+    return {
+        label: _evaluation_in(one.result) for label, one in done.labels.items()
+    } or _evaluation_in(done.result)
 
 
-def _evaluated(
-    model: Classifier, raw: Dataset, by: str | None, skip: bool, output: Output | None = None
-) -> Result:
-    raw = stages.check(raw, skip, size=model.input_shape[0], depth=model.depth).data
-    test = raw.listed(Subset.TEST)
-    rows, left_out, doubts = unseen_by(model, raw, test | (not test.any()))
-    scored = raw.take(rows)
+def _evaluated(model: Classifier, data: Dataset, by: str | None, request: str) -> Run:
+    test = data.listed(Subset.TEST)
+    rows, left_out, doubts = unseen_by(model, data, test | (not test.any()))
+    scored = data.take(rows)
     on = "test split" if test.any() else "the unseen examples" if left_out else "all examples"
-    request = [raw.fingerprint(), raw.table_fingerprint(), by, model.fingerprint(), rows.tolist()]
-    asked = Summary.from_json(model.summary).of_model_alone(
-        dataset=raw.name,
-        request=storage.fingerprint(request),
+    examples = Examples(scored, model.probabilities(scored), rule=model.rule)
+    summary = Summary.from_json(model.summary).of_model_alone(
+        dataset=data.name,
+        request=request,
         concerns=doubts,
         leaks=doubts,
         left_out=left_out,
-        notes=list(raw.notes),
+        notes=list(data.notes),
+        test=evaluation(examples, by, on).replace(concerns=doubts, left_out=left_out),
     )
-    if output:
-        output.lacks_only_its_report(asked.request)
-    examples = Examples(scored, model.probabilities(scored), cutoffs=model.cutoffs)
-    found = evaluation(examples, by, on).replace(concerns=doubts, left_out=left_out)
-    result = Result(asked.replace(test=found), None, gallery.mistakes(examples))
-    return result.with_table({"": [examples]}, {"test": [scored]})
+    result = Result(summary, None, gallery.mistakes(examples))
+    return Run(result.with_table({"": [examples]}, {"test": [scored]}))
 
 
 def _evaluation_in(result: Result) -> Evaluation:
@@ -112,8 +112,22 @@ def labelled_for(model: Classifier, data: Dataset) -> Dataset:
         data = tasks.of_label(data, label)
     tasks.refuse_many(data)
     if (positive := model.summary.get("positive")) and not set(data.classes) <= set(tasks.SIDES):
+        _refuse_new_classes(data, positive, model.summary.get("negative"))
         data = tasks.against_the_rest(data, positive, strict=False)
     return in_classes(data, model.classes)
+
+
+def _refuse_new_classes(data: Dataset, positive: list[str], negative: list[str] | None) -> None:
+    """A model of format 3 has no list of its negatives, so only a missing positive shows one."""
+    known, here = (
+        {*map(names.key, each)} for each in ([*positive, *(negative or ())], data.classes)
+    )
+    new = [name for name in data.classes if names.key(name) not in known]
+    if new and (negative or not known <= here):
+        raise InputError(
+            f"the model counts {some(positive, 20)} as positive, and may never have seen "
+            f"{some(new)}; name all of this data's positive classes, with --positive a,b"
+        )
 
 
 def in_classes(data: Dataset, classes: tuple[str, ...]) -> Dataset:

@@ -68,8 +68,7 @@ def export(
 def _decisions(model: Classifier | ManyLabels) -> dict[str, object]:
     """What the outputs are, and how they give an answer."""
     if isinstance(model, ManyLabels):
-        each = {label: (one.cutoffs or (0.5, 0.5))[1] for label, one in model.labels.items()}
-        return {"labels": list(model.labels), "thresholds": each}
+        return {"labels": list(model.labels), "thresholds": model.thresholds}
     found: dict[str, object] = {"classes": model.classes}
     if model.cutoffs and (positive := positive_of(model.classes)) is not None:
         found["thresholds"] = {model.classes[positive]: model.cutoffs[positive]}
@@ -91,10 +90,8 @@ def _serialised(whole: Classifier | ManyLabels, samples: np.ndarray) -> bytes:
         found = []
         for each in members(whole):
             masked = isinstance(each.backbone, MaskedBackbone) and each.backbone
-            logits = each.network(masked.pooled(z, tokens)[0] if masked else z) / each.temperature
-            found.append(
-                jax.nn.softmax(logits + np.array([each.shift], "f4") if each.shift else logits)
-            )
+            logits = each.network(masked.pooled(z, tokens)[0] if masked else z)
+            found.append(jax.nn.softmax(each.rule.calibrated(logits)))
         if isinstance(whole, Classifier):
             return found[0]
         return jax.numpy.concatenate([sides[:, 1:] for sides in found], axis=1)

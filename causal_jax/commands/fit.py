@@ -1,12 +1,13 @@
 """`fit`: from labelled data to a saved classifier and its audit, in one call."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from causal_jax._internal import blas, progress
-from causal_jax._internal.wording import recording, some, warn
+from causal_jax._internal.wording import some, warn
 from causal_jax.algorithms import registry
 from causal_jax.backbones.backbone import unchanging
 from causal_jax.classifier.calibration import temperature
@@ -18,9 +19,9 @@ from causal_jax.classifier.model import Classifier
 from causal_jax.classifier.reference import Reference
 from causal_jax.classifier.threshold import threshold_for
 from causal_jax.commands import folds, stages
-from causal_jax.commands.each_label import EachLabel, ignored_by
-from causal_jax.commands.fit_plan import FitPlan, Task, plan_fit
-from causal_jax.commands.options import Looking, Reading, Training, command_words
+from causal_jax.commands.each_label import Run, for_each_label
+from causal_jax.commands.fit_plan import FitPlan, LabelPlan, Task, plan_fit
+from causal_jax.commands.options import Looking, Reading, Training
 from causal_jax.commands.output import LastStep, Output
 from causal_jax.commands.removal_loop import audited
 from causal_jax.data.readers import Columns, Data
@@ -29,16 +30,16 @@ from causal_jax.data.rows import shared
 from causal_jax.data.screening import depth_of
 from causal_jax.data.seen import Seen
 from causal_jax.data.splits import evaluation_set, tested_sources
-from causal_jax.errors import InputError
 from causal_jax.evidence.account import Tests, account
 from causal_jax.evidence.annotation import Annotator
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.findings import Findings
 from causal_jax.evidence.naming import described
-from causal_jax.evidence.result import Result
+from causal_jax.rule import Rule
 from causal_jax.suspects.protocol import Context
 from causal_jax.training import forecast
 from causal_jax.training.checkpoints import Store
+from causal_jax.training.fitted import Fitted
 from causal_jax.training.log import Callback, Log
 
 
@@ -114,97 +115,69 @@ def fit(
     )
     training = Training(backbone, fine_tune, size, settings, trials, steps, batch_size, precision)
     registry.find(method or "pns")
-    if (raw := reading.read(data, by, many=True)).tasks:
-        return _fit_many(data, EachLabel(raw, output), task, reading, training, looking, callback)
-    plan = plan_fit(data, raw, task, reading, training, looking)
-    saved = output.lacks_only_its_report(plan.summary.request)
-    loops = (1 + len(plan.folds)) * registry.find(plan.summary.method).loops
-    with output.running() as store, forecast.planned(plan.setup, loops, len(plan.split.sources)):
+    plan = plan_fit(data, task, reading, training, looking)
+    saved = output.lacks_only_its_report(plan.request)
+    with output.running() as store, forecast.planned(plan.setup, *plan.loops):
         if saved and output.folder:
             return load(output.folder)
-        log = output.log(str(plan.summary.request), callback)
-        model, result = _carry_out(plan, looking, store, log)
-        output.save(plan.summary.request, result.write, model.write_with_record, log.write)
+        with output.log(plan.request, callback).opened() as log:
+            done = for_each_label(_prepared(plan), functools.partial(_fit_label, plan, store, log))
+        labels: Any = {label: run.model for label, run in done.labels.items()}
+        model = done.model or ManyLabels(labels, done.result.summary.to_json())
+        output.save(plan.request, done.write, model.write, log.write)
     return model
 
 
-def _fit_many(
-    source: Data,
-    each: EachLabel,
-    task: Task,
-    reading: Reading,
-    training: Training,
-    looking: Looking,
-    callback: Callback | None,
-) -> ManyLabels:
-    """A whole fit for each label. The backbone runs once, and the cache serves the rest."""
-    if training.fine_tune:
-        raise InputError("many labels share one frozen backbone; leave out --fine-tune")
-    targets = task.targets if isinstance(task.targets, str) else ",".join(task.targets)
-    command = command_words(source, reading, task._replace(targets=targets), training, looking)
-    ignored = {label: ignored_by(label, looking.ignore, each.data.tasks) for label in each.folders}
-    with recording() as said:
-        setup = training.setup_for(each.data)
-
-    logs = {label: Log(callback=callback).of(label=label) for label in each.folders}
-
-    def fit_one(label: str, data: Dataset) -> tuple[Classifier, Result]:
-        own = looking._replace(ignore=ignored[label])
-        plan = plan_fit(source, data, task, reading, training, own, setup)
-        notes = [*(plan.summary.notes or ()), *said]
-        summary = plan.summary.replace(label=label, command=command, notes=notes)
-        return _carry_out(plan._replace(summary=summary), own, None, logs[label])
-
-    each.output.lacks_only_its_report(None)
-    with each.output.running():
-        done = each.run(fit_one)
-        summary = each.summed_up({label: result.summary for label, (_, result) in done.items()})
-        model = ManyLabels({label: one for label, (one, _) in done.items()}, summary.to_json())
-        writers = {
-            label: [result.write, one.write_record, logs[label].write]
-            for label, (one, result) in done.items()
-        }
-        each.save(summary, writers, model.write)
-    return model
-
-
-def _carry_out(
-    plan: FitPlan, looking: Looking, store: Store | None, log: Log
-) -> tuple[Classifier, Result]:
-    """Features → split → fit → audit → remove, and then the account of it."""
-    setup, method = plan.setup, registry.find(plan.summary.method)
+def _prepared(plan: FitPlan) -> Dataset:
+    """The features, which all labels share, and the altered copies that they reveal."""
+    setup, method = plan.setup, registry.find(plan.method)
     wanted = setup.frozen or stages.needs_parts(method, plan.data, setup)
     tokens = bool(wanted) and Context(plan.data, setup).can_have_parts
     data = stages.features(plan.data, setup, tokens=tokens)
-    data = dataclasses.replace(data, inputs=shared(data.inputs))
-    with blas.threads_for(data.inputs.shape, len(data.classes)), log.opened():
-        return _fitted_on(data, plan, looking, store, log.of(method=plan.summary.method))
+    return dataclasses.replace(stages.with_altered_copies(data), inputs=shared(data.inputs))
 
 
-def _fitted_on(
-    data: Dataset, plan: FitPlan, looking: Looking, store: Store | None, log: Log
-) -> tuple[Classifier, Result]:
-    (sources, targets), setup, asked = plan.split, plan.setup, plan.summary
+def _fit_label(
+    plan: FitPlan, store: Store | None, log: Log, label: str | None, data: Dataset
+) -> Run:
+    log = log.of(method=plan.method, **{"label": label} if label else {})
+    with blas.threads_for(data.inputs.shape, len(data.classes)):
+        return _fitted_on(data, plan.of_label(label, data), plan, store, log)
+
+
+def _fitted_on(data: Dataset, own: LabelPlan, plan: FitPlan, store: Store | None, log: Log) -> Run:
+    """Split → fit → audit → remove, and then the account of it."""
+    (sources, targets), setup, asked, looking = own.split, own.setup, own.summary, plan.looking
     workspace = stages.split(data, sources, setup, asked.seed, store, log)
-    with folds.leaving_each_out(data, plan.folds, workspace, asked) as left_out:
+    with folds.leaving_each_out(data, own.folds, workspace, asked) as left_out:
         progress.note(f"Fitting {asked.method} on {some(sources, 10)}")
         fitted, method = stages.fit(asked.method, workspace)
         for concern in (concerns := stages.below_frozen(fitted, workspace)):
             warn(concern)
-        fitted, findings = audited(fitted, method, workspace)
-        each_out = left_out()
+        validation, sensitivity = workspace.sources.validation, plan.task.sensitivity
+        each_out, threshold = left_out(), None
+
+        def rule_for(final: Fitted) -> Rule:
+            nonlocal threshold
+            rule = Rule(temperature(final, validation) * each_out.overconfidence)
+            if sensitivity is None:
+                return rule
+            threshold = threshold_for(
+                Examples.answered_by(final.alone, validation, rule), sensitivity
+            )
+            return rule._replace(cutoffs=threshold.cutoffs(data.classes))
+
+        fitted, findings = audited(fitted, method, workspace, rule_for)
     if looking.describe and setup.describer:
         findings = described(findings, setup.describer, asked.seed)
-
+    rule, explainer = findings.evidence.rule, _explainer(findings)
     summary = asked.replace(
         settings=method.as_dict(),
         concerns=[*asked.concerns, *concerns, *each_out.gaps],
-        temperature=temperature(fitted, workspace.held_out) * each_out.overconfidence,
+        temperature=rule.temperature,
+        threshold=threshold,
     )
-    held_out = Examples.answered_by(fitted.alone, workspace.held_out, summary.temperature or 1.0)
-    if plan.sensitivity is not None:
-        summary = summary.replace(threshold=threshold_for(held_out, plan.sensitivity))
-    explainer = _explainer(findings, summary.temperature or 1.0)
+    held_out = Examples.answered_by(fitted.alone, validation, rule)
     unseen = [evaluation_set(data, name, sources) for name in targets]
     tests = Tests(unseen, each_out.examples, tested_sources(data, sources), looking.by)
     result, parts = (
@@ -218,22 +191,22 @@ def _fitted_on(
         summary=result.summary.to_json(),
         parts=parts.parts if parts and parts.pooled and setup.frozen else None,
         depth=depth_of(plan.data, sources),
-        temperature=summary.temperature or 1.0,
+        temperature=rule.temperature,
         familiar=Familiar.of(fitted, workspace),
         explainer=explainer,
-        cutoffs=summary.threshold.cutoffs(data.classes) if summary.threshold else None,
+        cutoffs=rule.cutoffs,
         reference=Reference.of(
             held_out, explainer.traits if explainer else None, each_out.overconfidence
         ),
         seen=Seen.of(workspace.sources, str(asked.request)),
         examples=result.examples,
     )
-    return model, result
+    return Run(result, model)
 
 
-def _explainer(findings: Findings, temperature: float) -> Explainer | None:
+def _explainer(findings: Findings) -> Explainer | None:
     """None unless the model itself gives the features that its parts and traits are found in."""
     context, effects = findings.evidence.context, Annotator(findings).effects
     if not (context.traits and effects) or context.data.general is not None:
         return None
-    return Explainer(context.traits, effects.calibrated(temperature))
+    return Explainer(context.traits, effects)

@@ -1,5 +1,6 @@
 """All that `fit` settles before its long work: read → gate, and whatever can be refused early."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,9 +11,10 @@ from causal_jax._internal.wording import listed, recording, warn
 from causal_jax.algorithms import registry
 from causal_jax.classifier.threshold import positive_for
 from causal_jax.commands import folds, stages
+from causal_jax.commands.each_label import ignored_by, usable_labels
 from causal_jax.commands.options import Looking, Reading, Training, command_words
-from causal_jax.data import gate, splits
-from causal_jax.data.readers import Data
+from causal_jax.data import checks, gate, splits
+from causal_jax.data.readers import Data, tasks
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.data.splits import Split
 from causal_jax.errors import InputError
@@ -32,58 +34,98 @@ class Task(NamedTuple):
     sensitivity: float | None = None
 
 
-class FitPlan(NamedTuple):
-    """The checked `data`, its `split` and `folds`, and a `summary` with nothing measured yet."""
+class LabelPlan(NamedTuple):
+    """One label's `split` and `folds`, and a `summary` with nothing measured yet."""
 
-    data: Dataset
     split: Split
     folds: list[Split]
     setup: Setup
     summary: Summary
-    sensitivity: float | None
+
+
+class FitPlan(NamedTuple):
+    """The checked `data`, and what is to be done with it.
+
+    Attributes:
+        setup: that of all labels together, whose `setups` differ in what they ignore.
+        request: the fingerprint of the data, with all that was asked for.
+        command: the words that repeat the fit.
+    """
+
+    data: Dataset
+    task: Task
+    looking: Looking
+    method: str
+    setup: Setup
+    setups: dict[str | None, Setup]
+    request: str
+    command: list[str] | None
+
+    @property
+    def loops(self) -> tuple[int, int]:
+        """How many loops of training it takes, and the number of sources in each."""
+        with recording(quiet=True):
+            sources, targets = _sides(self.data, self.task.targets)
+        fits = 1 + (0 if targets else len(folds.splits_of(sources)))
+        return fits * len(self.setups) * registry.find(self.method).loops, len(sources)
+
+    def of_label(self, label: str | None, data: Dataset) -> LabelPlan:
+        """For that label's `data`, once it has been through the gate."""
+        with recording(quiet=True):
+            split, setup = _sides(data, self.task.targets), self.setups[label]
+        each_out = [] if split.targets else folds.splits_of(split.sources)
+        if left_out := _left_out(data, split, each_out):
+            warn(gate.told(left_out))
+        summary = Summary.begin(data, self.method, setup, self.task.seed).replace(
+            data=None if label else self.data.fingerprint(),
+            request=storage.fingerprint([self.request, label]) if label else self.request,
+            command=self.command,
+            label=label,
+            unseen_by="targets" if split.targets else "leaving each out",
+            left_out=left_out,
+            concerns=checks.of_linked(data).concerns,
+            notes=list(data.notes),
+        )
+        return LabelPlan(split, each_out, setup, summary)
 
 
 def plan_fit(
-    source: Data,
-    data: Dataset,
-    task: Task,
-    reading: Reading,
-    training: Training,
-    looking: Looking,
-    setup: Setup | None = None,
+    source: Data, task: Task, reading: Reading, training: Training, looking: Looking
 ) -> FitPlan:
-    """`data` is what was read from the `source`. Many labels share a `setup`, and its backbone."""
+    data = reading.read(source, looking.by, many=True)
+    if data.tasks and training.fine_tune:
+        raise InputError("many labels share one frozen backbone; leave out --fine-tune")
     if task.sensitivity is not None:
-        positive_for(data.classes, task.sensitivity)
+        positive_for(tasks.SIDES if data.tasks else data.classes, task.sensitivity)
     with recording() as said:
         data = _sampled(data, task.sample, task.seed)
-        split = _sides(data, task.targets)
-        setup = looking.applied_to(setup or training.setup_for(data), _trainable(data, split))
+        split, setup, setups = _sides(data, task.targets), training.setup_for(data), {}
+        for label, own in usable_labels(data):
+            wishes = looking._replace(ignore=ignored_by(label, looking.ignore, data.tasks))
+            setups[label] = wishes.applied_to(setup, _trainable(own, split))
         method = task.method or _default_method(setup)
-        registry.check([method], setup, len(split.sources))
+        registry.check([method], setups.get(None, setup), len(split.sources))
         _warn_of_unused(method, setup, training)
-    review = stages.check(data, reading.skip_unreadable, split.sources, setup.size)
-    data, each_out = review.data, [] if split.targets else folds.splits_of(split.sources)
-
-    contents, looking = data.fingerprint(), looking._replace(ignore=setup.ignore)
-    made_with = [method, registry.find(method).revision, setup.describe_all(), setup.describer_key]
-    request = [contents, data.table_fingerprint(), made_with, split, task.seed, looking]
+    ignored = tuple(dict.fromkeys(name for each in setups.values() for name in each.ignore))
+    setup = setups.get(None) or dataclasses.replace(setup, ignore=ignored)
+    data = stages.check(data, reading.skip_unreadable, split.sources, setup.size).data
+    data = dataclasses.replace(data, notes=(*data.notes, *said))
+    if not data.tasks:
+        _left_out(data, split, [])
+        looking = looking._replace(ignore=setup.ignore)
+    describers = [each.describer_key for each in setups.values()][:1]
+    made_with = [method, registry.find(method).revision, setup.describe_all(), *describers]
+    request = [data.fingerprint(), data.table_fingerprint(), made_with, split, task.seed, looking]
     request += suspects.contents(setup.ignore) + [task.sensitivity] * bool(task.sensitivity)
-    task = task._replace(targets=",".join(split.targets))
-    summary = Summary.begin(data, method, setup, task.seed).replace(
-        data=contents,
-        request=storage.fingerprint(request),
-        command=command_words(source, reading, task, training, looking),
-        unseen_by="targets" if split.targets else "leaving each out",
-        left_out=_left_out(data, split, each_out),
-        concerns=review.concerns,
-        notes=[*data.notes, *said],
+    asked = task._replace(targets=",".join(split.targets))
+    command = command_words(source, reading, asked, training, looking)
+    return FitPlan(
+        data, task, looking, method, setup, setups, storage.fingerprint(request), command
     )
-    return FitPlan(data, split, each_out, setup, summary, task.sensitivity)
 
 
 def _trainable(data: Dataset, split: Split) -> Dataset:
-    sources = data.only(split.sources) if split.targets else data
+    sources = data.only({*split.sources} & {*data.domain_names}) if split.targets else data
     test = sources.listed(Subset.TEST)
     return sources.take(~test) if test.any() and not test.all() else sources
 
@@ -100,13 +142,16 @@ def _sampled(data: Dataset, size: int | None, seed: int) -> Dataset:
         raise InputError(f"--sample {size} is too small to fit on; use {FEWEST_EXAMPLES} or more")
     if size is None or size >= len(data):
         return data
-    members = {subset: np.flatnonzero(data.listed(subset)) for subset in Subset}
-    rows = [
-        own[splits.stratified(data.take(own), size // 4 if s == Subset.VALIDATION else size, seed)]
-        for s, own in members.items()
-        if len(own)
-    ]
-    some = data.take(np.sort(np.concatenate(rows)))
+    weights = np.zeros(len(data))
+    for subset in Subset:
+        own, most = (
+            data.take(data.listed(subset)),
+            size // (4 if subset == Subset.VALIDATION else 1),
+        )
+        if len(own):
+            drawn = splits.sample(own, most, seed)
+            weights[drawn.numbers] = 1 if drawn.weights is None else drawn.weights
+    some = dataclasses.replace(data, weights=weights).take(weights > 0)
     warn(
         f"this is a sample of {len(some):,} of {len(data):,} examples, and may miss a weak shortcut"
     )
@@ -149,6 +194,4 @@ def _left_out(data: Dataset, split: Split, each_out: Sequence[Split]) -> gate.Le
         splits.evaluation_set(data, name, sources)
     splits.tested_sources(data, sources)
     with_tests = set(data.column("domain")[data.listed(Subset.TEST)].tolist()) & set(sources)
-    if found := splits.left_out(data, [Split(sources, (*targets, *with_tests)), *each_out]):
-        warn(gate.told(found))
-    return found
+    return splits.left_out(data, [Split(sources, (*targets, *with_tests)), *each_out])

@@ -20,6 +20,7 @@ from causal_jax.data.splits import Split, evaluation_set
 from causal_jax.errors import InputError
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.summary import Summary
+from causal_jax.rule import Rule
 from causal_jax.training.checkpoints import FORMAT_VERSION
 from causal_jax.training.workspace import Workspace
 
@@ -114,8 +115,8 @@ def _fit(
     # A test split is scored, but must not set the temperature.
     usable, is_source = ~data.listed(Subset.TEST), np.isin(data.column("domain"), sources)
     away = data.take(usable & ~is_source & (gate.seen(data, usable & is_source) == 0)).at_most(500)
-    here = temperature(fitted, workspace.held_out)
-    examples = [Examples.answered_by(fitted, test, here) for test in tests]
+    here = temperature(fitted, workspace.sources.validation)
+    examples = [Examples.answered_by(fitted, test, Rule(here)) for test in tests]
     return LeftOut(examples, temperature(fitted, away) / here if len(away) else 1.0)
 
 

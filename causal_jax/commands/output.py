@@ -12,6 +12,7 @@ from causal_jax._internal.layout import (
     BEFORE,
     CHECKPOINTS,
     COMPARISON,
+    LABELS,
     MENDED,
     MODEL,
     PAGE,
@@ -22,7 +23,7 @@ from causal_jax._internal.layout import (
     TENSORBOARD,
     TRAINING,
 )
-from causal_jax._internal.manifest import Manifest
+from causal_jax._internal.manifest import HOME, Manifest
 from causal_jax.errors import InputError
 from causal_jax.training import checkpoints
 from causal_jax.training.log import Callback, Log
@@ -56,6 +57,14 @@ class Output:
         self.last = PAGE if last_step else SUMMARY
         if folder is None:
             return
+        if (
+            folder.resolve().parent.name == LABELS
+            and (folder.resolve().parents[1] / SUMMARY).is_file()
+        ):
+            raise InputError(
+                f"{storage.shown(folder)} is part of another run; choose another folder"
+            )
+        self.results += tuple(n for n in Manifest.of(folder).files if n.startswith(f"{LABELS}/"))
         if with_repair:
             self.results += _of_a_repair(folder)
         elif f"{BEFORE}/{SUMMARY}" in Manifest.of(folder).files and (folder / BEFORE).is_dir():
@@ -69,11 +78,6 @@ class Output:
         if (folder / self.last).exists():
             run_folder.refuse_finished(folder, self.results, overwrite)
 
-    def inside(self, name: str) -> "Output":
-        """That of a subfolder, whose results are part of this run's."""
-        folder = self.folder and self.folder / name
-        return Output(folder, True, None, with_model=MODEL in self.results)
-
     def lacks_only_its_report(self, request: str | None) -> bool:
         """Whether the folder holds this very run, stopped in its last step.
 
@@ -81,7 +85,7 @@ class Output:
         """
         if (folder := self.folder) is None or (folder / self.last).exists():
             return False
-        there = [name for name in self.results if (folder / name).exists()]
+        there = [n for n in self.results if (folder / n).exists() and not n.endswith(ANY_REPORT)]
         others = [name for name in there if not run_folder.answers(folder, name, request)]
         run_folder.refuse_finished(folder, others, self.overwrite)
         return not others and {self.results[0], SUMMARY} <= set(there)
@@ -113,6 +117,10 @@ class Output:
             with run_folder.writing(self.folder, (*self.results, *ANY_REPORT), request) as draft:
                 for write in writers:
                     write(draft)
+            for home in self.folder.glob(f"{LABELS}/*/{HOME}"):  # Of labels that are gone.
+                files = (p for p in home.parent.rglob("*") if p.is_file() and home not in p.parents)
+                if not any(files):
+                    storage.delete(home.parent)
 
 
 def _of_a_repair(folder: Path) -> tuple[str, ...]:

@@ -117,7 +117,9 @@ def _columns(
         found += [("labels", [inert("|".join(compress(outputs, row))) for row in chunk.present])]
     if chunk.unfamiliar is not None:
         found += [("unfamiliar", chunk.unfamiliar.astype(int))]
-    return found + [(f"p_{n}", _digits(chunk.probabilities[:, at])) for at, n in enumerate(outputs)]
+    return found + [
+        (f"p_{n}", map("{:.9g}".format, chunk.probabilities[:, at])) for at, n in enumerate(outputs)
+    ]
 
 
 def _digits(probabilities: Iterable[float]) -> list[str]:

@@ -1,7 +1,7 @@
 """The loop over a classifier of ours: audit → remove, until nothing more goes, and a last audit."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from causal_jax.evidence.cases import Case
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.findings import Findings, examine, to_remove
 from causal_jax.evidence.out_of_fold import Evidence
+from causal_jax.rule import Rule
 from causal_jax.suspects import registry as suspects
 from causal_jax.suspects.protocol import Context
 from causal_jax.suspects.removal import fit_without, least_swayed, may_give_way
@@ -84,15 +85,21 @@ def cleaned(
     return remove(*to_ignore(fitted, method, workspace, context), fitted, method, workspace)
 
 
-def audited(fitted: Fitted, method: Method, workspace: Workspace) -> tuple[Fitted, Findings]:
-    """The classifier without its shortcuts, and the audit of that very classifier.
+def audited(
+    fitted: Fitted,
+    method: Method,
+    workspace: Workspace,
+    rule_for: Callable[[Fitted], Rule] = lambda _: Rule(),
+) -> tuple[Fitted, Findings]:
+    """The classifier without its shortcuts, and the audit of that very classifier, under its rule.
 
     It has seen the training examples, so it is fitted again without each fold of them.
     """
     evidence, ignored = to_ignore(fitted, method, workspace, context_of(workspace, traits=True))
     final, context = remove(evidence, ignored, fitted, method, workspace), evidence.context
+    evidence = dataclasses.replace(evidence, rule=(rule := rule_for(final)))
     if context.data.holds_images:
-        return final, examine(_on_held_out(context, final, workspace), ignored)
+        return final, examine(_on_held_out(context, final, workspace, rule), ignored)
     evidence = evidence.without(*(case.suspect for case in ignored))
     if not final.is_balanced_head:
         try:
@@ -100,19 +107,22 @@ def audited(fitted: Fitted, method: Method, workspace: Workspace) -> tuple[Fitte
                 evidence, given=_out_of_fold(evidence, method, workspace)
             )
         except (InputError, DivergedError):  # There are too few examples to fit on four fifths.
-            evidence = _on_held_out(context, final, workspace)
+            evidence = _on_held_out(context, final, workspace, rule)
     return final, examine(evidence, ignored)
 
 
-def _on_held_out(context: Context, fitted: Fitted, workspace: Workspace) -> Evidence:
-    data = workspace.held_out
+def _on_held_out(
+    context: Context, fitted: Fitted, workspace: Workspace, rule: Rule = Rule()
+) -> Evidence:
+    data = workspace.sources.validation
     scores = np.log(Examples.answered_by(fitted.alone, data).probabilities + 1e-30)
-    return Evidence.of(dataclasses.replace(context, data=data), workspace.seed, scores)
+    return Evidence.of(dataclasses.replace(context, data=data), workspace.seed, scores, rule)
 
 
 def _out_of_fold(evidence: Evidence, method: Method, workspace: Workspace) -> np.ndarray:
-    data, found = evidence.data, np.empty((len(evidence.data), len(evidence.data.classes)), "f4")
-    for trained in (rows for rows in evidence.trained if not rows.all()):
+    data, found = evidence.sample, np.empty((len(evidence.data), len(evidence.data.classes)), "f4")
+    for fold in np.unique(evidence.folds):
+        trained, held = evidence.trained[fold], evidence.folds == fold
         if not data.counts(trained).any(axis=1).all():
             raise InputError("a domain has no examples outside one fold")
         place = Workspace(
@@ -124,6 +134,6 @@ def _out_of_fold(evidence: Evidence, method: Method, workspace: Workspace) -> np
             fitted = fit_without(evidence.removed, method, place, evidence.context.parts)
         else:
             fitted = fit_best([method], place)[0]
-        answers = Examples.answered_by(fitted.alone, data.take(~trained))
-        found[~trained] = np.log(answers.probabilities + 1e-30)
+        answers = Examples.answered_by(fitted.alone, evidence.data.take(held))
+        found[held] = np.log(answers.probabilities + 1e-30)
     return found

@@ -25,8 +25,9 @@ from causal_jax.data.readers import Columns, Data
 from causal_jax.data.record import Dataset
 from causal_jax.data.seen import Admitted
 from causal_jax.errors import CausalJaxError, InputError
-from causal_jax.evidence import comparison
+from causal_jax.evidence import comparison, diagnosis
 from causal_jax.evidence.comparison import Comparison
+from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.findings import case_of
 from causal_jax.evidence.result import Result
 from causal_jax.evidence.summary import WHOLE, Repair, Summary
@@ -119,14 +120,15 @@ def repair(
 
     old = answered_by(original)
     auditing.refuse_chance(old, seed)
-    output.lacks_only_its_report(None)
+    wishes = [original.name, str(told), setup.ignore, fine_tune, steps, draws, by, seed]
+    request = storage.fingerprint([whole.fingerprint(), whole.table_fingerprint(), wishes])
+    output.lacks_only_its_report(request)
     with output.running(), tempfile.TemporaryDirectory() as scratch:
         shown = auditing.context_of(old.data, whole, setup, seed)
         names = setup.ignore or _found(old, rows, shown, draws, seed)
         lessons = lessons_for(names, rows.train, shown, original, seed)
-        mended = Mended(layer.weights, layer.features, {})
-        wishes = storage.fingerprint([original.name, whole.sketch(), list(names), steps, seed])
-        log = output.log(wishes, callback).of(method="repair", seed=seed)
+        mended = unchanged = Mended(layer.weights, layer.features, {})
+        log = output.log(request, callback).of(method="repair", seed=seed)
         if names:
             progress.note(f"Removing {listed(names)}")
             with log.opened():
@@ -140,7 +142,12 @@ def repair(
         )
         new = answered_by(result) if names else old
         before, after = _audits(asked, old, new, shown, lessons, names, by, draws)
-        found = _compared(before, after, by)
+        found, harm = _compared(before, after, by), None
+        if names and (harm := _harm_in(old.examples, new.examples, found, bool(setup.ignore))):
+            shutil.rmtree(scratch)
+            Path(scratch).mkdir()
+            saved, _, gap = _handed_back(original, layer, unchanged, Path(scratch), old.data)
+            after = before
         record = Repair(
             runtime=saved.runtime,
             gap=gap,
@@ -149,12 +156,13 @@ def repair(
             trained=(WHOLE if fine_tune else "the last layer") if names else "nothing",
             examples=len(rows.train) * bool(names),
             lines=found.lines,
-            helped=(gain := comparison.gain_in(found.lines)) is not None,
+            helped=(gain := None if harm else comparison.gain_in(found.lines)) is not None,
             gain=gain,
+            undone=harm,
         )
         summary = after.summary.replace(repair=record).holding(after.examples)
         output.save(
-            None,
+            request,
             after.adding(summary, {}).write,
             log.write,
             lambda draft: before.write(draft / BEFORE),
@@ -239,7 +247,7 @@ def _audits(
     """Of the original, and of the result, on the same examples."""
     context, seed = dataclasses.replace(shown, pool=lessons.data), asked.seed
     first = auditing.examined(old, context, _within(draws, old), seed)
-    before = auditing.account(asked, first, by)
+    before = auditing.account(asked, old, first, by)
     if not names:
         return before, before
     suspects = [registry.kind_of(name).named(name, context) for name in names]
@@ -252,7 +260,30 @@ def _audits(
         classes=list(data.classes),
         test_before=before.summary.test,
     )
-    return before, auditing.account(asked, second, by)
+    return before, auditing.account(asked, new, second, by)
+
+
+def _harm_in(old: Examples, new: Examples, found: Comparison, was_asked: bool) -> str | None:
+    """Why the result is worse than the original, if it is.
+
+    Where the cue still holds, a model that cheats is the more accurate, so the price of a repair
+    can be some accuracy. It is paid only for a clear gain in the groups that were weak.
+    """
+    gain, [balanced] = (
+        comparison.gain_in(found.lines),
+        (x for x in found.lines if x.name == comparison.BALANCED),
+    )
+    change = balanced.change[0]
+    if change.high < 0 and (gain is None or (not was_asked and _ranks_worse(old, new))):
+        return f"it was {-100 * change.value:.0f} points less accurate"
+    if gain is None and not was_asked and (change.value < 0 or _ranks_worse(old, new)):
+        return "it was no better in any group, and a little worse in all"
+    return None
+
+
+def _ranks_worse(old: Examples, new: Examples) -> bool:
+    aucs = [[d.auc.value for d in diagnosis.of(e, "", e.weights > 0) if d.auc] for e in (old, new)]
+    return bool(aucs[0]) and np.mean(aucs[1]) < np.mean(aucs[0]) - 0.01
 
 
 def _within(draws: int, answered: Answered) -> int:

@@ -11,7 +11,7 @@ from causal_jax._internal import blas
 from causal_jax.algorithms import registry
 from causal_jax.algorithms.linear import BalancedLinear
 from causal_jax.backbones.extraction import extract_features, extract_tokens
-from causal_jax.data import checks
+from causal_jax.data import checks, gate
 from causal_jax.data.depth import Depth
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
@@ -86,6 +86,12 @@ def features(data: Dataset, setup: Setup, *, tokens: bool = False) -> Dataset:
     return dataclasses.replace(
         data, inputs=inputs, originals=originals, tokens=stored, general=general
     )
+
+
+def with_altered_copies(data: Dataset) -> Dataset:
+    """The data through the gate once more, if it now has features of its images."""
+    has_features = data.images is not None and (data.general is not None or not data.holds_images)
+    return gate.linked(data) if has_features and not data.official else data
 
 
 def split(

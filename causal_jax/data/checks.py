@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causal_jax._internal.wording import recording, some, warn
-from causal_jax.data import gate, leaks
+from causal_jax.data import gate, identifiers, leaks
 from causal_jax.data.depth import Depth
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
@@ -80,10 +80,22 @@ class Review(NamedTuple):
 
 def review(data: Dataset) -> Review:
     """Compares all examples with each other, once."""
-    data = gate.linked(data)
+    return of_linked(gate.linked(_without_identifiers(data)))
+
+
+def of_linked(data: Dataset) -> Review:
+    """The review of data whose copies are already known."""
     checks = (leaks.conflicts, _one_class, _shifted_labels, _missing_classes, _small_classes)
     doubts = [] if data.tasks else [c for check in checks for c in check(data)]
     return Review(data, list(leaks.leaks(data)), doubts)
+
+
+def _without_identifiers(data: Dataset) -> Dataset:
+    """No result can hold a column that has left the data."""
+    gone = [name for name in data.columns if identifiers.identifies(name, data)]
+    gone = [name for name in gone if name not in data.tasks]
+    kept = {name: cells for name, cells in data.columns.items() if name not in gone}
+    return dataclasses.replace(data, columns=kept, withheld=(*data.withheld, *gone))
 
 
 def _one_class(data: Dataset) -> Iterator[str]:

@@ -1,19 +1,28 @@
 """Finding the examples that are copies of one another, in time that grows about linearly.
 
 Each example is summed up once. A k-d tree then gives it a few neighbours, and only those are
-compared with it. Images are compared as in `likeness`. Feature vectors are copies if they differ by
-far less than any two that were drawn apart, as after rounding to fewer digits.
+compared with it. Images are compared as in `likeness` and, once a backbone's features are at hand,
+as in `altered`. Feature vectors are copies if they differ by far less than any two that were drawn
+apart, as after rounding to fewer digits.
+
+A fixed camera gives many images that look like copies of one another, and yet differ in their
+class. In such a *scene*, only identical images are copies.
 """
 
 import hashlib
+import zlib
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from causal_jax._internal import cells
 from causal_jax.data import likeness
 from causal_jax.data.facts import pixel_digest
 from causal_jax.data.images import Images, to_pillow
+from causal_jax.data.links import first_alike, first_linked
+from causal_jax.data.readers import names
 from causal_jax.data.record import Dataset
+from causal_jax.data.rows import scaled
 from causal_jax.data.screening import survey
 
 NEIGHBOURS = 8
@@ -24,6 +33,9 @@ DIRECTIONS = 16
 ROUNDING, BY_CHANCE = 0.05, 1e-4
 """Vectors that are copies lie within this share of the distance that one pair in a hundred does,
 and within less if more than this share of the rows would otherwise match by chance."""
+PROJECTED = 128
+"""The random directions along which the features of images are kept."""
+
 _CHUNK = 4096
 
 
@@ -44,74 +56,109 @@ class Sketches(NamedTuple):
         digests: `[n]`, of the pixels or the features.
         looks: `[n]` of `likeness.LOOK` for images, or `[n, DIRECTIONS]` for features.
         scale: for features, what each was divided by. It is empty for images.
+        classes: `[n]`, a number for the name of each one's class, or 0 if that is not known.
+        features: `[n, PROJECTED]` of a backbone's features, or zeros where there are none.
+        in_scene: `[n]`, whether it is already known to belong to a scene.
     """
 
     digests: np.ndarray
     looks: np.ndarray
     scale: np.ndarray
+    classes: np.ndarray
+    features: np.ndarray
+    in_scene: np.ndarray
 
     @classmethod
     def of(cls, data: Dataset, scale: np.ndarray | None = None) -> Self:
         """Pass the `scale` of other sketches of features, to be able to compare the two."""
-        if (images := data.images) is None:
-            z: Any = data.inputs
-            return cls._of_features(z, _spread(z) if scale is None else scale)
-        if isinstance(images, Images):
-            facts = survey(images)[0].facts if images.facts is None else images.facts
-            assert facts is not None
-            return cls(facts["pixels"].copy().view("S32").ravel(), facts["look"], np.zeros(0))
-        digests, looks = np.empty(len(images), "S32"), np.empty(len(images), likeness.LOOK)
-        for row, pixels in enumerate(images):
-            image = to_pillow(pixels).convert("RGB")
-            digests[row], looks[row] = pixel_digest(image), likeness.look_of(image)
-        return cls(digests, looks, np.zeros(0))
-
-    @classmethod
-    def _of_features(cls, z: np.ndarray, scale: np.ndarray) -> Self:
-        # The old generator, as NumPy promises that its numbers never change.
-        directions = np.random.RandomState(0).normal(size=(z.shape[1], DIRECTIONS))
-        projection = directions / scale[:, None]
-        looks = [z[start : start + _CHUNK] @ projection for start in range(0, len(z), _CHUNK)]
-        digests = [hashlib.sha256(row.tobytes()).digest() for row in z]
-        return cls(np.array(digests, "S32"), np.concatenate(looks), scale)
+        z: Any = data.general if data.holds_images else data.inputs
+        features = np.zeros((len(data), PROJECTED * (data.images is not None)), np.float16)
+        if data.images is None:
+            scale = _spread(z) if scale is None else scale
+            digests = np.array([hashlib.sha256(row.tobytes()).digest() for row in z], "S32")
+            looks = cells.product(z, _directions(z, DIRECTIONS) / scale[:, None])
+        else:
+            scale, (digests, looks) = np.zeros(0), _looks(data.images)
+            if z is not None:
+                unit = scaled(z, cells.at_unit_length)
+                features[:] = cells.product(unit, _directions(z, PROJECTED).astype(np.float32))
+        named = np.array([1 + zlib.crc32(names.key(name).encode()) for name in data.classes])
+        classes = 1 + data.kinds() if data.tasks else named[data.labels]
+        in_scene = np.zeros(len(data), bool) if data.in_scene is None else data.in_scene
+        return cls(digests, looks, scale, classes, features, in_scene)
 
     def take(self, rows: np.ndarray) -> Self:
-        return self._replace(digests=self.digests[rows], looks=self.looks[rows])
+        return self._replace(**{name: getattr(self, name)[rows] for name in _BY_ROW})
 
     def joined(self, other: "Sketches") -> Self:
         """These, followed by the others."""
-        digests, looks = (np.concatenate(both) for both in zip(self[:2], other[:2], strict=True))
-        return self._replace(digests=digests, looks=looks)
+        both = {n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in _BY_ROW}
+        return self._replace(**both)
 
 
-def first_copies(sketches: Sketches) -> np.ndarray:
-    """`[n, 2]`, for each row the first that is identical to it, and the first of all its copies."""
+_BY_ROW = tuple(name for name in Sketches._fields if name != "scale")
+
+
+def _looks(images: Images | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Their digests, and their looks."""
+    if isinstance(images, Images):
+        facts = survey(images)[0].facts if images.facts is None else images.facts
+        assert facts is not None
+        return facts["pixels"].copy().view("S32").ravel(), facts["look"]
+    digests, looks = np.empty(len(images), "S32"), np.empty(len(images), likeness.LOOK)
+    for row, pixels in enumerate(images):
+        image = to_pillow(pixels).convert("RGB")
+        digests[row], looks[row] = pixel_digest(image), likeness.look_of(image)
+    return digests, looks
+
+
+def _directions(z: Any, count: int) -> np.ndarray:
+    """From the old generator, as NumPy promises that its numbers never change."""
+    return np.random.RandomState(0).normal(size=(z.shape[1], count))
+
+
+def first_copies(sketches: Sketches, known: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows are copies of which, and the mask of those that belong to a scene.
+
+    The former is `[n, 2]`: for each row the first that is identical to it, and the first of all its
+    copies. Altered copies are not looked for among the first `known` rows themselves.
+    """
     own = np.arange(len(sketches.digests))
     # An image that can't be read has no digest, and is a copy of nothing.
     identical = np.where(sketches.digests == b"", own, first_alike(sketches.digests))
     distinct = np.flatnonzero(identical == own)
-    pairs = distinct[_close_pairs(sketches.looks[distinct])]
-    return np.column_stack(
-        [identical, first_linked(len(own), np.hstack([pairs, [own, identical]]))]
-    )
+    some, in_scene = sketches.take(distinct), np.zeros(len(own), bool)
+    pairs = _close_pairs(some.looks)
+    if some.looks.dtype == likeness.LOOK:
+        pairs, in_scene[distinct] = _of_images(some, pairs, distinct >= known)
+    first = first_linked(len(own), np.hstack([distinct[pairs], [own, identical]]))
+    return np.column_stack([identical, first]), in_scene[identical]
 
 
-def first_alike(keys: np.ndarray) -> np.ndarray:
-    """For each row, the first with the same key.
+def _of_images(some: Sketches, close: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The copies among the `close` pairs and the altered ones, and the rows in scenes."""
+    altered = np.empty((2, 0), int)
+    if (asked := new & some.features.any(axis=1)).any():
+        from causal_jax.data.altered import altered_pairs  # `inspect` needs no JAX.
 
-    >>> first_alike(np.array(["b", "a", "b"])).tolist()
-    [0, 1, 0]
-    """
-    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-    return first[which]
+        altered = altered_pairs(some.digests, some.looks, some.features, asked)
+    pairs = np.hstack([close, altered])
+    in_scene = some.in_scene | _in_scenes(first_linked(len(new), pairs), some.classes)
+    # What tells two classes apart may be as small as a scratch.
+    differ = np.not_equal(*some.classes[pairs]) & some.classes[pairs].all(axis=0)
+    doubtful = np.flatnonzero(differ[: close.shape[1]])
+    differ[doubtful] = likeness.has_blemish(*some.looks[close[:, doubtful]])
+    return pairs[:, ~differ & ~in_scene[pairs].any(axis=0)], in_scene
 
 
-def first_linked(count: int, pairs: np.ndarray) -> np.ndarray:
-    """For each of `count` rows, the first that a chain of `pairs` `[2, links]` leads to."""
-    from scipy.sparse import coo_array, csgraph
-
-    links = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(count, count))
-    return first_alike(csgraph.connected_components(links, directed=False)[1])
+def _in_scenes(crowds: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """A large crowd of look-alikes is a scene if it has several classes, or most of one class."""
+    kinds = np.unique(classes, return_inverse=True)[1]
+    held, sizes = np.unique([crowds, kinds], axis=1, return_counts=True)
+    is_named = np.bincount(kinds, classes)[held[1]] > 0
+    mixed = np.bincount(held[0], is_named & (sizes > 1)) > 1
+    dominant = np.bincount(held[0], is_named & (2 * sizes > np.bincount(kinds)[held[1]])) > 0
+    return ((mixed | dominant) & (np.bincount(crowds) > NEIGHBOURS))[crowds]
 
 
 def _close_pairs(looks: np.ndarray) -> np.ndarray:

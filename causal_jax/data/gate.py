@@ -11,10 +11,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from causal_jax._internal.wording import count, listed
-from causal_jax.data.copies import Sketches, first_alike, first_copies, first_linked
+from causal_jax.data.copies import Sketches, first_copies
+from causal_jax.data.links import first_linked, namesakes
 from causal_jax.data.readers import names
 from causal_jax.data.record import Dataset
-from causal_jax.errors import InputError
+from causal_jax.errors import CannotExamine
 
 LeftOut = dict[str, int]
 """How many rows were not scored, by the name of the `Reason`."""
@@ -30,7 +31,7 @@ class Reason(enum.IntEnum):
     VALIDATION = 5
 
 
-class NothingToScore(InputError):
+class NothingToScore(CannotExamine):
     """The model has seen too much of the data for any figure to be honest."""
 
 
@@ -48,11 +49,13 @@ def linked(data: Dataset) -> Dataset:
 
     An official protocol splits as it always has, so there only identical examples are joined.
     """
-    copies, own = first_copies(Sketches.of(data)), np.arange(len(data))
+    (copies, in_scene), own = first_copies(Sketches.of(data)), np.arange(len(data))
     given = np.full(len(data), "") if data.groups is None else data.groups.astype(str)
     given = given if data.group_names is None else data.group_names
     numbers = own if data.numbers is None else data.numbers
-    data = dataclasses.replace(data, copies=copies, group_names=given, numbers=numbers)
+    data = dataclasses.replace(
+        data, copies=copies, in_scene=in_scene, group_names=given, numbers=numbers
+    )
     groups = own if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
     twins = np.concatenate([copies[:, 0 if data.official else 1], namesakes(group_keys(given))])
     links = np.stack([np.tile(groups, 2), groups[twins]])
@@ -71,11 +74,6 @@ def group_keys(group_names: np.ndarray) -> np.ndarray:
     distinct, which = np.unique(group_names, return_inverse=True)
     keys = (names.key(name) for name in distinct.tolist())
     return np.array([key.lstrip("0") or "0" if key.isdecimal() else key for key in keys])[which]
-
-
-def namesakes(keys: np.ndarray) -> np.ndarray:
-    """For each row, the first with the same key. An empty key is shared with none."""
-    return np.where(np.char.str_len(keys) == 0, np.arange(len(keys)), first_alike(keys))
 
 
 def reasons(copies: np.ndarray | None, groups: np.ndarray | None, taught: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from causal_jax._internal.wording import count, some
+from causal_jax.data.links import first_alike
 from causal_jax.data.record import Dataset, Subset
 
 PAIRS_NAMED = 6
@@ -24,7 +25,7 @@ def leaks(data: Dataset) -> Iterator[str]:
 def conflicts(data: Dataset) -> Iterator[str]:
     """A sentence if the examples are all the same, or if copies have different labels."""
     assert data.copies is not None
-    first = data.copies[:, 1]
+    first = first_alike(data.copies[:, 1])
     if len(data) > 1 and not first.any():
         yield f"every example is the same {_noun(data)}, so there is nothing to learn from"
     elif len(rows := np.flatnonzero(data.labels != data.labels[first])):
@@ -34,7 +35,7 @@ def conflicts(data: Dataset) -> Iterator[str]:
 
 
 def _noun(data: Dataset) -> str:
-    return "image" if data.holds_images else "feature vector"
+    return "feature vector" if data.images is None else "image"
 
 
 def _leaks(data: Dataset, keys: np.ndarray, what: str, unit: str) -> Iterator[str]:

@@ -12,16 +12,18 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image
 
-TONES, TINTS, GRAIN = 16, 4, 64
-"""The sides of the three grids that sum an image up."""
+TONES, TINTS, GRAIN, DETAIL = 16, 4, 64, 48
+"""The sides of the four grids that sum an image up."""
 LOOK = np.dtype(
     [
         ("tones", np.uint8, (TONES, TONES)),
         ("tints", np.uint8, (TINTS, TINTS, 2)),
         ("grain", np.uint8, (2, GRAIN * GRAIN // 8)),
+        ("detail", np.uint8, (DETAIL, DETAIL)),
     ]
 )
-"""Its brightness, its colour, and a bit for each place that is lighter, or darker, than around."""
+"""Its brightness, its colour, a bit for each place that is lighter, or darker, than around, and a
+grey thumbnail."""
 
 VISIBLE = 1.0
 """In levels out of 255, as are the next three: the least grain that counts."""
@@ -33,7 +35,10 @@ REVERSED = 0.02
 """The share of the places with grain in both images at which it may point opposite ways."""
 REVERSED_APART, STRAY = 0.12, 20
 """The same for a pair that stands apart, and the places that it may have on top of that."""
-_FREQUENCIES = 4
+BLEMISH = 25
+"""The levels by which a scratch changes one place of the thumbnail, and compression does not."""
+
+_FREQUENCIES, _RINGS = 4, 6
 
 
 def look_of(image: Image.Image) -> np.ndarray:
@@ -45,7 +50,8 @@ def look_of(image: Image.Image) -> np.ndarray:
     tones = Image.fromarray(fine).resize((TONES, TONES), Image.Resampling.BILINEAR)
     tints = image.resize((TINTS, TINTS), Image.Resampling.BOX).convert("YCbCr")
     signs = np.packbits([grain.ravel() > VISIBLE, grain.ravel() < -VISIBLE], axis=1)
-    return np.array((np.asarray(tones).round(), np.asarray(tints)[..., 1:], signs), LOOK)
+    detail = np.asarray(grey.resize((DETAIL, DETAIL), Image.Resampling.BILINEAR)).round()
+    return np.array((np.asarray(tones).round(), np.asarray(tints)[..., 1:], signs, detail), LOOK)
 
 
 def keys(looks: np.ndarray) -> np.ndarray:
@@ -59,6 +65,25 @@ def keys(looks: np.ndarray) -> np.ndarray:
     upper = np.triu(np.ones((_FREQUENCIES, _FREQUENCIES), bool))
     ordered = np.where(upper, np.maximum(sizes, sizes.mT), np.minimum(sizes, sizes.mT))
     return ordered.reshape(len(looks), _FREQUENCIES**2)
+
+
+def rings(looks: np.ndarray) -> np.ndarray:
+    """`[n, 14]` points that move little if an image is turned by any angle.
+
+    They are the mean and the spread of the tones in rings about its middle, and its colour there.
+    """
+    places = np.indices((TONES, TONES)).reshape(2, -1) + (1 - TONES) / 2
+    members = np.hypot(*places)[:, None] // (0.45 * TONES / _RINGS) == np.arange(_RINGS)
+    shares, tones = members / members.sum(axis=0), looks["tones"].reshape(len(looks), -1) / 1.0
+    means = tones @ shares
+    spreads = np.sqrt((np.square(tones) @ shares - np.square(means)).clip(0))
+    return np.hstack([means, spreads, 3 * looks["tints"][:, 1:-1, 1:-1].mean(axis=(1, 2))])
+
+
+def has_blemish(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """`[pairs]`, whether two looks that are otherwise alike differ plainly in some one place."""
+    gaps = (_largest(first["detail"].astype(np.int16) - x) for x in _turns(second["detail"]))
+    return np.min(list(gaps), axis=0) > BLEMISH
 
 
 def compare(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -88,7 +113,7 @@ def _agree(first: np.ndarray, second: np.ndarray, turn: int) -> np.ndarray:
 
 
 def _largest(gaps: np.ndarray) -> np.ndarray:
-    return np.abs(gaps).max(axis=tuple(range(1, gaps.ndim)))
+    return np.abs(gaps).max(axis=tuple(range(1, gaps.ndim)), initial=0)
 
 
 def _turns(grids: np.ndarray) -> Iterator[np.ndarray]:

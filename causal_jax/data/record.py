@@ -31,6 +31,8 @@ class Subset(enum.IntEnum):
 _BY_ROW = (
     *("inputs", "labels", "domains", "paths", "parts", "groups"),
     *("originals", "tokens", "offsets", "group_names", "copies", "numbers", "general"),
+    "weights",
+    "in_scene",
 )
 
 
@@ -64,7 +66,10 @@ class Dataset:
         numbers: `[n]`, each example's row in the data as it was read.
         general: `[n, features]` from a general backbone, if the inputs are not that one's features.
         tasks: the `columns` that hold many labels an image, in place of `labels`.
-        positive: the data's own classes that were joined into the class `positive`.
+        positive, negative: the data's own classes that were joined into the class of that name.
+        weights: `[n]`, how many of the data's examples each stands for, if these are a sample.
+        in_scene: `[n]`, whether each is one of a fixed camera's look-alikes, and so no copy.
+        withheld: the columns that were dropped because they name examples or patients.
     """
 
     inputs: np.ndarray | Images
@@ -89,6 +94,10 @@ class Dataset:
     general: np.ndarray | None = None
     tasks: tuple[str, ...] = ()
     positive: tuple[str, ...] = ()
+    negative: tuple[str, ...] = ()
+    weights: np.ndarray | None = None
+    in_scene: np.ndarray | None = None
+    withheld: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for field in ("labels", "domains", "paths", "parts", "groups"):
@@ -143,6 +152,11 @@ class Dataset:
     def column(self, name: str) -> np.ndarray:
         """One of the other `columns`, or the name of each example's `domain`."""
         known = {"domain": np.array(self.domain_names)[self.domains], **self.columns}
+        if name in self.withheld:
+            raise InputError(
+                f"the column {name!r} names examples or patients, which no result may hold; choose "
+                "a column whose values many of them share"
+            )
         if name not in known:
             raise unknown("column", name, known)
         return known[name]
@@ -234,6 +248,25 @@ class Dataset:
         table = np.zeros((len(self.domain_names), len(self.classes)), np.int64)
         np.add.at(table, (self.domains, self.labels), rows)
         return table
+
+    def kinds(self) -> np.ndarray:
+        """`[n]`, each example's class, or with many labels a number for its set of them."""
+        if not self.tasks:
+            return self.labels
+        cells = np.column_stack([self.columns[task] == "positive" for task in self.tasks])
+        return np.unique(cells, axis=0, return_inverse=True)[1].ravel()
+
+    def votes(self) -> np.ndarray:
+        """`[n]`, each example's weight in choosing a setting, a temperature or a threshold.
+
+        A patient's examples share one vote, however many they are.
+        """
+        weights = np.ones(len(self)) if self.weights is None else self.weights
+        if self.groups is None:
+            return weights
+        cells = np.column_stack([self.groups, self.domains])
+        _, cell, sizes = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
+        return weights / sizes[cell.ravel()]
 
     def log_priors(self) -> np.ndarray:
         """`[n, classes]`, the log of each class's share of each example's domain."""

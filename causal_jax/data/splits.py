@@ -10,7 +10,7 @@ import numpy as np
 from causal_jax._internal.wording import count
 from causal_jax.data import gate
 from causal_jax.data.record import Dataset, Subset
-from causal_jax.errors import InputError, unknown
+from causal_jax.errors import CannotExamine, InputError, unknown
 
 HOLDOUT = 0.2
 
@@ -76,7 +76,7 @@ def hold_out(data: Dataset, seed: int) -> np.ndarray:
     """
     groups = np.arange(len(data)) if data.groups is None else data.groups
     _, first, group = np.unique(groups, return_index=True, return_inverse=True)
-    cells = (data.domains.astype(np.int64) * len(data.classes) + data.labels)[first]
+    cells = _cells(data)[first]
     luck = np.random.default_rng(seed).random(len(data))[first]
     held = np.zeros(len(first), bool)
     for cell in np.unique(cells):
@@ -99,7 +99,7 @@ def split_sources(data: Dataset, names: Sequence[str], seed: int) -> Sources:
     by_list = whole[data.domains] & ~data.listed(Subset.ANY)
     held = np.where(by_list, validation, hold_out(data, seed))
     if not (~held).any() or len(np.unique(data.labels[~held])) < 2:
-        raise InputError(_why_not(data, "hold only one class; a classifier needs two or more"))
+        raise CannotExamine(_why_not(data, "hold only one class; a classifier needs two or more"))
     # A domain too small to split is trained on whole, and so has no part in validation.
     trained = np.unique(data.domains[~held])
     if len(trained) < len(data.domain_names):
@@ -109,7 +109,9 @@ def split_sources(data: Dataset, names: Sequence[str], seed: int) -> Sources:
         held &= ~only_held
     held &= gate.seen(data, ~held) == 0
     if not held.any():
-        raise InputError(_why_not(data, "are too small to split; some class needs three examples"))
+        raise CannotExamine(
+            _why_not(data, "are too small to split; some class needs three examples")
+        )
     held_out = data.take(held)
     if len(validated := np.unique(held_out.domains)) < len(data.domain_names):
         held_out = held_out.only(data.domain_names[domain] for domain in validated)
@@ -192,6 +194,15 @@ def stratified(data: Dataset, size: int, seed: int) -> np.ndarray:
     return np.sort(np.argsort(_turns(data, np.arange(len(data)), seed), kind="stable")[:size])
 
 
+def sample(data: Dataset, size: int, seed: int) -> Dataset:
+    """Up to `size` examples that are `stratified`, with the `weights` that undo that."""
+    if size >= len(data):
+        return data
+    rows, cells = stratified(data, size, seed), _cells(data)
+    weights = np.bincount(cells, data.weights)[cells[rows]] / np.bincount(cells[rows])[cells[rows]]
+    return dataclasses.replace(data.take(rows), weights=weights)
+
+
 def in_turn(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """`rows` with the first of each class first, then the second of each, and so on."""
     turn = np.zeros(len(rows), int)
@@ -220,7 +231,13 @@ def deal(data: Dataset, folds: int, seed: int) -> np.ndarray:
 def _turns(data: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
     """Each row's place in a shuffle of its cell, plus a random fraction."""
     luck = np.random.default_rng([seed, 3]).random(len(rows))
-    cells = data.domains[rows].astype(np.int64) * len(data.classes) + data.labels[rows]
+    cells = _cells(data)[rows]
     order, turns = np.lexsort((luck, cells)), np.empty(len(rows))
     turns[order] = np.arange(len(rows)) - np.searchsorted(cells[order], cells[order])
     return turns + luck
+
+
+def _cells(data: Dataset) -> np.ndarray:
+    """A number for each example's domain and class."""
+    kinds = data.kinds()
+    return data.domains.astype(np.int64) * (kinds.max(initial=0) + 1) + kinds

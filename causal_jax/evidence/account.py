@@ -43,16 +43,14 @@ def account(
     summary: Summary, fitted: Fitted, findings: Findings, workspace: Workspace, tests: Tests
 ) -> Result:
     """`summary`, with all that is measured of a classifier that we fitted, and its table."""
-    temperature, annotator = summary.temperature or 1, Annotator(findings)
-
-    cutoffs = summary.threshold.cutoffs(summary.classes) if summary.threshold else None
-    left_out = [dataclasses.replace(each, cutoffs=cutoffs) for each in tests.left_out]
+    rule, annotator = findings.evidence.rule, Annotator(findings)
+    left_out = [dataclasses.replace(each, rule=rule) for each in tests.left_out]
 
     def calibrated(data: Dataset) -> Examples:
-        found = annotator.annotated(Examples.answered_by(fitted, data, temperature), temperature)
-        return dataclasses.replace(found, cutoffs=cutoffs)
+        return annotator.annotated(Examples.answered_by(fitted, data, rule))
 
-    held_out, targets = calibrated(workspace.held_out), list(map(calibrated, tests.targets))
+    held_out = calibrated(workspace.sources.validation)
+    targets = list(map(calibrated, tests.targets))
     answers = {
         "": [held_out, *targets],
         "_left_out": left_out,
@@ -69,7 +67,7 @@ def account(
         test, splits["test"] = calibrated(tests.split), [tests.split]
         summary = result.summary.replace(test=evaluation(test, tests.by, "test split"))
         answers[""] = [*answers[""], test]
-        if findings.ignored and not cutoffs:  # The threshold is not that of the earlier model.
+        if findings.ignored and not rule.cutoffs:  # The threshold is not that of the earlier model.
             answers["_before"] = [
                 before := Examples.answered_by(fitted.controls["before"][0], test.data)
             ]

@@ -21,22 +21,29 @@ def by_domain(*several: Examples) -> dict[str, Accuracy]:
 
 
 def _accuracy(examples: Examples, rows: np.ndarray) -> Accuracy:
-    right, labels = examples.right[rows], examples.data.labels[rows]
-    members = (right[labels == label] for label in range(len(examples.data.classes)))
-    by_class = [float(own.mean()) if len(own) else None for own in members]
-    controls = {name: float(share[rows].mean()) for name, share in examples.controls.items()}
-    return Accuracy(len(right), float(right.mean()), by_class, controls)
+    def mean(values: np.ndarray, rows: np.ndarray) -> float:
+        return float(np.average(values[rows], weights=examples.weights[rows]))
+
+    members = (rows & (examples.data.labels == at) for at in range(len(examples.data.classes)))
+    by_class = [mean(examples.right, own) if own.any() else None for own in members]
+    controls = {name: mean(share, rows) for name, share in examples.controls.items()}
+    return Accuracy(int(rows.sum()), mean(examples.right, rows), by_class, controls)
 
 
 def evaluation(examples: Examples, by: str | None, on: str) -> Evaluation:
     """A group is a class under one value of the column `by`, or else in one domain."""
     data, right, answers = examples.data, examples.right, examples.answers
-    groups, confidence = _groups(examples, by), examples.probabilities.max(axis=1)
-    overall, balanced = (examples.mean(right, w).rate() for w in (True, examples.class_weights()))
-    confusion = np.zeros((len(data.classes),) * 2, int)
-    np.add.at(confusion, (data.labels, answers), 1)
+    groups, weights = _groups(examples, by), examples.weights
+    overall, balanced = (
+        examples.mean(right, w).rate() for w in (weights, examples.class_weights())
+    )
+    confusion = np.zeros((len(data.classes),) * 2)
+    np.add.at(confusion, (data.labels, answers), weights)
+    if data.weights is not None:
+        whole = "the test split" if on == "test split" else on
+        on = f"a sample of {whole}, weighted to stand for all {round(weights.sum()):,}"
     return Evaluation(
-        accuracy=float(right.mean()),
+        accuracy=float(np.average(right, weights=weights)),
         balanced_accuracy=balanced.value,
         worst_group=min(groups, key=lambda group: group.accuracy),
         on=on,
@@ -48,7 +55,7 @@ def evaluation(examples: Examples, by: str | None, on: str) -> Evaluation:
         by=by or "domain",
         groups=groups,
         classes=list(data.classes),
-        confusion=confusion.tolist(),
+        confusion=confusion.round().astype(int).tolist(),
         mistakes=[
             Mistake(
                 data.name_of(row),
@@ -59,9 +66,7 @@ def evaluation(examples: Examples, by: str | None, on: str) -> Evaluation:
             for row in surest_mistakes(examples)
         ],
         concerns=[],
-        calibration_error=calibration_error(
-            confidence, examples.probabilities.argmax(axis=1) == data.labels
-        ),
+        calibration_error=calibration_error(examples) if examples.has_scores else None,
         diagnoses=diagnoses(examples, by),
     )
 
@@ -72,21 +77,26 @@ def _groups(examples: Examples, by: str | None) -> list[Group]:
     for label, condition in sorted({*zip(data.labels.tolist(), conditions.tolist(), strict=True)}):
         rows = (data.labels == label) & (conditions == condition)
         where = f", {by}={condition}" if by else f" in {condition}" * (len(data.domain_names) > 1)
-        name, rate = class_name(data.classes[label]), examples.mean(examples.right, rows).rate()
+        name, rate = (
+            class_name(data.classes[label]),
+            examples.mean(examples.right, rows * examples.weights).rate(),
+        )
         figures = rate.value, rate.low, rate.high, int(rows.sum())
         groups.append(Group(name + where, *figures, data.classes[label], condition))
     return groups
 
 
-def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
-    """The mean gap between confidence and accuracy, over equal bins of confidence."""
+def calibration_error(examples: Examples) -> float:
+    """The mean gap between an answer's probability and its being right, over bins of the former."""
+    confidence = examples.probabilities[np.arange(len(examples.data)), examples.answers]
     bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
-    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
+    gaps = np.bincount(bins, examples.weights * (confidence - examples.right))
+    return float(np.abs(gaps).sum() / examples.weights.sum())
 
 
 def surest_mistakes(examples: Examples) -> np.ndarray:
     """The rows of the wrong answers that the model was surest of."""
     wrong = np.flatnonzero(~examples.right)
-    weighed = examples.weighed[wrong]
+    weighed = examples.rule.weighed(examples.probabilities[wrong])
     sureness = weighed.max(axis=1) / weighed.sum(axis=1)
     return wrong[np.argsort(-sureness, kind="stable")[:MISTAKES]]

@@ -30,9 +30,10 @@ class Annotator:
         evidence = self.findings.evidence
         if not (evidence.has_scores and self.segments):
             return None
-        return Effects.fit(self._values(evidence.data), evidence.logits, evidence.data.labels)
+        logits = np.log(evidence.examples.probabilities + 1e-9)
+        return Effects.fit(self._values(evidence.data), logits, evidence.data.labels)
 
-    def annotated(self, examples: Examples, temperature: float = 1.0) -> Examples:
+    def annotated(self, examples: Examples) -> Examples:
         """With each suspect's values and its say, the parts and traits, and the swaps."""
         evidence, data = self.findings.evidence, examples.data
         more: dict[str, np.ndarray] = {}
@@ -48,8 +49,9 @@ class Annotator:
         if traits is not None:
             more["traits"] = traits.astype(np.float32)
         if self.effects:
-            effects = self.effects.calibrated(temperature)
-            swapped = effects.swapped(self._values(data), examples.probabilities)
+            swapped = self.effects.swapped(
+                self._values(data), examples.probabilities, examples.rule
+            )
             more |= {f"swapped:{name}": cells for name, cells in swapped._asdict().items()}
         return dataclasses.replace(examples, more=more)
 

@@ -31,13 +31,14 @@ class AnswerCase(Case):
         values = values / (np.sqrt(evidence.weights @ np.square(values).sum(axis=1)) + 1e-12)
         usual = np.full((classes, classes), 0.5)
         np.add.at(usual, (data.labels, answers), 1)
+        taught = evidence.taught
         found = logistic.fit(
-            values,
-            answers,
+            values[taught],
+            answers[taught],
             classes,
             decay=self.suspect.decay,
-            weights=evidence.weights * evidence.trained,
-            offsets=np.log(usual)[data.labels],
+            weights=logistic.balancing_weights(evidence.sample) * evidence.trained,
+            offsets=np.log(usual)[data.labels[taught]],
         )
         return evidence.held_out(log_softmax(found._replace(bias=0 * found.bias)(values), axis=-1))
 

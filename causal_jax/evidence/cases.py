@@ -16,6 +16,7 @@ from causal_jax._internal.cells import residuals
 from causal_jax._internal.lazy import lazy
 from causal_jax.data.record import Dataset
 from causal_jax.evidence.estimates import Mean, clearest_gap
+from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.out_of_fold import Evidence
 from causal_jax.evidence.summary import Shortcut, Without
 from causal_jax.suspects.expert import fit_expert
@@ -80,12 +81,13 @@ class Case:
 
     @lazy
     def _expert(self) -> Callable[[np.ndarray], np.ndarray]:
-        data = self.evidence.data
-        return fit_expert(self.suspect.values(data), data, self._weights, self.suspect.decay)
+        data = self.evidence.sample
+        weights = self.evidence.weights_for(self.suspect, data)
+        return fit_expert(self.suspect.values(data), data, weights, self.suspect.decay)
 
     @lazy
     def _weights(self) -> np.ndarray:
-        return self.evidence.weights_for(self.suspect)
+        return self.evidence.weights_for(self.suspect, self.evidence.data)
 
     def _mean(self, values: np.ndarray, rows: np.ndarray | bool = True) -> Mean:
         return self.evidence.weighted(values, self._weights * rows)
@@ -240,7 +242,7 @@ class Case:
         if not evidence.has_stand_in:
             return None
         before, after = (
-            each.stand_in.argmax(axis=1) == evidence.data.labels
+            Examples.of_logits(evidence.data, each.stand_in, evidence.rule).right
             for each in (evidence, evidence.without(self.suspect))
         )
         worst = []

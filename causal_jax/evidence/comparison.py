@@ -23,6 +23,7 @@ class Shared(NamedTuple):
     Attributes:
         conditions: what makes a group, with the class.
         units: the patient of each, if there are any.
+        weights: how many examples each stands for, if they are a sample.
         misled: for each shortcut, where it points to the wrong class.
     """
 
@@ -32,6 +33,7 @@ class Shared(NamedTuple):
     units: np.ndarray | None
     misled: Mapping[str, np.ndarray]
     answers: np.ndarray
+    weights: np.ndarray | float = 1.0
 
 
 class Change(Record, frozen=True):
@@ -133,16 +135,18 @@ def compared(
 
 def _groups(shared: Shared) -> Iterator[tuple[str, np.ndarray]]:
     """Each with its examples' weights."""
-    classes, label, sizes = np.unique(shared.labels, return_inverse=True, return_counts=True)
-    yield "All examples", np.ones(len(label))
-    yield BALANCED, 1 / sizes[label]
+    classes, label = np.unique(shared.labels, return_inverse=True)
+    weights = shared.weights * np.ones(len(label))
+    balanced = weights / np.bincount(label, weights)[label]
+    yield "All examples", weights
+    yield BALANCED, balanced
     several = len(set(shared.conditions.tolist())) > 1
     for at, condition in sorted({*zip(label.tolist(), shared.conditions.tolist(), strict=True)}):
         name = class_name(classes[at]) + f", {condition}" * several
-        yield name, 1.0 * ((label == at) & (shared.conditions == condition))
+        yield name, weights * ((label == at) & (shared.conditions == condition))
     for name, rows in shared.misled.items():
         if rows.any():
-            yield name + MISLED, rows / sizes[label]
+            yield name + MISLED, rows * balanced
 
 
 def _line(name: str, weights: np.ndarray, right: np.ndarray, shared: Shared) -> Line:

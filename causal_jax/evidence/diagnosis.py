@@ -20,7 +20,7 @@ ALL = "all"
 
 def diagnoses(examples: Examples, by: str | None = None) -> list[Diagnosis] | None:
     """In all, at each site, and under each value of the column `by`. None without scores."""
-    if len(np.unique(examples.probabilities)) <= 2:
+    if not examples.has_scores:
         return None
     return [found for where, rows in _slices(examples, by) for found in of(examples, where, rows)]
 
@@ -48,28 +48,35 @@ def _slices(examples: Examples, by: str | None) -> Iterator[tuple[str, np.ndarra
 
 
 def _diagnosis(examples: Examples, label: int, where: str, rows: np.ndarray) -> Diagnosis:
-    has, score = examples.data.labels == label, examples.probabilities[:, label].astype(float)
-    sick, well, called = rows & has, rows & ~has, examples.answers == label
-    both = sick.any() and well.any()
+    has, called = examples.data.labels == label, examples.answers == label
+    sick, well = (examples.weights * (rows & side) for side in (has, ~has))
+    both, rank = sick.any() and well.any(), _ranks(examples.probabilities, label)
     return Diagnosis(
         label=examples.data.classes[label],
         where=where,
         examples=int(rows.sum()),
-        positives=int(sick.sum()),
-        auc=_auc(examples, score, sick, well).rate() if both else None,
-        average_precision=_average_precision(examples, score, sick, rows).rate() if both else None,
+        positives=int((rows & has).sum()),
+        auc=_auc(examples, rank, sick, well).rate() if both else None,
+        average_precision=_average_precision(examples, rank, sick, well).rate() if both else None,
         sensitivity=examples.mean(called, sick).rate() if sick.any() else None,
         specificity=examples.mean(~called, well).rate() if well.any() else None,
-        calibration_error=_calibration_error(examples, score, has, rows),
+        calibration_error=_calibration_error(examples, label, sick + well),
     )
 
 
-def _auc(examples: Examples, score: np.ndarray, sick: np.ndarray, well: np.ndarray) -> Mean:
+def _ranks(probabilities: np.ndarray, label: int) -> np.ndarray:
+    """From 0, by the label's probability. Where that has rounded to 1, the others' still differ."""
+    own = probabilities[:, label].astype(float)
+    others = np.delete(probabilities, label, axis=1).sum(axis=1) * (own == 1)
+    return np.unique(own - 1j * others, return_inverse=True)[1]
+
+
+def _auc(examples: Examples, rank: np.ndarray, sick: np.ndarray, well: np.ndarray) -> Mean:
     """By DeLong's placements. Summing them by patient gives Obuchowski's error."""
 
     def above(others: np.ndarray) -> np.ndarray:
-        rising = np.sort(score[others])
-        return (rising.searchsorted(score) + rising.searchsorted(score, "right")) / 2 / len(rising)
+        shares = np.bincount(rank, others) / others.sum()
+        return (np.cumsum(shares) - shares / 2)[rank]
 
     sides = examples.mean(above(well), sick), examples.mean(1 - above(sick), well)
     fewer = min(sides, key=lambda side: side.size)
@@ -77,27 +84,26 @@ def _auc(examples: Examples, score: np.ndarray, sick: np.ndarray, well: np.ndarr
 
 
 def _average_precision(
-    examples: Examples, score: np.ndarray, sick: np.ndarray, rows: np.ndarray
+    examples: Examples, rank: np.ndarray, sick: np.ndarray, well: np.ndarray
 ) -> Mean:
     """An example also moves the precision at every positive that ranks no higher."""
-    order = np.flatnonzero(sick)[np.argsort(score[sick])]
-    found, flagged = (
-        some.sum() - np.sort(score[some]).searchsorted(score) for some in (sick, rows)
-    )
-    precision, below = found / flagged.clip(1), score[order].searchsorted(score, "right")
-    lifts, drags = (
-        np.r_[0, np.cumsum((x / flagged.clip(1))[order])][below] for x in (1, precision)
-    )
-    own, others = examples.mean(precision, sick), examples.mean(sick * lifts - drags, rows)
-    return own._replace(influence=own.influence + others.influence * rows.sum() / sick.sum())
+    positives, everyone = np.bincount(rank, sick), np.bincount(rank, sick + well)
+    found, flagged = (np.cumsum(x[::-1])[::-1].clip(1e-30) for x in (positives, everyone))
+    precision = found / flagged
+    lifts, drags = (np.cumsum(positives * x / flagged)[rank] for x in (1, precision))
+    own = examples.mean(precision[rank], sick)
+    others = examples.mean((sick > 0) * lifts - drags, sick + well)
+    return own._replace(influence=own.influence + others.influence * everyone.sum() / sick.sum())
 
 
-def _calibration_error(
-    examples: Examples, score: np.ndarray, has: np.ndarray, rows: np.ndarray
-) -> Estimate:
+def _calibration_error(examples: Examples, label: int, weights: np.ndarray) -> Estimate:
     """Chance alone gives some, so the interval reaches down by that much more."""
-    bins = np.minimum((score * BINS).astype(int), BINS - 1)
-    gaps = np.bincount(bins, rows * (score - has))
-    found = examples.mean(np.sign(gaps)[bins] * (score - has), rows).difference()
-    by_chance = np.sqrt(2 / np.pi * np.bincount(bins, rows * np.square(score - has))).sum()
-    return found.replace(low=max(0.0, found.low - float(by_chance) / rows.sum()))
+    score = examples.probabilities[:, label].astype(float)
+    bins, errors = (
+        np.minimum((score * BINS).astype(int), BINS - 1),
+        score - (examples.data.labels == label),
+    )
+    signs = np.sign(np.bincount(bins, weights * errors))
+    found = examples.mean(signs[bins] * errors, weights).difference()
+    by_chance = np.sqrt(2 / np.pi * np.bincount(bins, np.square(weights * errors))).sum()
+    return found.replace(low=max(0.0, found.low - float(by_chance / weights.sum())))

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import softmax
 
 from causal_jax._internal.cells import residuals
+from causal_jax.rule import Rule
 
 Values = Mapping[str, np.ndarray]
 """Of each segment, `[n, d]`."""
@@ -56,15 +57,16 @@ class Effects(NamedTuple):
     def calibrated(self, temperature: float) -> Self:
         return self._replace(slopes=self.slopes / temperature, scores=self.scores / temperature)
 
-    def swapped(self, values: Values, probabilities: np.ndarray) -> Swapped:
+    def swapped(self, values: Values, probabilities: np.ndarray, rule: Rule) -> Swapped:
         logits, rows = np.log(probabilities + 1e-30), np.arange(len(probabilities))
-        donor, answer = np.argsort(logits, axis=1, kind="stable")[:, -2:].T
+        answer, donor = np.argsort(-rule.weighed(probabilities), axis=1, kind="stable")[:, :2].T
+        usual = self.scores + np.array(rule.shift or 0)
         start, found = 0, []
         for own in values.values():
             columns = slice(start, start := start + own.shape[1])
             term = (own - self.values[donor, columns]) @ self.slopes[columns]
-            without, alone = softmax(logits - term, axis=1), self.scores[donor] + term
-            found.append((without.argmax(axis=1), without[rows, answer], alone.argmax(axis=1)))
+            without, alone = softmax(logits - term, axis=1), softmax(usual[donor] + term, axis=1)
+            found.append((rule.answers(without), without[rows, answer], rule.answers(alone)))
         return Swapped(donor, *map(np.column_stack, zip(*found, strict=True)))
 
 

@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from scipy.special import softmax
 
 from causal_jax._internal import storage
 from causal_jax._internal.lazy import lazy
 from causal_jax.data.copies import short_digests
+from causal_jax.data.links import first_alike
 from causal_jax.data.readers.examples import printable
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError
 from causal_jax.evidence.estimates import Mean
+from causal_jax.rule import Rule
 from causal_jax.training.answers import family_logits
 from causal_jax.training.fitted import Fitted
 
@@ -33,21 +34,21 @@ class Examples:
         probabilities: `[n, classes]`, the model's.
         controls: for each control, `[n]`, the share of its classifiers that are right.
         more: other columns for the table, each `[n]` or `[n, d]`.
-        cutoffs: what each class's probability is divided by, before the largest gives the answer.
+        rule: what made the probabilities, and turns them into answers.
     """
 
     data: Dataset
     probabilities: np.ndarray
     controls: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     more: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
-    cutoffs: Sequence[float] | None = None
+    rule: Rule = Rule()
 
     @classmethod
-    def of_logits(cls, data: Dataset, logits: np.ndarray) -> Self:
-        return cls(data, softmax(logits, axis=1))
+    def of_logits(cls, data: Dataset, logits: np.ndarray, rule: Rule = Rule()) -> Self:
+        return cls(data, rule.probabilities(logits), rule=rule)
 
     @classmethod
-    def answered_by(cls, fitted: Fitted, data: Dataset, temperature: float = 1.0) -> Self:
+    def answered_by(cls, fitted: Fitted, data: Dataset, rule: Rule = Rule()) -> Self:
         """Each domain is shown apart, as MTL and ARM adapt to what they are given."""
         logits = np.empty((len(data), len(data.classes)), np.float32)
         controls = {name: np.empty(len(data)) for name in fitted.controls}
@@ -56,16 +57,24 @@ class Examples:
             logits[rows] = family["model"][0]
             for name, right in controls.items():
                 right[rows] = (family[name].argmax(axis=2) == data.labels[rows]).mean(axis=0)
-        return cls(data, softmax(logits / temperature, axis=1), controls)
+        return cls(data, rule.probabilities(logits), controls, rule=rule)
 
-    @property
-    def weighed(self) -> np.ndarray:
-        """The probabilities over their cutoffs."""
-        return self.probabilities / np.array(self.cutoffs or 1)
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(self.data.take(rows), self.probabilities[rows], rule=self.rule)
 
     @lazy
     def answers(self) -> np.ndarray:
-        return self.weighed.argmax(axis=1)
+        return self.rule.answers(self.probabilities)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """How many examples each stands for."""
+        return np.ones(len(self.data)) if self.data.weights is None else self.data.weights
+
+    @lazy
+    def has_scores(self) -> bool:
+        """Whether the probabilities say more than which class was answered."""
+        return len(np.unique(self.probabilities)) > 2
 
     @property
     def numbers(self) -> np.ndarray:
@@ -81,7 +90,7 @@ class Examples:
 
     def class_weights(self) -> np.ndarray:
         """Weights that make the classes equal."""
-        return 1 / np.bincount(self.data.labels)[self.data.labels]
+        return self.weights / np.bincount(self.data.labels, self.weights)[self.data.labels]
 
     @lazy
     def _units(self) -> np.ndarray | None:
@@ -114,6 +123,8 @@ def table_of(
         cells = pyarrow.concat_arrays([_to_arrow(np.asarray(values)) for _, values in holders])
         numbers = pyarrow.array(np.concatenate([_numbers(data) for data, _ in holders]))
         columns[name] = cells.take(pyarrow.compute.index_in(columns["row"], numbers))
+    # The user's own numbers, or their order, would tell who a patient is.
+    columns["group"] = pyarrow.array(first_alike(columns["group"].to_numpy()))
     about = {"format_version": FORMAT_VERSION, "classes": blocks[0][1].data.classes}
     about["grouped"] = blocks[0][1].data.groups is not None
     return pyarrow.table(columns, metadata={"causal-jax": json.dumps(about)})
@@ -148,6 +159,7 @@ def _columns(examples: Examples, ending: str) -> Iterator[tuple[str, Sequence | 
     yield "label", classes[data.labels]
     yield "domain", data.column("domain")
     yield "group", _numbers(data) if data.groups is None else data.groups.astype(np.int64)
+    yield from [("weight", data.weights)] if data.weights is not None else ()
     yield from ((f"column:{name}", cells) for name, cells in data.columns.items())
     yield f"answer{ending}", classes[examples.answers]
     yield f"probabilities{ending}", examples.probabilities.astype(np.float32)

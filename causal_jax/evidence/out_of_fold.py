@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from causal_jax._internal import cells
 from causal_jax._internal.lazy import lazy
 from causal_jax.algorithms import linear
 from causal_jax.algorithms.linear import Scaling
@@ -13,14 +14,15 @@ from causal_jax.data.record import Dataset
 from causal_jax.data.splits import deal, stratified
 from causal_jax.evidence.estimates import Mean
 from causal_jax.evidence.examples import Examples, units_of
+from causal_jax.rule import Rule
 from causal_jax.suspects import registry
 from causal_jax.suspects.expert import fit_expert, joint_expert
 from causal_jax.suspects.protocol import Context, Suspect
 from causal_jax.training import logistic
 
 FOLDS = 5
-AT_MOST = 8000
-"""More examples would sharpen no interval enough to change a decision."""
+TAUGHT = 8000
+"""The most examples that the folds' models learn from. Every example is answered and judged."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -30,6 +32,8 @@ class Evidence:
     Attributes:
         context: the examples, and what is known of them.
         folds: `[n]`, the fold in which each is held out.
+        taught: the rows that the folds learn from.
+        rule: what turns logits into answers.
         given: a model's logits for them. Without any, those of the `stand_in` serve.
         removed: the suspects that the stand-in is trained to ignore.
         has_stand_in: whether the model is of a kind that a linear head on the data can stand for.
@@ -37,23 +41,30 @@ class Evidence:
 
     context: Context
     folds: np.ndarray
+    taught: np.ndarray
+    rule: Rule = Rule()
     given: np.ndarray | None = None
     removed: tuple[Suspect, ...] = ()
     has_stand_in: bool = True
     _known: dict[Hashable, Any] = dataclasses.field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, context: Context, seed: int, logits: np.ndarray | None = None) -> Self:
-        if len(context.data) > AT_MOST:
-            rows = stratified(context.data, AT_MOST, seed)
-            context = dataclasses.replace(context, data=context.data.take(rows))
-            logits = None if logits is None else logits[rows]
-        return cls(context, deal(context.data, FOLDS, seed), logits, has_stand_in=logits is None)
+    def of(
+        cls, context: Context, seed: int, logits: np.ndarray | None = None, rule: Rule = Rule()
+    ) -> Self:
+        folds, taught = deal(context.data, FOLDS, seed), stratified(context.data, TAUGHT, seed)
+        return cls(context, folds, taught, rule, logits, has_stand_in=logits is None)
 
     def on(self, rows: np.ndarray) -> Self:
         """Some of the examples, with the answers that they already have."""
-        context = dataclasses.replace(self.context, data=self.data.take(rows))
-        return type(self)(context, self.folds[rows], self.logits[rows], has_stand_in=False)
+        context, every = (
+            dataclasses.replace(self.context, data=self.data.take(rows)),
+            np.arange(len(rows)),
+        )
+        logits = self.stand_in if self.given is None else self.given
+        return type(self)(
+            context, self.folds[rows], every, self.rule, logits[rows], has_stand_in=False
+        )
 
     def without(self, *suspects: Suspect) -> Self:
         """The same examples, answered by a stand-in that ignores these too."""
@@ -83,20 +94,21 @@ class Evidence:
     def weights(self) -> np.ndarray:
         return logistic.balancing_weights(self.data)
 
-    def weights_for(self, suspect: Suspect) -> np.ndarray:
+    @staticmethod
+    def weights_for(suspect: Suspect, data: Dataset) -> np.ndarray:
         """Equal domains would hide the link of a suspect that is the domain."""
-        labels = self.data.labels
-        return 1 / np.bincount(labels)[labels] if suspect.between_sources else self.weights
-
-    @property
-    def logits(self) -> np.ndarray:
-        """The model's, `[n, classes]`."""
-        return self.stand_in if self.given is None else self.given
+        if suspect.between_sources:
+            return 1 / np.bincount(data.labels)[data.labels]
+        return logistic.balancing_weights(data)
 
     @lazy
+    def logits(self) -> np.ndarray:
+        """`[n, classes]`, the model's, moved so that the largest is its answer."""
+        return np.log(self.rule.weighed(self.examples.probabilities) + 1e-9).astype(np.float32)
+
+    @property
     def has_scores(self) -> bool:
-        """Whether the logits say more than which class was answered."""
-        return len(np.unique(self.logits)) > 2
+        return self.examples.has_scores
 
     @property
     def stand_in(self) -> np.ndarray:
@@ -105,7 +117,9 @@ class Evidence:
 
     @lazy
     def examples(self) -> Examples:
-        return Examples.of_logits(self.data, self.logits)
+        return Examples.of_logits(
+            self.data, self.stand_in if self.given is None else self.given, self.rule
+        )
 
     def mean(self, values: np.ndarray, rows: np.ndarray | bool = True) -> Mean:
         """Over `rows`, with the classes and the domains weighted equally."""
@@ -133,36 +147,50 @@ class Evidence:
         return self._once(suspect, lambda: self._opinions(suspect))
 
     def _opinions(self, suspect: Suspect) -> np.ndarray:
-        data, weights = self.data, self.weights_for(suspect) * self.trained
+        taught = self.sample
+        weights = self.weights_for(suspect, taught) * self.trained
 
         def said(by: Suspect, weights: np.ndarray) -> np.ndarray:
-            return fit_expert(values := by.values(data), data, weights, by.decay)(values)
+            values = by.values(self.data)
+            return fit_expert(values[self.taught], taught, weights, by.decay)(values)
 
-        if (first := suspect.refitted(data.take(self.trained[0]))) is suspect:
+        if (first := suspect.refitted(taught.take(self.trained[0]))) is suspect:
             return said(suspect, weights)
-        each = [first, *(suspect.refitted(data.take(rows)) for rows in self.trained[1:])]
+        each = [first, *(suspect.refitted(taught.take(rows)) for rows in self.trained[1:])]
         return np.concatenate(list(map(said, each, weights)))
 
     def held_out(self, by_fold: np.ndarray) -> np.ndarray:
         """From `[folds, n, ...]`, each example's entry in the fold that did not train on it."""
         return by_fold[self.folds, np.arange(len(self.folds))]
 
+    @lazy
+    def sample(self) -> Dataset:
+        """The examples that are `taught`."""
+        return self.data if len(self.taught) == len(self.data) else self.data.take(self.taught)
+
     @property
     def trained(self) -> np.ndarray:
-        """`[folds, n]`, the examples that each fold trains on."""
-        return self.folds != np.arange(FOLDS)[:, None]
+        """`[folds, taught]`, those of the `sample` that each fold trains on."""
+        return self.folds[self.taught] != np.arange(FOLDS)[:, None]
 
     def _cross_fitted(self) -> np.ndarray:
-        data, z, embedded = self.data, np.asarray(self.data.inputs), self.context.embedded
+        z: Any = self.data.inputs
+        data, embedded = self.sample, self.context.embedded
         if (hidden := [part for s in self.removed for part in s.hides]) and self.context.parts:
-            z = self.context.parts.without(hidden).from_stored(z, data.tokens)
+            z = self.context.parts.without(hidden).from_stored(np.asarray(z), self.data.tokens)
         offsets, seen = None, [suspect for suspect in self.removed if not suspect.vanishes]
         if seen:
-            offsets = joint_expert(seen, data, self.weights * self.trained)(data)
+            offsets = joint_expert(seen, data, logistic.balancing_weights(data) * self.trained)(
+                data
+            )
         weights, offsets, multiple = linear.Objective.of(data, offsets, embedded=embedded)
-        z, weights = Scaling.of(z, embedded=embedded)(z), weights * self.trained
-        decay = linear.DECAY * multiple
+        scaling, decay = Scaling.of(x := z[self.taught], embedded=embedded), linear.DECAY * multiple
         heads = logistic.fit(
-            z, data.labels, len(data.classes), decay=decay, weights=weights, offsets=offsets
+            scaling(x),
+            data.labels,
+            len(data.classes),
+            decay=decay,
+            weights=weights * self.trained,
+            offsets=offsets,
         )
-        return self.held_out(heads(z))
+        return self.held_out(np.hstack([heads(scaling(z[rows])) for rows in cells.blocks(z)]))

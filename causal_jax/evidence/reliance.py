@@ -47,8 +47,12 @@ class OnParts:
         data, held_out, self.seed = evidence.data, evidence.folds == 0, seed
         z = np.asarray(data.inputs)[:, -data.tokens.grid[2] :]
         scaling = Scaling.of(z, embedded=True)
-        weights, classes = evidence.weights * ~held_out, len(data.classes)
-        head = logistic.fit(scaling(z), data.labels, classes, decay=linear.DECAY, weights=weights)
+        weights, classes = (
+            logistic.balancing_weights(evidence.sample) * evidence.trained[0],
+            len(data.classes),
+        )
+        x, labels = scaling(z[evidence.taught]), evidence.sample.labels
+        head = logistic.fit(x, labels, classes, decay=linear.DECAY, weights=weights)
         kernel = head.kernel[0] / scaling.scale[:, None]
         rows = np.flatnonzero(held_out)[stratified(data.take(held_out), SCORED, seed)]
         terms = cutting.over(_terms, (evidence.context.parts.parts, kernel), data.tokens.take(rows))

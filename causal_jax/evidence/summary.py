@@ -23,9 +23,10 @@ class Accuracy(Record, frozen=True):
     controls: dict[str, float] | None = None
 
     @property
-    def balanced(self) -> float:
-        """The mean over the classes that the domain has."""
-        return float(np.mean([share for share in self.by_class if share is not None]))
+    def balanced(self) -> float | None:
+        """The mean over the classes that the domain has, or None if it has only one."""
+        known = [share for share in self.by_class if share is not None]
+        return float(np.mean(known)) if known[1:] else None
 
     def of(self, control: str | None) -> float:
         """The model's own accuracy, or that of a control."""
@@ -294,6 +295,7 @@ class Repair(Record, frozen=True, kw_only=True):
         runtime, gap: what loaded the result, and how far its scores were from the intended ones.
         lines: the original beside the result, as `compare` gives them.
         gain: the line that shows that it helped, if any does.
+        undone: why the result was thrown away and the original's weights handed back, if so.
     """
 
     removed: list[str]
@@ -305,6 +307,7 @@ class Repair(Record, frozen=True, kw_only=True):
     lines: list[Line]
     helped: bool
     gain: Line | None
+    undone: str | None = None
 
 
 class Summary(Tabled, frozen=True, kw_only=True):
@@ -336,7 +339,8 @@ class Summary(Tabled, frozen=True, kw_only=True):
         command: the words of a command that repeats the run, but for its `--out`.
         model: the flags that name an audited model, if `repair` can mend it.
         diagnoses: on all held-out examples, and then at each site.
-        positive: the data's own classes that were joined into the class `positive`.
+        positive, negative: the data's own classes that were joined into the class of that name.
+        skipped: the labels that could not be examined, and why.
         label, labels: which of many labels this is about, or all of them if it sums them up.
     """
 
@@ -380,6 +384,8 @@ class Summary(Tabled, frozen=True, kw_only=True):
     repair: Repair | None = None
     diagnoses: list[Diagnosis] | None = None
     positive: list[str] | None = None
+    negative: list[str] | None = None
+    skipped: dict[str, str] | None = None
     threshold: Threshold | None = None
     adaptation: Adaptation | None = None
     label: str | None = None
@@ -406,7 +412,7 @@ class Summary(Tabled, frozen=True, kw_only=True):
             return verdict + self.test._repr_html_()
         kinds = {"unseen": self.unseen, "held out": self.sources}
         rows = [
-            [name, kind, f"{100 * a.balanced:.1f}"]
+            [name, kind, "one class" if a.balanced is None else f"{100 * a.balanced:.1f}"]
             for kind in kinds
             for name, a in kinds[kind].items()
         ]
@@ -427,7 +433,7 @@ class Summary(Tabled, frozen=True, kw_only=True):
             "settings",
             "classes",
         )
-        made += ("positive", "threshold", "label")
+        made += ("positive", "negative", "threshold", "label")
         empty: dict[str, Any] = {"unseen": {}, "sources": {}, "provenance": provenance()}
         return type(self)(**{name: self[name] for name in made}, **empty, **known)
 
@@ -456,6 +462,7 @@ class Summary(Tabled, frozen=True, kw_only=True):
             provenance=provenance(),
             classes=list(data.classes),
             positive=list(data.positive) or None,
+            negative=list(data.negative) or None,
             described=setup.describer.name if setup.describer else None,
             **empty | known,
         )

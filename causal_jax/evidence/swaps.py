@@ -16,7 +16,6 @@ from causal_jax.evidence import gallery
 from causal_jax.evidence.cases import COST, Case
 from causal_jax.evidence.causes import causes_of
 from causal_jax.evidence.estimates import Mean
-from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.findings import Findings
 from causal_jax.evidence.summary import Intervention, Swaps
 from causal_jax.suspects.protocol import Swap
@@ -38,7 +37,7 @@ def intervened(findings: Findings, answer: Answer, calls: int, seed: int) -> Fin
         return findings
     rows, said = trios[:, 0], _answers(answer, swap, trios)
     moved, replaced, control = (said == data.labels[rows, None]).T
-    intact = Examples.of_logits(data.take(rows), findings.evidence.logits[rows])
+    intact = findings.evidence.examples.take(rows)
 
     def mean(values: np.ndarray) -> Mean:
         return intact.mean(values.astype(float), intact.class_weights())

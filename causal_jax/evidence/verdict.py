@@ -61,10 +61,13 @@ def _gaps(findings: Findings, weakest: float | None) -> Iterator[str]:
     # A suspect that splits the examples in half has about twice the error of the accuracy.
     reach = 2 * 1.96 * evidence.mean(evidence.examples.right).error
     if (factor := max(FEWEST / _units(data), (reach / COST) ** 2)) > 1:
+        more = "from new patients or groups if you have those"
+        if data.weights is not None:
+            size = "--draws" if evidence.context.foreign else "--sample"
+            more = f"and they are a sample, so raise {size}"
         yield (
             f"the {len(data):,} examples that were judged are too few to rule out a cost of 5 "
-            f"points; it would take about {_rounded((factor - 1) * len(data)):,} more, from new "
-            "patients or groups if you have those"
+            f"points; it would take about {_rounded((factor - 1) * len(data)):,} more, {more}"
         )
     elif evidence.context.traits is not None and (weakest is None or weakest > FAINT):
         yield (
@@ -72,6 +75,8 @@ def _gaps(findings: Findings, weakest: float | None) -> Iterator[str]:
             f"{FAINT:g} standard deviations apart, went unnoticed; give more examples, and put any "
             "cue that you suspect in a column"
         )
+    if evidence.context.foreign and not evidence.has_scores and evidence.examples.right.all():
+        yield "every answer is the true label, which shows nothing of what the model relies on"
     if evidence.context.traits is None:
         yield (
             "cues that nobody named were not looked for, as there were no features to look in; "

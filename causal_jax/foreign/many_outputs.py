@@ -1,9 +1,8 @@
 """A model with one score for each of many labels, seen as a yes-or-no model of each."""
 
-import dataclasses
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.special import expit
@@ -13,7 +12,7 @@ from causal_jax.foreign.model import Foreign
 from causal_jax.foreign.outputs import columns_of
 
 
-def for_each_label(model: Foreign, labels: Sequence[str]) -> dict[str, Foreign]:
+def of_each_label(model: Foreign, labels: Sequence[str]) -> Callable[[str], Foreign]:
     """The model is asked about an image once. Unnamed outputs are in the order of `labels`."""
     known, are_logits = dict[bytes, np.ndarray](), False
 
@@ -28,9 +27,12 @@ def for_each_label(model: Foreign, labels: Sequence[str]) -> dict[str, Foreign]:
         p = (expit(scores) if are_logits else scores)[:, own]
         return np.column_stack([1 - p, p])
 
-    return {
-        label: dataclasses.replace(
-            model, function=functools.partial(chances, label), outputs=SIDES, last_layer=None
-        )
-        for label in labels
-    }
+    def model_of(label: str) -> Foreign:
+        cutoffs = None
+        if model.cutoffs:
+            [own] = columns_of([label], model.outputs or labels, len(model.cutoffs), model.name)
+            cutoffs = 1 - model.cutoffs[own], model.cutoffs[own]
+        function = functools.partial(chances, label)
+        return Foreign(model.name, function, model.pixels, SIDES, cutoffs=cutoffs)
+
+    return model_of

@@ -15,6 +15,7 @@ from causal_jax.errors import CausalJaxError, InputError
 from causal_jax.foreign.last_layer import Function, LastLayer, Weights, gap
 from causal_jax.foreign.outputs import columns_of
 from causal_jax.foreign.pixels import Pixels
+from causal_jax.rule import Rule
 
 BATCH = 32
 TOLERANCE = 0.02
@@ -25,7 +26,8 @@ TOLERANCE = 0.02
 class Foreign:
     """`function` takes uint8 images as `pixels` sizes them. `outputs` may name its scores.
 
-    `last_layer` looks for that, in a format that can be written back.
+    `last_layer` looks for that, in a format that can be written back. `cutoffs` are those of a
+    `Rule`, or for a model of many labels their thresholds, one for each output.
     """
 
     name: str
@@ -33,10 +35,22 @@ class Foreign:
     pixels: Pixels
     outputs: Sequence[str] | None = None
     last_layer: Callable[[], LastLayer] | None = None
+    cutoffs: Sequence[float] | None = None
 
     def answers(self, images: np.ndarray, classes: Sequence[str]) -> np.ndarray:
         """The number of each image's class. One past the last stands for any other answer."""
-        return self._by_class(self.scores(list(map(to_pillow, images))), classes).argmax(axis=1)
+        logits, rule = (
+            self._by_class(self.scores(list(map(to_pillow, images))), classes),
+            self.rule(classes),
+        )
+        return rule.answers(rule.probabilities(logits))
+
+    def rule(self, classes: Sequence[str]) -> Rule:
+        """What turns its `logits` for these classes into answers."""
+        if self.cutoffs is None:
+            return Rule()
+        own = self.columns(classes, len(self.cutoffs))
+        return Rule(cutoffs=(*(self.cutoffs[at] for at in own), max(self.cutoffs)))
 
     def logits(self, data: Dataset) -> np.ndarray:
         """`[n, classes + 1]`. The last is the best of its outputs that are no class of the data."""
@@ -46,9 +60,7 @@ class Foreign:
                 found.append(self.scores(list(workers().map(whole, rows))))
                 self.columns(data.classes, found[0].shape[1])  # Refuses before the long work.
                 advance(len(rows))
-        scores = np.concatenate(found)
-        are_chances = scores.min() >= 0 and scores.sum(axis=1).max() <= 1.001
-        return self._by_class(np.log(scores + 1e-9) if are_chances else scores, data.classes)
+        return self._by_class(np.concatenate(found), data.classes)
 
     def scores(self, images: Sequence[Image.Image]) -> np.ndarray:
         """`[n, outputs]`, for images of any size."""
@@ -105,9 +117,11 @@ class Foreign:
         return columns_of(classes, self.outputs, count, self.name)
 
     def _by_class(self, scores: np.ndarray, classes: Sequence[str]) -> np.ndarray:
-        own = self.columns(classes, scores.shape[1])
-        others = np.delete(scores, own, axis=1).max(axis=1, initial=-np.inf)
-        return np.column_stack([scores[:, own], others])
+        own, cutoffs = self.columns(classes, scores.shape[1]), np.array(self.cutoffs or 1)
+        are_chances = scores.min() >= 0 and scores.sum(axis=1).max() <= 1.001
+        logits = np.log(scores.astype(float) + 1e-300) if are_chances else scores.astype(float)
+        others = np.delete(logits + np.log(cutoffs.max() / cutoffs), own, axis=1)
+        return np.column_stack([logits[:, own], others.max(axis=1, initial=-np.inf)])
 
 
 def pictures_of(data: Dataset) -> Callable[[int], Image.Image]:

@@ -1,5 +1,6 @@
 """A model in an ONNX file, with what its metadata and the files beside it say."""
 
+import json
 import re
 import shutil
 from collections.abc import Mapping
@@ -32,7 +33,7 @@ _BESIDE = (CONFIG, PREPROCESSING, "labels.txt")
 
 def open_onnx(path: Path, overrides: Overrides) -> Foreign:
     session, beside = onnx_session(path), Checkpoint(str(path), path.parent)
-    given, about = session.get_inputs()[0], session.get_modelmeta().custom_metadata_map
+    given, about = session.get_inputs()[0], (stated := session.get_modelmeta()).custom_metadata_map
     shape = [side if isinstance(side, int) and side > 0 else None for side in given.shape]
     if len(shape) != 4 or len(session.get_inputs()) > 1:
         raise InputError(f"{path} must take one batch of images; wrap it in a file.py:function")
@@ -40,6 +41,7 @@ def open_onnx(path: Path, overrides: Overrides) -> Foreign:
     channels, height, width = (shape[3], *shape[1:3]) if channels_last else shape[1:]
     with beside.reading():
         pixels, outputs = _stated_pixels(about, beside), _stated_names(about, beside)
+        cutoffs = _stated_cutoffs(about) if stated.producer_name == "causal-jax" else None
     if height and width and pixels.sides != (height, width):
         crops = about.get("author") == "Ultralytics" and height == width
         pixels = pixels._replace(sides=(height, width), resize=height if crops else None)
@@ -74,7 +76,7 @@ def open_onnx(path: Path, overrides: Overrides) -> Foreign:
         )
 
     last_step = cache(partial(_last_step, path, output))
-    return Foreign(str(path), partial(run, session), pixels, outputs, last_layer)
+    return Foreign(str(path), partial(run, session), pixels, outputs, last_layer, cutoffs)
 
 
 def _stated_pixels(about: Mapping[str, str], beside: Checkpoint) -> Pixels:
@@ -100,6 +102,13 @@ def _stated_names(about: Mapping[str, str], beside: Checkpoint) -> list[str] | N
     return (
         inside or names_in(beside.json(CONFIG)) or (lines_of(listed) if listed.is_file() else None)
     )
+
+
+def _stated_cutoffs(about: Mapping[str, str]) -> list[float] | None:
+    """As `export` writes them."""
+    if "labels" in about:
+        return list(json.loads(about["thresholds"]).values())
+    return json.loads(about.get("cutoffs", "null"))
 
 
 def lines_of(file: Path) -> list[str]:

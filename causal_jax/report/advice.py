@@ -42,7 +42,7 @@ def as_folder(name: str) -> str:
 
 
 def _repaired(summary: Summary) -> list[str]:
-    return summary.repair.removed if summary.repair else []
+    return summary.repair.removed if summary.repair and not summary.repair.undone else []
 
 
 def _fit(words: Sequence[str], out: str) -> str:

@@ -3,7 +3,7 @@
 import dataclasses
 
 from causal_jax._internal.wording import count
-from causal_jax.classifier.privacy import shareable, unfiled
+from causal_jax.classifier.privacy import shareable, unfiled, without_folders
 from causal_jax.evidence.comparison import Comparison
 from causal_jax.evidence.result import Result
 from causal_jax.evidence.summary import Summary
@@ -29,11 +29,34 @@ def of_run(result: Result) -> Result:
             lines=[line.replace(name=unfiled(line.name)) for line in repair.lines],
             gain=repair.gain and repair.gain.replace(name=unfiled(repair.gain.name)),
         )
-    summary = summary.replace(repair=repair, model=whole.model and ["--model", "MODEL"])
-    ignored = [word for s in summary.shortcuts or () if s.asked for word in ("--ignore", s.name)]
-    return dataclasses.replace(
-        result, summary=summary.replace(command=["DATA", *ignored * (not repair)]), gallery={}
+    if whole.judged == "answers":
+        summary = summary.replace(method="the model")
+    command = ["DATA", *_unfiled(whole.command[1:] if whole.command else _ignoring(summary))]
+    summary = summary.replace(
+        repair=repair, model=whole.model and _unfiled(whole.model), command=command
     )
+    return dataclasses.replace(result, summary=summary, gallery={})
+
+
+def _ignoring(summary: Summary) -> list[str]:
+    asked = () if summary.repair else summary.shortcuts or ()
+    return [word for s in asked if s.asked for word in ("--ignore", s.name)]
+
+
+def _unfiled(words: list[str]) -> list[str]:
+    """The words of some flags, with a placeholder for each file or folder."""
+
+    def shown(flag: str, value: str) -> str:
+        if flag == "--ignore":
+            label, sign, name = value.rpartition("=")
+            return label + sign + unfiled(name)
+        is_local = flag in ("--backbone", "--describer") and without_folders(value) != value
+        is_file = (flag == "--classes" and value.endswith(".txt")) or (
+            flag == "--method" and ":" in value
+        )
+        return flag[2:].upper() if flag in ("--model", "--splits") or is_local or is_file else value
+
+    return list(map(shown, ["", *words], words))
 
 
 def of_comparison(found: Comparison) -> Comparison:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from causal_jax.classifier.privacy import unfiled
+from causal_jax.data import identifiers
 from causal_jax.evidence import thumbnails
 from causal_jax.evidence.examples import is_grouped
 from causal_jax.evidence.result import Result
@@ -18,16 +19,19 @@ if TYPE_CHECKING:
 
 ANSWERED_BY = ("", "_judged", "_left_out")
 """The endings of the columns that can give a row its answer, the saved model's first."""
+OF_A_COLUMN = "column:"
 LIKELIEST = 4
 
 
 def content(result: Result, *, images: bool) -> dict[str, Any] | None:
     """Lists with an entry for each row, and `details` for the most telling rows.
 
-    With no `images`, it has no name, no part and no column but the one that makes the groups.
+    With no `images`, it has no name, no part and nothing of any column, and its rows are in the
+    order of their answers, so that none can be traced to an example.
     """
     if (table := result.examples) is None:
         return None
+    table = table if images else _untraceable(table, len(result.summary.classes))
     summary, names = result.summary, table.column_names
     chances, source = _probabilities(table, len(summary.classes))
     labels = np.array(
@@ -39,11 +43,11 @@ def content(result: Result, *, images: bool) -> dict[str, Any] | None:
     files = thumbnails.unpacked(result.gallery) if images else {}
     pictured = np.flatnonzero(np.isin(numbers := np.array(_cells(table, "row")), list(files)))
     rows = pictured if files else thumbnails.most_telling(chances[np.arange(len(labels)), labels])
-    by = f"column:{summary.test.by}" if summary.test else None
+    withheld = [name for name, why in (summary.passed_over or {}).items() if why == identifiers.WHY]
     facets = [
         "domain",
         "split",
-        *(n for n in names if n.startswith("column:") and (images or n == by)),
+        *(n for n in names if n.startswith(OF_A_COLUMN) and n not in withheld),
     ]
     suspects = [name.partition(":")[2] for name in names if name.startswith("support:")]
     return {
@@ -55,6 +59,7 @@ def content(result: Result, *, images: bool) -> dict[str, Any] | None:
         .astype(int)
         .tolist(),
         "source": source.tolist(),
+        "weight": _cells(table, "weight") if "weight" in names else None,
         "unit": np.unique(_cells(table, "group"), return_inverse=True)[1].tolist()
         if is_grouped(table)
         else None,
@@ -78,6 +83,12 @@ def content(result: Result, *, images: bool) -> dict[str, Any] | None:
         "details": dict(_details(table.take(rows), chances[rows], images=images)),
         "pictures": [base64.b64encode(files[number]).decode() for number in numbers[pictured]],
     }
+
+
+def _untraceable(table: "pyarrow.Table", classes: int) -> "pyarrow.Table":
+    table = table.select([name for name in table.column_names if OF_A_COLUMN not in name])
+    chances, _ = _probabilities(table, classes)
+    return table.take(np.lexsort(chances.T))
 
 
 def embedded(found: dict[str, Any]) -> dict[str, str]:

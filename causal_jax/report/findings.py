@@ -68,8 +68,16 @@ def _test(summary: Summary) -> Iterator[Finding]:
     yield Finding(text)
 
 
+def _by_domain(domains: dict[str, Accuracy]) -> dict[str, float]:
+    """The balanced accuracy of each domain that has one."""
+    return {name: own.balanced for name, own in domains.items() if own.balanced is not None}
+
+
 def _balanced(domains: dict[str, Accuracy]) -> float:
-    return float(np.mean([domain.balanced for domain in domains.values()]))
+    """Over the domains that have one. If each has one class, the classes are pooled over them."""
+    by_class = zip(*(domain.by_class for domain in domains.values()), strict=True)
+    pooled = (np.mean(known) for own in by_class if (known := [x for x in own if x is not None]))
+    return float(np.mean(list(_by_domain(domains).values() or pooled)))
 
 
 def _accuracy(summary: Summary) -> Iterator[Finding]:
@@ -82,19 +90,39 @@ def _accuracy(summary: Summary) -> Iterator[Finding]:
             f"Accuracy on {where} is {seen}, {_guessing(summary)}. No unseen domain was tested."
         )
         return
-    mean, worst = _balanced(unseen), min(unseen, key=lambda name: unseen[name].balanced)
+    mean, each = _balanced(unseen), _by_domain(unseen)
+    if (
+        len({at for own in unseen.values() for at, x in enumerate(own.by_class) if x is not None})
+        < 2
+    ):
+        yield from _of_one_class(summary)
+        return
     if summary.unseen_by == "targets":
-        text = f"Accuracy on unseen domains ({some(unseen, 10)}) is {mean:.1%}"
+        text = f"Accuracy on unseen domains ({some(each or unseen, 10)}) is {mean:.1%}"
     else:
         text = (
             f"Expect about {mean:.0%} on a new domain, judging by other models that each had a "
             "domain left out"
         )
     text += f", {_guessing(summary)}. On held-out source data the saved model gets {seen}."
-    if len(unseen) > 1:
+    if len(each) > 1:
+        worst = min(each, key=each.__getitem__)
         how = "" if summary.unseen_by == "targets" else " when it is left out"
-        text += f" The hardest is {worst}, at {unseen[worst].balanced:.1%}{how}."
+        text += f" The hardest is {worst}, at {each[worst]:.1%}{how}."
     yield Finding(text)
+    yield from _of_one_class(summary)
+
+
+def _of_one_class(summary: Summary) -> Iterator[Finding]:
+    for name, own in summary.unseen.items():
+        if own.balanced is None:
+            [only] = (
+                c for c, x in zip(summary.classes, own.by_class, strict=True) if x is not None
+            )
+            yield Finding(
+                f"{name} has only {only}, so it gives no balanced accuracy. A model that had not "
+                f"seen it got {own.accuracy:.1%} of those right."
+            )
 
 
 def _weakest(summary: Summary) -> Iterator[Finding]:
@@ -102,7 +130,7 @@ def _weakest(summary: Summary) -> Iterator[Finding]:
         (accuracy, name, domain, found.balanced)
         for domain, found in summary.unseen.items()
         for name, accuracy in zip(summary.classes, found.by_class, strict=True)
-        if accuracy is not None
+        if accuracy is not None and found.balanced is not None
     ]
     if not cells or (weakest := min(cells))[0] >= weakest[3] - 0.1:
         return

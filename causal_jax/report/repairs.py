@@ -19,6 +19,12 @@ def sentences(summary: Summary, folder: str) -> Iterator[str]:
             f"remove. {folder}/{MENDED} has the original's weights."
         )
         return
+    if repair.undone:
+        yield (
+            f"The repair was undone: without {listed(repair.removed)}, {repair.undone}. That may "
+            f"be a true cause. {folder}/{MENDED} has the original's weights."
+        )
+        return
     yield _outcome(repair)
     if fallen := [line for line in repair.lines if line.change[0].high < 0]:
         worst = min(fallen, key=lambda line: line.change[0].value)

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from causal_jax.data import identifiers
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
 from causal_jax.suspects.probe import FEWEST, Probe
@@ -62,7 +63,8 @@ class Column(Suspect):
     @classmethod
     def passed_over(cls, context: Context) -> dict[str, str]:
         data = context.pool or context.data
-        found = {PREFIX + name: _unfit(cells, data) for name, cells in data.columns.items()}
+        found = {PREFIX + name: _unfit(name, data) for name in data.columns}
+        found |= {PREFIX + name: identifiers.WHY for name in data.withheld}
         return {name: why for name, why in found.items() if why}
 
     @classmethod
@@ -100,9 +102,9 @@ def _steps(cells: np.ndarray) -> np.ndarray | None:
     return np.unique(np.quantile(numbers, np.linspace(0, 1, 9)[1:-1]))
 
 
-def _unfit(cells: np.ndarray, data: Dataset) -> str | None:
+def _unfit(name: str, data: Dataset) -> str | None:
     """Why a column is no condition that examples share."""
-    filled = cells != ""
+    filled = (cells := data.columns[name]) != ""
     levels, which = np.unique(cells, return_inverse=True)
 
     def fixes(other: np.ndarray) -> bool:
@@ -112,12 +114,10 @@ def _unfit(cells: np.ndarray, data: Dataset) -> str | None:
 
     if len(levels) < 2:
         return f"it {'has one value' if filled.any() else 'is blank'} outside the test split"
+    if identifiers.identifies(name, data):
+        return identifiers.WHY
     if _steps(cells) is not None:
-        whole = not np.nanmax(_numbers(cells) % 1)
-        units = len(data) if data.groups is None else len(np.unique(data.groups))
-        return "it names examples or patients" if whole and len(levels) > 0.95 * units else None
-    if len(levels) > filled.sum() / 5 + 1 and len(levels) > 10:
-        return "it names examples or patients"
+        return None
     # If one class is blank throughout, its being filled in gives the class away too.
     is_label = fixes(data.labels) and not set(data.labels[filled]) <= set(data.labels[~filled])
     return "it only repeats the class" if is_label else None

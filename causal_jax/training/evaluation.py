@@ -121,15 +121,14 @@ def validate(networks: Network, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     Plain accuracy prefers a model that takes a shortcut. So while one is being removed, an example
     weighs more the less that the shortcut alone would have told of its class.
     """
-    accuracy, loss = [], []
+    accuracy, loss, votes = [], [], data.votes()
     for domain in range(len(data.domain_names)):
         rows = np.flatnonzero(data.domains == domain)
         scores, labels = _logits_together(networks, data.inputs, rows), data.labels[rows]
-        weights = None
+        weights = votes[rows]
         if data.offsets is not None:
-            weights = (
-                np.exp(-data.offsets[rows, labels]).clip(max=HEAVIEST) / np.bincount(labels)[labels]
-            )
+            surprise = np.exp(-data.offsets[rows, labels]).clip(max=HEAVIEST)
+            weights = weights * surprise / np.bincount(labels, weights)[labels]
         accuracy.append(np.average(scores.argmax(axis=-1) == labels[:, None], 0, weights))
         with np.errstate(invalid="ignore"):
             losses = -log_softmax(scores, axis=-1)[np.arange(len(rows)), :, labels]

@@ -15,6 +15,7 @@ import causal_jax
 from causal_jax.classifier import onnx_graph
 from causal_jax.errors import CausalJaxError, DataWarning, InputError
 from causal_jax.evidence.accuracy import calibration_error
+from causal_jax.evidence.examples import Examples
 
 SCENES = synthetic.scenes(each=20)
 
@@ -27,9 +28,7 @@ def test_probabilities_are_calibrated_on_fresh_examples():
     )
     chances = model.predict(fresh.inputs).probabilities
     raw = softmax(np.log(chances) * model.temperature, axis=1)
-    after, before = (
-        calibration_error(p.max(1), p.argmax(1) == fresh.labels) for p in (chances, raw)
-    )
+    after, before = (calibration_error(Examples(fresh, p)) for p in (chances, raw))
     assert after < 0.05 < before / 1.5
 
 

@@ -24,7 +24,7 @@ def saved(image, kind="JPEG", quality=60):
 
 def first_copies(inputs):
     data = Dataset.from_arrays(np.array(inputs), np.zeros(len(inputs), int))
-    return copies.first_copies(copies.Sketches.of(data))
+    return copies.first_copies(copies.Sketches.of(data))[0]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_a_file_and_an_array_of_the_same_pixels_are_identical(tmp_path):
         image.save(tmp_path / "ab"[row] / "x.png")
     files = copies.Sketches.of(checks.screen(readers.read(tmp_path)))
     arrays = copies.Sketches.of(Dataset.from_arrays(np.array(images), [0, 1]))
-    assert copies.first_copies(files.joined(arrays))[:, 0].tolist() == [0, 1, 0, 1]
+    assert copies.first_copies(files.joined(arrays))[0][:, 0].tolist() == [0, 1, 0, 1]
 
 
 def test_a_vector_that_was_rounded_is_a_copy_whatever_the_columns_units():

@@ -12,6 +12,7 @@ from causal_jax import Dataset
 from causal_jax.evidence.accuracy import surest_mistakes
 from causal_jax.evidence.diagnosis import diagnoses
 from causal_jax.evidence.examples import Examples
+from causal_jax.rule import Rule
 
 
 def patients(count, each, seed, ties=False):
@@ -22,7 +23,7 @@ def patients(count, each, seed, ties=False):
     chance = chance.round(1).clip(0.01, 0.99) + 0.001 if ties else chance
     data = Dataset.from_arrays(chance[:, None], 1 * sick, who % 2)
     data = dataclasses.replace(data, groups=who if each > 1 else None)
-    return Examples(data, np.column_stack([1 - chance, chance]), cutoffs=(0.7, 0.3))
+    return Examples(data, np.column_stack([1 - chance, chance]), rule=Rule(cutoffs=(0.7, 0.3)))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -58,5 +59,5 @@ def test_intervals_hold_the_truth_and_are_not_needlessly_wide(count, each):
 
 def test_the_surest_mistakes_are_those_furthest_past_the_threshold():
     data, p = Dataset.from_arrays(np.eye(4), [0, 0, 1, 0]), np.array([0.11, 0.45, 0.05, 0.02])
-    examples = Examples(data, np.c_[1 - p, p], cutoffs=(0.9, 0.1))
+    examples = Examples(data, np.c_[1 - p, p], rule=Rule(cutoffs=(0.9, 0.1)))
     assert surest_mistakes(examples).tolist() == [1, 2, 0]

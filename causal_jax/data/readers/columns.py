@@ -7,11 +7,13 @@ import functools
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from causal_jax._internal.wording import count, listed, some, warn
+from causal_jax._internal.wording import count, flag, listed, some, warn
 from causal_jax.data.readers import many_labels, names
 from causal_jax.data.readers.examples import Annotation
 from causal_jax.data.readers.options import MANY, NONE, Options
+from causal_jax.data.readers.tasks import NEGATIVE, POSITIVE
 from causal_jax.data.record import Subset
 from causal_jax.errors import InputError
 
@@ -21,10 +23,23 @@ ALIASES = {
     "label": "label labels class classname category classid labelid target y "
     "diagnosis dx finding species breed findinglabels",
     "domain": "domain domains domainname domainid site hospital center centre environment env",
-    "split": "split subset partition",
+    "split": "split subset partition isvalid isval isvalidation istest istrain istraining",
     "group": "patientid patient subjectid participantid personid lesionid caseid slideid group",
 }
 """The names that each column may have, without case or spacing. The earliest one wins."""
+
+
+class KnownTable(NamedTuple):
+    """A dataset's table, known by the columns in `marks`, whose own names play some `roles`."""
+
+    marks: tuple[str, ...]
+    roles: Mapping[str, str]
+
+
+KNOWN_TABLES = (
+    KnownTable(("lesionid", "dxtype", "dataset"), {"domain": "dataset"}),  # HAM10000
+    KnownTable(("node", "xcoord", "ycoord", "tumor"), {"label": "tumor"}),  # Camelyon17
+)
 
 FEWEST_LABELS = 3
 """So many columns of yes and no, in a table with no classes, are taken for labels unasked."""
@@ -47,9 +62,10 @@ class Table:
     cells: list[list[object]]
     places: list[str]
 
-    def text(self, position: int) -> list[str]:
+    def text(self, position: int, *, lists: bool = False) -> list[str]:
+        """A column's cells. One that holds several values is refused, unless `lists` may be."""
         for place, value in zip(self.places, self.cells[position], strict=True):
-            if isinstance(value, list | dict):
+            if isinstance(value, list | dict) and not lists:
                 name = self.header[position]
                 raise InputError(f"{place} has several values for its {name}; give exactly one")
         return list(map(cell, self.cells[position]))
@@ -79,8 +95,10 @@ def candidates(header: Sequence[str]) -> dict[str, list[int]]:
         role: [at for alias in aliases.split() for at, name in enumerate(keys) if name == alias]
         for role, aliases in ALIASES.items()
     }
-    if {"lesionid", "dxtype", "dataset"} <= {*keys}:  # HAM10000's name for its sources.
-        found["domain"].append(keys.index("dataset"))
+    for known in KNOWN_TABLES:
+        if {*known.marks} <= {*keys}:
+            for role, name in known.roles.items():
+                found[role].append(keys.index(name))
     return {role: positions for role, positions in found.items() if positions}
 
 
@@ -105,12 +123,12 @@ def choose(table: Table, role: str, options: Options, taken: Sequence[int] = ())
     found = [at for at in candidates(header).get(role, []) if at not in {*named, *taken}]
     if len(found) > 1 and key(header[found[0]]) == key(header[found[1]]):
         raise InputError(f"{table.source} has two columns named {header[found[0]]!r}; remove one")
-    if len(found) > 1 and options.labelled:
+    if len(found) > 1 and options.labelled and role != "group":  # The others make groups too.
         first, second, *_ = rivals = [header[at] for at in found]
         warn(
             f"{listed(map(repr, rivals))} in {table.source} could each be the {role}, and "
-            f"{first!r} is used; to choose, pass --column {role}={first} or "
-            f"--column {role}={second}"
+            f"{first!r} is used; to choose, pass {flag('column', f'{role}={first}')} or "
+            + flag("column", f"{role}={second}")
         )
     return found[0] if found else None
 
@@ -148,14 +166,18 @@ def many_label_columns(table: Table, options: Options) -> list[int]:
     if not wanted and ("label" in options.columns or "label" in candidates(header)):
         named = options.columns.get("label")
         at = position(header, named) if named else candidates(header)["label"][0]
-        return [at] if at is not None and many_labels.lists_labels(table.text(at)) else []
+        return (
+            [at] if at is not None and many_labels.lists_labels(table.text(at, lists=True)) else []
+        )
     spelt = functools.cache(cell)  # A long table repeats a few values by the million.
-    found = [
-        at
+    texts = {
+        at: [spelt(str(value)) for value in cells if value is not None]
         for at, cells in enumerate(table.cells)
         if at not in spoken_for
-        and many_labels.is_label([spelt(str(value)) for value in cells if value is not None])
-    ]
+    }
+    # A column with a slip in it is taken too, so that the slip is named and the label not lost.
+    tests = many_labels.is_label, many_labels.is_nearly_a_label
+    found = [at for at, cells in texts.items() if any(test(cells) for test in tests)]
     return found if wanted or len(found) >= FEWEST_LABELS else []
 
 
@@ -200,7 +222,7 @@ def annotations(
     tasks: dict[str, list[str]] = {}
     if many := many_label_columns(table, options):
         tasks = many_labels.understood(
-            {table.header[at]: table.text(at) for at in many}, table.source
+            {table.header[at]: table.text(at, lists=True) for at in many}, table.source
         )
         values["label"], used = [MANY] * len(files), used + many
         how.append(
@@ -213,6 +235,8 @@ def annotations(
     for role in ("label", "domain", "split", "group")[bool(values) :]:
         if (at := choose(table, role, options, used)) is not None:
             values[role], chosen[role] = table.text(at), at
+            if role == "split":
+                values[role] = _as_splits(table.header[at], values[role])
             used.append(at)
             how.append(f"the {role} from {table.header[at]!r}")
         elif options.pattern(role):
@@ -268,6 +292,22 @@ def _rows(
     if unlabelled:
         warn(f"skipped {count(unlabelled, 'row')} with no label in {table.source}")
     return found
+
+
+def _as_splits(name: str, cells: list[str]) -> list[str]:
+    """A column such as fastai's `is_valid` says yes or no to the split in its name.
+
+    >>> _as_splits("is_valid", ["True", "False"]), _as_splits("is_train", ["1", "0"])
+    (['validation', 'train'], ['train', 'test'])
+    """
+    meanings, own = (
+        list(map(many_labels.meaning_of, cells)),
+        names.subset_named(key(name).removeprefix("is")),
+    )
+    if not own or None in meanings:
+        return cells
+    sides = {POSITIVE: own, NEGATIVE: Subset.TEST if own == Subset.TRAIN else Subset.TRAIN}
+    return [sides[said].name.lower() if said in sides else "" for said in meanings]
 
 
 def subsets_of(cells: Sequence[str], source: object) -> dict[str, Subset]:

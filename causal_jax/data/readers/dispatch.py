@@ -12,6 +12,7 @@ from causal_jax._internal.wording import recording
 from causal_jax.data.readers import (
     archives,
     celeba,
+    grouping,
     lists,
     manifests,
     patients,
@@ -23,7 +24,7 @@ from causal_jax.data.readers import (
 from causal_jax.data.readers.examples import assemble
 from causal_jax.data.readers.features import read_npz
 from causal_jax.data.readers.layouts import parquet_reader, read_folder
-from causal_jax.data.readers.options import POSITIVE, Columns, Options
+from causal_jax.data.readers.options import NONE, POSITIVE, Columns, Options
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
 
@@ -72,6 +73,8 @@ def read(
             data = data.only(data.domain_names[domain] for domain in used)
         if splits is not None:
             data = lists.apply_splits(data, storage.as_path(splits), options)
+        if not isinstance(source, Dataset) and options.columns.get("group") != NONE:
+            data = grouping.with_groups(data, by_columns="group" not in options.columns)
     if positive:
         tasks.refuse_many(data)
         data = tasks.against_the_rest(data, positive)
@@ -83,7 +86,7 @@ def read(
 
 def _with_tags(source: str | os.PathLike, options: Options, *, own_splits: bool) -> Dataset:
     """A role may name a DICOM tag, if no table has a column of that name."""
-    roles, grouping = tags.named_in(options.columns), "group" not in options.columns
+    roles, unasked = tags.named_in(options.columns), "group" not in options.columns
     try:
         data, roles = read_place(source, options, own_splits=own_splits), {}
     except InputError:
@@ -93,8 +96,8 @@ def _with_tags(source: str | os.PathLike, options: Options, *, own_splits: bool)
         if "label" in roles:
             plain = dataclasses.replace(plain, labelled=False)
         data = read_place(source, plain, own_splits=own_splits)
-    data = tags.with_tags(data, roles, grouping=grouping or "group" in roles)
-    return patients.grouped_by_folder(data) if grouping else data
+    data = tags.with_tags(data, roles, grouping=unasked or "group" in roles)
+    return patients.grouped_by_folder(data) if unasked else data
 
 
 def read_place(source: str | os.PathLike, options: Options, *, own_splits: bool = False) -> Dataset:

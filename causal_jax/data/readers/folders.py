@@ -5,6 +5,7 @@ is left is `<domain>/<class>` or `<class>`.
 """
 
 import collections
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,15 @@ from causal_jax.errors import InputError
 LAYOUT = "<domain>/<class>/<image>"
 REPEATS = "full"
 """A split folder of Dassl's VLCS that holds the images of the other splits again."""
+
+
+MANY_FOLDERS = 5
+_ONE_GROUP = re.compile(
+    r"(.*[\W_])?(video|vid|clip|movie|seq|sequence|burst|track|scan|study|series|slide|patient|"
+    r"subject|case)[\W_]*\d.*|.+\.(mp4|avi|mov|mkv)",
+    re.IGNORECASE,
+)
+_UNLABELLED = re.compile(r"_*(nolabels?|unlabell?ed|unannotated|unsorted|untagged)(images|data)?")
 
 
 class _Image(NamedTuple):
@@ -46,6 +56,7 @@ def read_tree(tree: Tree, options: Options) -> list[Example]:
             f"{tree.root} has no table with a column {options.columns[strangers[0]]!r}; give the "
             f"table as the data, or a pattern such as --column {strangers[0]}='{{}}_*.jpg'"
         )
+    images = _labelled(images)
     levels = _levels(images, tree) if not by_name.get("label") else _levels_above_names(images)
     loose = [image.route for image in images if len(image.naming) < len(levels)]
     images = [image for image in images if len(image.naming) >= len(levels)]
@@ -56,6 +67,9 @@ def read_tree(tree: Tree, options: Options) -> list[Example]:
 
     shown = ["/".join(image.route) for image in images]
     cells = {role: [printable(i.names[at]) for i in images] for at, role in enumerate(levels)}
+    if levels and _hold_one_group_each(images, len(levels)):
+        cells["group"] = ["/".join(i.names) if i.names[len(levels) :] else "" for i in images]
+        options.account.append("each folder inside a class gives a group")
     cells["split"] = [image.split or "" for image in images]
     cells = {role: cells[role] for role in cells if options.columns.get(role) != NONE}
     cells |= {role: columns.from_names(shown, role, options) for role in by_name if by_name[role]}
@@ -75,7 +89,8 @@ def read_tree(tree: Tree, options: Options) -> list[Example]:
 
 def names_domains_and_classes(tree: Tree) -> bool:
     """Whether the folders plainly are domains: two of them hold the same two subfolders."""
-    return _shared_names(_named(_unwrap(tree, report=False).images)) > 1
+    images = _named(_unwrap(tree, report=False).images)
+    return _shared_names(images) > 1 and not _hold_one_group_each(images, 1)
 
 
 def _unwrap(tree: Tree, *, report: bool) -> Tree:
@@ -163,6 +178,8 @@ def _levels(images: Sequence[_Image], tree: Tree) -> tuple[str, ...]:
             f"{tree.root} holds {found}{others}; arrange images as {LAYOUT}, give a table of "
             "their labels, or take the class from their names, as in --column label='{}_*.jpg'"
         )
+    if deep and _hold_one_group_each(images, 1):
+        return ("label",)
     shared, tops = _shared_names(deep), {image.names[0] for image in deep}
     classes = {image.names[0] for image in shallow}
     if not deep or (len(classes) > 1 and not shared and tops <= classes):
@@ -178,6 +195,26 @@ def _levels(images: Sequence[_Image], tree: Tree) -> tuple[str, ...]:
             f"{LAYOUT}, or give a table of their labels"
         )
     return ("domain", "label")
+
+
+def _hold_one_group_each(images: Sequence[_Image], level: int) -> bool:
+    """Whether the folders at this level are videos, patients or the like, and not classes.
+
+    They are if they are called so, or if they are many and no two parents have the same one.
+    """
+    folders = {image.names[: level + 1] for image in images if len(image.naming) > level}
+    own, parents = [folder[-1] for folder in folders], {folder[:-1] for folder in folders}
+    if len(parents) < 2 or len(folders) <= len(parents):
+        return False
+    are_many = len(folders) >= MANY_FOLDERS * len(parents) and len(set(own)) == len(own)
+    return are_many or all(map(_ONE_GROUP.fullmatch, own))
+
+
+def _labelled(images: list[_Image]) -> list[_Image]:
+    """Leaves out a folder in which a tool has put the images that have no label."""
+    gone = {i.names for i in images if any(map(_UNLABELLED.fullmatch, map(names.key, i.names)))}
+    files.warn_skipped([i.route for i in images if i.names in gone], "image", "with no label")
+    return [image for image in images if image.names not in gone]
 
 
 def _levels_above_names(images: Sequence[_Image]) -> tuple[str, ...]:

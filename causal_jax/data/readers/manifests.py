@@ -1,6 +1,7 @@
 """Tables with a row for each image, and which of those in a folder hold its labels."""
 
 import collections
+import itertools
 import os
 import re
 import shlex
@@ -17,6 +18,9 @@ from causal_jax.errors import InputError
 
 _NO_LABELS = re.compile(r"sample.?sub|submission", re.IGNORECASE)
 """A competition's example of an entry, whose answers are placeholders."""
+
+
+MOST_GUESSES = 64
 
 
 class Manifest(NamedTuple):
@@ -47,12 +51,41 @@ def open_manifest(source: Path, options: Options, table: Table | None = None) ->
         # Whole names go first: a column of row numbers can match files that are called 7.jpg.
         ranked = sorted(free, key=lambda at: not paths.is_image(written(at)[0]))
         column = next((at for at in ranked if finder.finds_most(written(at))), None)
+    if column is None and (named := _named_by_numbers(table, finder)):
+        column = len(table.header)
+        table.header, table.cells = [*table.header, "path"], [*table.cells, named]
     if column is None:
         raise table.lacks("path")
     if "" in (listed := written(column)):
         place = table.places[listed.index("")]
         raise InputError(f"{place} has no path; fill it in, or remove the row")
     return Manifest(source, table, column, finder.locate(listed))
+
+
+def _named_by_numbers(table: Table, finder: paths.Finder) -> list[object] | None:
+    """Each row's file, if the numbers in the files' names are the cells of several columns.
+
+    So `patch_patient_004_node_4_x_3328_y_21792.png` is that of the row with those four.
+    """
+
+    def numbers_in(text: object) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d{1,18}", columns.cell(text))))
+
+    routes = {numbers_in(r[-1].rpartition(".")[0]): "/".join(r) for r in finder.routes}
+    if len(set(map(len, routes))) != 1 or len(places := list(zip(*routes, strict=True))) < 2:
+        return None
+    cells = [list(map(numbers_in, column)) for column in table.cells]
+    values = [{own[0] for own in column if len(own) == 1} for column in cells]
+    fewest_first = sorted(range(len(values)), key=lambda at: len(values[at]))
+    fits = [[at for at in fewest_first if {*place} <= values[at]] for place in places]
+    for chosen in itertools.islice(itertools.product(*fits), MOST_GUESSES):
+        keys = [sum(row, ()) for row in zip(*(cells[at] for at in chosen), strict=True)]
+        if routes.keys() <= set(keys):
+            return [
+                routes.get(key, f"the image of {place}")
+                for key, place in zip(keys, table.places, strict=True)
+            ]
+    return None
 
 
 def in_folder(

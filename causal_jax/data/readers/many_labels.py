@@ -1,5 +1,6 @@
 """Cells that say whether an image has a label: yes, no, uncertain or nothing."""
 
+import ast
 import collections
 import contextlib
 import re
@@ -17,7 +18,6 @@ _MEANINGS = {
     **dict.fromkeys(("-1", "u", "?", "uncertain", "unknown"), UNCERTAIN),
     **dict.fromkeys(("", "na"), ""),
 }
-_BETWEEN = re.compile(r"\s*[|;,]\s*")
 
 Cells = Mapping[str, Sequence[str]]
 
@@ -38,6 +38,17 @@ def is_label(cells: Sequence[str]) -> bool:
     )
 
 
+def meaning_of(cell: str) -> str | None:
+    """`positive`, `negative`, `uncertain`, or "" for a blank. None if it says none of those."""
+    return _MEANINGS.get(_key(cell))
+
+
+def is_nearly_a_label(cells: Sequence[str]) -> bool:
+    """Whether only a few odd cells, such as an 11, keep a column from being one."""
+    known = [cell for cell in cells if meaning_of(cell) is not None]
+    return len(cells) - len(known) <= max(len(cells) >= 50, len(cells) // 100) and is_label(known)
+
+
 def _key(cell: str) -> str:
     """One spelling for every way to write 1, 0 and −1."""
     with contextlib.suppress(ValueError):
@@ -46,9 +57,41 @@ def _key(cell: str) -> str:
 
 
 def lists_labels(cells: Sequence[str]) -> bool:
-    """Whether it is written like `Effusion|Mass`, where some such label also stands alone."""
+    """Whether it is written like `Effusion|Mass` or as JSON, and some such label is also alone."""
+    lists = {cell: _items(cell, r"\s*\|\s*") for cell in set(cells)}
+    alone = {own[0] for own in lists.values() if len(own) == 1}
+    return any(own[1:] and (alone & {*own} or cell[0] in "[{") for cell, own in lists.items())
+
+
+def _items(cell: str, between: str) -> list[str]:
+    """The labels in a cell.
+
+    >>> _items('{"choices": ["Cat", "Dog"]}', ","), _items("['a']", ","), _items("a,b", ",")
+    (['Cat', 'Dog'], ['a'], ['a', 'b'])
+    """
+    if cell.startswith(("[", "{")):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError):
+            found = ast.literal_eval(cell)
+            found = found.get("choices", found) if isinstance(found, dict) else found
+            return [names.tidy(str(item)) for item in found]
+    return [item for item in re.split(between, cell) if item]
+
+
+def _listed(cells: Sequence[str]) -> dict[str, list[str]]:
+    """Each label's cells, from one column of lists. An empty list has none of the labels."""
     distinct = set(cells)
-    return any(distinct & {*cell.split("|")} for cell in distinct if "|" in cell)
+    # Spaces part labels only if nothing else does, and each word of some cell is a label too.
+    spaced = any(" " in cell and {*cell.split()} <= distinct for cell in distinct)
+    is_plain = not any(re.search(r"[|;,\[]", cell) for cell in distinct)
+    between = r"\s+" if spaced and is_plain else r"\s*[|;,]\s*"
+    lists = {cell: _items(cell, between) for cell in distinct}
+    uses = collections.Counter(item for cell in cells for item in lists[cell])
+    spelling = {names.key(item): item for item, _ in reversed(uses.most_common())}
+    has = {cell: {spelling[names.key(item)] for item in own} for cell, own in lists.items()}
+    return {
+        label: [POSITIVE if label in has[cell] else NEGATIVE for cell in cells]
+        for label in sorted(spelling.values())
+    }
 
 
 def understood(columns: Cells, source: object) -> dict[str, list[str]]:
@@ -63,11 +106,7 @@ def understood(columns: Cells, source: object) -> dict[str, list[str]]:
     """
     [first, *others] = columns.values()
     if not others and not is_label(first):
-        rows = [set(_BETWEEN.split(cell)) - {""} for cell in first]
-        return {
-            label: [(POSITIVE if label in row else NEGATIVE) if row else "" for row in rows]
-            for label in sorted(set[str]().union(*rows))
-        }
+        return _listed(first)
     meanings = {c: _MEANINGS.get(_key(c)) for cells in columns.values() for c in set(cells)}
     for name, cells in columns.items():
         if strangers := sorted(cell for cell in set(cells) if meanings[cell] is None):

@@ -71,11 +71,17 @@ class Finder:
         return self.roots[hits.index(max(hits))], max(hits)
 
     @functools.cached_property
+    def routes(self) -> list[files.Route]:
+        """Those of all the images below the first root."""
+        return files.walk(self.roots[0]).images
+
+    @functools.cached_property
     def _index(self) -> dict[str, list[files.Route]]:
         index = collections.defaultdict(list)
         # One download of HAM10000 has every folder twice, once in lower case.
-        routes = files.walk(self.roots[0]).images
-        for route in {(*map(str.lower, r[:-1]), r[-1], self._size(r)): r for r in routes}.values():
+        for route in {
+            (*map(str.lower, r[:-1]), r[-1], self._size(r)): r for r in self.routes
+        }.values():
             if not any(map(names.holds_no_examples, route[:-1])):
                 name = unicodedata.normalize("NFC", route[-1])
                 for spelling in (name, name.rpartition(".")[0]):

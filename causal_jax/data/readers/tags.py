@@ -20,8 +20,8 @@ COLUMNS = (
     *("ViewPosition", "ImageLaterality", "BodyPartExamined", "ConvolutionKernel", "PatientSex"),
     "PhotometricInterpretation",
 )
-"""No other tag is ever read, but for the patient's, which only makes groups."""
-PATIENT, FRAMES = "PatientID", "NumberOfFrames"
+"""No other tag is ever read, but for the patient's and the study's, which only make groups."""
+PATIENT, STUDY, FRAMES = "PatientID", "StudyInstanceUID", "NumberOfFrames"
 _PLACEHOLDERS = ("", "0", "anon", "anonymous", "anonymized", "anonymised", "unknown", "none")
 _OTHER_FORMATS = tuple(set(EXTENSIONS) - set(FORMATS["DICOM"]))
 
@@ -42,7 +42,9 @@ def with_tags(data: Dataset, roles: Mapping[str, str], *, grouping: bool) -> Dat
     images, found = data.inputs, list[dict[str, str]]()
     if isinstance(images, Images) and any(map(_may_be_dicom, images.files)):
         found = list(images.map(_tags, "Reading tags"))
-    cells = {tag: np.array([own.get(tag, "") for own in found]) for tag in {*COLUMNS, PATIENT}}
+    cells = {
+        tag: np.array([own.get(tag, "") for own in found]) for tag in {*COLUMNS, PATIENT, STUDY}
+    }
     for role, tag in roles.items():
         if not len(cells[tag]) or (role != "group" and "" in cells[tag]):
             raise InputError(
@@ -61,16 +63,21 @@ def with_tags(data: Dataset, roles: Mapping[str, str], *, grouping: bool) -> Dat
         data = dataclasses.replace(data, classes=classes, labels=labels)
     kept = {t: cells[t] for t in COLUMNS if (cells[t] != "").any() and t not in roles.values()}
     told = [f"the {role} from {tag}" for role, tag in roles.items() if role != "group"]
-    if grouping and (patients := _patients(cells[PATIENT], data)) is not None:
-        data, told = _grouped(data, patients), [*told, f"the group from {PATIENT}"]
+    if grouping and (patients := _patients(cells, data)) is not None:
+        tags = [
+            tag for tag in (PATIENT, STUDY) if np.isin(patients[patients != ""], cells[tag]).any()
+        ]
+        data, told = _grouped(data, patients), [*told, f"the group from {' or '.join(tags)}"]
     account = f"the DICOM tags give {listed([*told, *(f'the column {tag}' for tag in kept)])}"
     return dataclasses.replace(
         data, columns={**kept, **data.columns}, reading=(*data.reading, account)
     )
 
 
-def _patients(ids: np.ndarray, data: Dataset) -> np.ndarray | None:
-    ids = np.where(np.isin(np.char.lower(ids), _PLACEHOLDERS), "", ids)
+def _patients(cells: Mapping[str, np.ndarray], data: Dataset) -> np.ndarray | None:
+    """Where a patient is blank, or the same in every scan, the study stands in."""
+    ids = np.where(np.isin(np.char.lower(cells[PATIENT]), _PLACEHOLDERS), "", cells[PATIENT])
+    ids = np.where((ids == "") | (ids == ids[0]).all(), cells[STUDY], ids)
     if len(set(ids.tolist())) == 1 and len(data) > 1 and data.group_names is None:
         warn(
             f"{PATIENT} doesn't tell these scans' patients apart; if a patient has several, name "
@@ -104,7 +111,7 @@ def _tags(file: Encoded) -> dict[str, str]:
         import pydicom
 
         if isinstance(file, Path) and _may_be_dicom(file):
-            wanted = [*COLUMNS, PATIENT, FRAMES]
+            wanted = [*COLUMNS, PATIENT, STUDY, FRAMES]
             scan = pydicom.dcmread(file, stop_before_pixels=True, specific_tags=wanted)
             return {tag: names.tidy(str(scan.get(tag) or ""))[:80] for tag in wanted}
     return {}

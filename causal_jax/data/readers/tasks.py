@@ -18,16 +18,19 @@ _SAY_NO = re.compile(r"0|-1|no|false|neg(ative)?|benign|normal|healthy|control|a
 
 
 def against_the_rest(data: Dataset, positive: Sequence[str], *, strict: bool = True) -> Dataset:
-    """With these classes as one. Unless `strict`, the data may lack all but one of them."""
+    """With these classes as one. Unless `strict`, the data may lack any of them, or all others."""
     known = list(map(names.key, data.classes))
     strangers = [name for name in positive if names.key(name) not in known]
-    if strangers and (strict or len(strangers) == len(positive)):
+    if strangers and strict:
         raise unknown("class", strangers[0], data.classes)
     is_positive = np.isin(known, list(map(names.key, positive)))
     if strict and is_positive.all():
         raise InputError(f"--positive leaves no class to be negative; name fewer of {some(known)}")
     labels = is_positive[data.labels].astype(np.int32)
-    return dataclasses.replace(data, classes=SIDES, labels=labels, positive=tuple(positive))
+    negative = tuple(np.array(data.classes)[~is_positive].tolist())
+    return dataclasses.replace(
+        data, classes=SIDES, labels=labels, positive=tuple(positive), negative=negative
+    )
 
 
 def positive_of(classes: Sequence[str]) -> int | None:
@@ -45,7 +48,7 @@ def of_label(data: Dataset, label: str) -> Dataset:
     others = {name: cells for name, cells in data.columns.items() if name != label}
     labels = (data.columns[label] == POSITIVE).astype(np.int32)
     one = dataclasses.replace(data, classes=SIDES, labels=labels, columns=others, tasks=())
-    one = one.take(np.isin(data.columns[label], SIDES))
+    one = one if (known := np.isin(data.columns[label], SIDES)).all() else one.take(known)
     used = [name for at, name in enumerate(one.domain_names) if at in one.domains]
     return one.only(used) if len(one) else one
 

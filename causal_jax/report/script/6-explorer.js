@@ -61,17 +61,18 @@ class Explorer {
   figures(rows) {
     if (!rows.length) return "No example passes these filters.";
     const { label, answer, unit } = this.table;
+    const standsFor = (row) => this.table.weight?.[row] ?? 1;
     const right = rows.map((row) => Number(label[row] === answer[row]));
     const units = unit && rows.map((row) => unit[row]);
     const sizes = [];
-    for (const row of rows) sizes[label[row]] = (sizes[label[row]] ?? 0) + 1;
+    for (const row of rows) sizes[label[row]] = (sizes[label[row]] ?? 0) + standsFor(row);
     const told = (weight) => {
       const { value, low, high } = rate(right, rows.map(weight), units);
       return `${percent(value)} (95% interval: ${(100 * Math.max(low, 0)).toFixed(1)} to ${(100 * high).toFixed(1)})`;
     };
     const balanced = sizes.filter(Boolean).length > 1
-      ? `; with the classes weighted equally, ${told((row) => 1 / sizes[label[row]])}` : "";
-    return `${counted(rows.length, "example")}. Right: ${told(() => 1)}${balanced}.`;
+      ? `; with the classes weighted equally, ${told((row) => standsFor(row) / sizes[label[row]])}` : "";
+    return `${counted(rows.length, "example")}. Right: ${told(standsFor)}${balanced}.`;
   }
 
   extend() {

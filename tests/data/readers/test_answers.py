@@ -18,8 +18,8 @@ def answered(tmp_path, monkeypatch):
 
     def answers(path, data="new/a"):
         Path("answers.csv").write_text(f"path,label\n{path},dog\n")
-        found = read_answers(Path("answers.csv"), readers.read(data), None, data)
-        return [row.argmax() if row.any() else -1 for row in found]
+        found, _ = read_answers(Path("answers.csv"), readers.read(data), None, data)
+        return [row.argmax() if row.max() > 0 else -1 for row in found]
 
     return answers
 

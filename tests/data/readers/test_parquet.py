@@ -68,7 +68,7 @@ def test_a_damaged_image_is_named(tmp_path):
         ({"image": [b"x"], "kind": [1]}, "no label column, only 'image', 'kind'"),
         ({"image": [b"x", b"y"], "label": [1, None]}, "row 2 .* has no label"),
         ({"image": [b"x", None], "label": [1, 2]}, "row 2 .* has no image"),
-        ({"image": [b"x"], "label": [[1, 2]]}, "row 1 .* several values"),
+        ({"image": [b"x"], "label": [1], "domain": [[1, 2]]}, "row 1 .* several values"),
         ({"features": [[1.0], [1.0, 2.0]], "label": [1, 2]}, "all of one length"),
         ({"features": [[1.0], [None]], "label": [1, 2]}, "NaN"),
         ({"image": pa.array([], pa.binary()), "label": []}, "no labelled rows"),
