@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import os
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -107,3 +108,19 @@ def test_a_corrected_column_is_another_request(tmp_path):
     Path(tmp_path / "run/report.html").unlink()
     with pytest.raises(InputError, match="--overwrite"):
         causal_jax.fit(corrected, **options)
+
+
+def test_damaged_tokens_and_a_thinned_archive_are_made_again(backbone, private_cache, tmp_path):
+    shutil.make_archive(
+        tmp_path / "data", "zip", synthetic.write_folder(tmp_path / "in", synthetic.images())
+    )
+
+    def tokens():
+        images = readers.read(tmp_path / "data.zip").inputs
+        return extract_tokens(backbone, images)[1][np.arange(len(images))]
+
+    whole = tokens()
+    for file in private_cache.rglob("*.tokens"):
+        file.write_bytes(bytes(file.stat().st_size))
+    next(private_cache.rglob("*.png")).unlink()
+    assert (tokens() == whole).all()

@@ -1,6 +1,10 @@
 """A model's file gives away no example, and shows any damage."""
 
+import base64
 import dataclasses
+import gzip
+import hashlib
+import json
 import re
 import shutil
 from pathlib import Path
@@ -99,3 +103,57 @@ def test_one_changed_bit_anywhere_is_refused(tmp_path):
         file.write_bytes(whole[:at] + bytes([whole[at] ^ 2]) + whole[at + 1 :])
         with pytest.raises(InputError):
             causal_jax.load(file)
+
+
+def ward(folder):
+    """Sixty patients, whose sex goes with the class."""
+    data, who = synthetic.cued((0.9,), each=150), np.arange(300) // 5
+    columns = {"patient_id": 1000 + who, "zz": np.char.add("Smithers", who.astype(str))}
+    columns |= {"surname": np.char.add("Jones", (who % 7).astype(str)), "sex": data.columns["cue"]}
+    np.savez(folder / "ward.npz", features=data.inputs, labels=data.labels, **columns)
+    return folder / "ward.npz"
+
+
+def rows_of(page):
+    [packed] = re.findall(r"H4sI[\w+/=]+", page.read_text())
+    return json.loads(gzip.decompress(base64.b64decode(packed)))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_no_result_holds_a_name_or_a_number_of_a_patient(tmp_path):
+    model = causal_jax.fit(
+        ward(tmp_path), trials=1, out=tmp_path / "run", then=causal_jax.write_report
+    )
+    held = str(model.to_arrow().to_pydict()) + str(rows_of(tmp_path / "run/report.html"))
+    assert "column:sex" in held and not re.search("Smithers|Jones", held)
+    assert max(model.to_arrow()["group"].to_pylist()) < 300
+    stored = np.load(tmp_path / "run/seen.npz")["groups"].tobytes()
+    assert not any(hashlib.sha256(b"%d" % n).digest()[:8] in stored for n in range(1000, 1060))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_patients_are_known_again_only_with_the_key_and_its_lack_is_said(tmp_path, monkeypatch):
+    monkeypatch.delenv("CAUSAL_JAX_KEY")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "settings"))
+    causal_jax.fit(ward(tmp_path), trials=1, out=tmp_path / "run")
+    new = synthetic.cued((0.9,), each=50, seed=1)
+    np.savez(
+        later := tmp_path / "later.npz",
+        features=new.inputs,
+        labels=new.labels,
+        mrn=1050 + np.arange(100) // 2,
+    )
+    assert sum(causal_jax.evaluate(tmp_path / "run", later).left_out.values()) == 20
+    monkeypatch.setenv("CAUSAL_JAX_KEY", "another")
+    assert "CAUSAL_JAX_KEY" in causal_jax.evaluate(tmp_path / "run", later).concerns[0]
+    monkeypatch.setenv("CAUSAL_JAX_KEY", next(tmp_path.rglob("key")).read_text())
+    assert not causal_jax.evaluate(tmp_path / "run", later).concerns
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_page_with_no_images_has_nothing_of_a_column_and_keeps_the_models_flags(tmp_path):
+    causal_jax.fit(ward(tmp_path), trials=1, sensitivity=0.8, out=tmp_path / "run")
+    causal_jax.write_report(tmp_path / "run", images=False)
+    assert "sex" not in str(rows := rows_of(page := tmp_path / "run/report.html"))
+    assert np.abs(np.diff(rows["label"])).sum() > 1  # The data is in the order of its classes.
+    assert "fit DATA --sensitivity 0.8 --trials 1" in re.sub("<.*?>", "", page.read_text())

@@ -106,3 +106,49 @@ def test_what_would_mean_something_else_for_each_label_or_mix_two_runs_is_refuse
     causal_jax.score("data.npz", out="scored")
     with pytest.raises(InputError, match="another run"):
         causal_jax.fit("0.npz", method="erm-balanced").save("scored")
+
+
+def test_a_label_that_was_skipped_is_not_clear_and_fails_the_release_check(command):
+    rng = np.random.default_rng(0)
+    has = rng.random((4000, 2)) < 0.5
+    np.savez("data.npz", features=rng.normal(size=(4000, 4)), labels=has, label_names=["A", "B"])
+    p = np.where(has ^ (rng.random(has.shape) < 0.03), 0.9, 0.1) + rng.uniform(0, 0.05, has.shape)
+    for name, second in (("good", p[:, 1]), ("broken", 1 - p[:, 1])):
+        lines = (f"{row},{a},{b}\n" for row, (a, b) in enumerate(zip(p[:, 0], second, strict=True)))
+        Path(f"{name}.csv").write_text("path,p_A,p_B\n" + "".join(lines))
+    line = "audit data.npz --predictions {0}.csv --out {0} --fail-on shortcut"
+    assert [command(line.format(name))[0] for name in ("good", "broken")] == [0, 3]
+    assert [read_summary(Path(name))[0].verdict for name in ("good", "broken")] == [
+        "clear",
+        "unclear",
+    ]
+
+
+def test_a_mistyped_flag_for_one_label_stops_the_fit(command):
+    ward(0)
+    with pytest.raises(InputError, match="Drian"):
+        causal_jax.fit("0.npz", ignore="Collapse=column:Drian")
+
+
+def test_a_run_is_replaced_whole_or_not_at_all_and_a_stopped_one_goes_on(command, monkeypatch):
+    def contents():
+        return {p: p.read_bytes() for p in Path("run").rglob("[!.]*.*") if ".causal" not in str(p)}
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    data = ward(0)
+    with pytest.raises(KeyboardInterrupt):
+        causal_jax.fit("0.npz", trials=1, out="run", then=stop)
+    assert not command("fit 0.npz --trials 1 --out run")[0]
+    with pytest.raises(InputError, match="replace the original"):
+        causal_jax.adapt("run/labels/drain", prevalence=0.1, out="run", overwrite=True)
+
+    labels, before = np.c_[data.labels, data.inputs[:, 2] > 0], contents()
+    np.savez("new.npz", features=data.inputs, labels=labels, label_names=["Collapse", "Mass"])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(causal_jax.ManyLabels, "write", stop)
+        causal_jax.fit("new.npz", trials=1, out="run", overwrite=True)
+    assert contents() == before
+    causal_jax.fit("new.npz", trials=1, out="run", overwrite=True)
+    assert sorted(path.name for path in Path("run/labels").iterdir()) == ["collapse", "mass"]

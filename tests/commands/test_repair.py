@@ -301,3 +301,19 @@ def test_a_repair_names_the_group_that_fell_most():
         repair = Repair(**done, lines=some, helped=True, gain=some[0])
         text = " ".join(repairs.sentences(SimpleNamespace(repair=repair), "run"))
         assert ("fell most on “b”, from 80% to 50%" in text) == ("fell" in text) == says
+
+
+def test_a_result_that_is_worse_is_thrown_away(tmp_path):
+    """Without the cue that was named, nothing tells the class."""
+    data, original = with_splits(), graph(tmp_path / "m.onnx", HONEST)
+    z = np.asarray(features(data.inputs / 255))
+    data = dataclasses.replace(
+        data,
+        columns={"doctor": (z[:, 0] > np.median(z[:, 0])).astype(str)},
+    )
+    done = causal_jax.repair(
+        data, model=original, ignore="column:doctor", out=tmp_path / "run", backbone="none", **PLAIN
+    )
+    worse = done.summary.repair.lines[1].change[0].high < 0 and not done.summary.repair.gain
+    assert worse and done.model.read_bytes() == original.read_bytes()
+    assert "was undone" in causal_jax.write_report(tmp_path / "run")

@@ -1,5 +1,6 @@
 """Copies are found, and images or vectors that are only alike are left apart."""
 
+import dataclasses
 import io
 
 import numpy as np
@@ -8,7 +9,7 @@ from PIL import Image, ImageOps
 
 import causal_jax
 from causal_jax import Dataset
-from causal_jax.data import checks, copies, likeness, readers
+from causal_jax.data import altered, checks, copies, likeness, readers
 from causal_jax.errors import DataWarning
 
 
@@ -106,3 +107,48 @@ def test_evaluate_knows_a_recompressed_training_image_in_other_data():
     with pytest.warns(DataWarning, match="are not scored"):
         found = causal_jax.evaluate(model, (again, labels))
     assert (found.examples, found.left_out) == (20, {"copy": 32, "validation": 8})
+
+
+def with_features(images, labels, near):
+    """Features that put each image beside that of its number in `near`, as a backbone would."""
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(len(images), 32))[near] + 0.2 * rng.normal(size=(len(images), 32))
+    data = Dataset.from_arrays(z, labels)
+    return dataclasses.replace(data, originals=np.array([x.resize((64, 64)) for x in images]))
+
+
+ALTERED = {
+    "cropped": lambda image: image.crop((9, 3, 60, 55)),
+    "shifted": lambda image: image.rotate(0, translate=(5, -4)),
+    "turned": lambda image: ImageOps.mirror(image.rotate(12, Image.Resampling.BILINEAR)),
+    "recoloured": lambda image: image.point(lambda level: 40 + 0.7 * level),
+}
+
+
+@pytest.mark.parametrize("change", ALTERED)
+def test_features_lead_to_an_altered_copy_and_the_pixels_decide(change):
+    originals, own = pictures(30), np.arange(30)
+    images = [*originals, *map(ALTERED[change], originals[:15]), *pictures(15, seed=1)]
+    data = checks.review(with_features(images, np.tile(own % 2, 2), np.tile(own, 2))).data
+    assert data.copies[:, 1].tolist() == [*range(30), *range(15), *range(45, 60)]
+
+
+def test_the_neighbours_of_many_points_are_found_a_leaf_at_a_time(monkeypatch):
+    monkeypatch.setattr(altered, "LEAF", 100)
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(500, 16)).repeat(2, axis=0) + 0.05 * rng.normal(size=(1000, 16))
+    own, nearest = altered._neighbours(points, np.ones(1000, bool), 1)
+    assert np.mean(own // 2 == nearest // 2) > 0.98
+
+
+@pytest.mark.parametrize("parts", [1, 20])
+def test_a_scratched_part_is_no_copy_of_a_good_one_nor_are_a_fixed_cameras_images(parts):
+    rng, scenes = np.random.default_rng(0), pictures(parts, side=128)
+    images = [
+        np.array(scenes[at // 2 % parts]) + rng.normal(0, 1, (128, 128, 3)) for at in range(40)
+    ]
+    for image in images[1::2]:
+        top, left = rng.integers(10, 110, 2)
+        image[top : top + 2, left : left + 7] = 255 * (image[top, left].mean() < 128)
+    data = Dataset.from_arrays(np.clip(images, 0, 255).astype("u1"), np.arange(40) % 2)
+    assert checks.review(data).data.copies[:, 1].tolist() == list(range(40))
