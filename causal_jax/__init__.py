@@ -60,6 +60,7 @@ _HOMES = {
     "Head": "head",
     "PNSSelector": "selector",
     "Parts": "bases.parts",
+    "audit": "commands.audit",
     "compare": "commands.compare",
     "evaluate": "commands.evaluate",
     "export": "commands.export",

@@ -17,7 +17,7 @@ from typer import Option
 
 from causal_jax._internal import run_folder, storage
 from causal_jax.algorithms import GradientMethod, registry
-from causal_jax.audit import ace_observer, maps
+from causal_jax.analysis import ace_observer, maps
 from causal_jax.cli import options, runtime
 from causal_jax.commands import stages
 from causal_jax.data import datasets

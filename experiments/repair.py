@@ -27,11 +27,12 @@ from causal_jax.data.datasets import halves
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.data.splits import deal
 from causal_jax.foreign import mending
-from causal_jax.foreign.fine_tuning import Batch, fine_tuned, their_tensors
+from causal_jax.foreign.fine_tuning import fine_tuned, their_tensors
 from causal_jax.foreign.formats import open_model
 from causal_jax.foreign.last_layer import Weights
 from causal_jax.foreign.model import Foreign, pictures_of
 from causal_jax.foreign.pixels import Overrides
+from causal_jax.training.state import Batch
 
 TRAINING, VALIDATION, TEST, EPOCHS = 1500, 500, 400, 3
 """Images. `TEST` is the most of each group."""

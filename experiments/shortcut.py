@@ -24,7 +24,7 @@ from causal_jax import Dataset, benchmark, write_report
 from causal_jax._internal import run_folder, storage
 from causal_jax._internal.layout import ROWS, TABLES
 from causal_jax.cli import options, runtime
-from causal_jax.commands.options import Looking
+from causal_jax.commands.options import AuditOptions
 from causal_jax.data import datasets
 from causal_jax.data.decoding import decode
 from causal_jax.data.images import Images
@@ -102,7 +102,7 @@ def main(
         if not isinstance(clean.inputs, Images):
             raise InputError("the mark is drawn on image files; give those, and not features")
         setup = presets.choose(clean, preset=preset, backbone=backbone, steps=steps)
-        setup = Looking(ignore or ()).applied_to(setup, clean)
+        setup = AuditOptions(ignore or ()).applied_to(setup, clean)
         found: dict[str, list[benchmark.Results]] = {case: [] for case in CASES}
         for case, rates in CASES.items():
             for split in benchmark.splits_for(clean.domain_names, "2to2"):

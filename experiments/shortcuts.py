@@ -27,12 +27,12 @@ from causal_jax.bases.traits import COUNT
 from causal_jax.benchmark.told_groups import told_the_groups
 from causal_jax.cli import options, runtime
 from causal_jax.commands import stages
-from causal_jax.commands.removal_loop import context_of
 from causal_jax.data import datasets
 from causal_jax.data.datasets import halves
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.evidence.accuracy import evaluation
 from causal_jax.evidence.examples import Examples
+from causal_jax.removal.loop import context_of
 from causal_jax.report import formats
 from causal_jax.report.tables import Table, summarised
 from causal_jax.training import presets

@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from causal_jax.suspects.region import unstable_parts
+from causal_jax.suspects.removal import fit_without
 
 from causal_jax._internal import progress, run_folder, storage
 from causal_jax._internal.layout import ROWS, TABLES
@@ -21,18 +23,16 @@ from causal_jax.algorithms.linear import BalancedLinear
 from causal_jax.benchmark.told_groups import told_the_groups
 from causal_jax.cli import options, runtime
 from causal_jax.commands import stages
-from causal_jax.commands.removal_loop import audited
 from causal_jax.data import datasets
 from causal_jax.data.datasets.waterbirds import two_sources
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.evidence import reliance
 from causal_jax.evidence.accuracy import evaluation
 from causal_jax.evidence.examples import Examples
+from causal_jax.removal.loop import audited
 from causal_jax.report import formats
 from causal_jax.report.tables import Table, summarised
 from causal_jax.suspects.parts import SomeParts
-from causal_jax.suspects.region import unstable_parts
-from causal_jax.suspects.removal import fit_without
 from causal_jax.training import presets
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.setup import Setup

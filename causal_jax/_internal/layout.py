@@ -6,11 +6,11 @@ SCORES, GALLERY = "scores.npz", "gallery.npz"
 SWEEP, ROWS, PAGE = "sweep.json", "results.jsonl", "report.html"
 CHECKPOINTS, COMPARISON = "checkpoints", "comparison.json"
 TRAINING, TENSORBOARD = "training.jsonl", "tensorboard"
-LABELS = "labels"
+LABELS, REVIEW = "labels", "review.json"
 MENDED, BEFORE = "model", "before"
 """The folders of a repair."""
 
-AUDIT = (SUMMARY, EXAMPLES, SCORES, GALLERY)
+AUDIT = (SUMMARY, EXAMPLES, SCORES, GALLERY, REVIEW)
 TABLES = ("tables.md", "tables.tex", "tables.csv")
 _RULES = ("source", "leave-one-source-out", "oracle", "oracle-checkpoint")
 _CHARTS = ("scores", "ranking", "accuracy-against-k", *(f"averages-{rule}" for rule in _RULES))

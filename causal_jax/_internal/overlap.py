@@ -5,10 +5,7 @@ takes two at a time. Several devices take one, because they must all run program
 """
 
 import collections
-import contextlib
-import contextvars
 import functools
-import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
 from typing import Any, TypeVar
@@ -36,36 +33,6 @@ def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> Itera
     return (
         prefetch(work, items, threads=2) if devices.lone_cpu() and items[1:] else map(work, items)
     )
-
-
-@contextlib.contextmanager
-def meanwhile(
-    work: Callable[[Item], Result], items: Sequence[Item], *, at_once: bool
-) -> Iterator[Callable[[], list[Result]]]:
-    """Yields what gives `map(work, items)`. That is done `at_once` with the block, or else before.
-
-    Whoever asks for the results first takes on the items that the other thread has not begun.
-    """
-    if not (at_once and devices.lone_cpu()):
-        yield list(map(work, items)).copy
-        return
-    pool = futures.ThreadPoolExecutor(1, "meanwhile")
-    jobs = [pool.submit(contextvars.copy_context().run, work, item) for item in items]
-
-    def results() -> list[Result]:
-        taken = {at: work(items[at]) for at in reversed(range(len(jobs))) if jobs[at].cancel()}
-        return [taken[at] if at in taken else job.result() for at, job in enumerate(jobs)]
-
-    try:
-        yield results
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def together(*jobs: Callable[[], Any], at_once: bool) -> list[Any]:
-    """What each job gives. If `at_once`, two threads take them from the two ends."""
-    with meanwhile(operator.call, jobs, at_once=at_once) as results:
-        return results()
 
 
 def queued(start: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

@@ -58,7 +58,7 @@ class Objective(NamedTuple):
         On given features, a rare class would be fitted to its noise, so it raises the decay. An
         embedding needs no such help, as its variance lies in few directions.
         """
-        balancing = logistic.balancing_weights(data)
+        balancing = logistic.balancing_weights(data.labels, data.domains)
         decay = 1.0 if embedded else max(1.0, AMPLE * float(np.square(balancing).sum()))
         if offsets is None:
             return cls(balancing, None, decay)
@@ -90,23 +90,34 @@ class BalancedLinear(Method):
 
     def fit(self, workspace: Workspace) -> Fitted:
         embedded = workspace.setup.backbone is not None
-        return workspace.once(self, lambda: self._fit(workspace.sources, embedded))
+        every = np.ones((1, len(workspace.sources.train)), bool)
+        return workspace.once(
+            self, lambda: self.fit_each(workspace.sources, every, embedded=embedded)[0]
+        )
 
-    def _fit(self, sources: Sources, embedded: bool) -> Fitted:
+    def fit_each(self, sources: Sources, subsets: np.ndarray, *, embedded: bool) -> list[Fitted]:
+        """A head for each mask of the training examples in `subsets`, all solved together."""
         data, classes = sources.train, len(sources.train.classes)
         scaling = Scaling.of(z := data.inputs, embedded=embedded)
         weights, offsets, multiple = Objective.of(data, data.offsets, embedded=embedded)
-        decay = self.decay * multiple
         found = logistic.fit(
-            scaling(z), data.labels, classes, decay=decay, weights=weights, offsets=offsets
+            scaling(z),
+            data.labels,
+            classes,
+            decay=self.decay * multiple,
+            weights=weights * subsets,
+            offsets=offsets,
         )
-        plan = Architecture(z.shape[1:], classes, unit_length=scaling.unit_length)
-        head = Classifier.linear(found.kernel[0] / scaling.scale[:, None], found.bias[0])
-        network = Network.linear(plan, scaling.mean, 1.0, head)
+        plan, fitted = Architecture(z.shape[1:], classes, unit_length=scaling.unit_length), []
         held_out = rows.scaled(sources.validation.inputs, scaling.__call__)
-        logits = cells.product(held_out, found.kernel[0]) + found.bias[0]
-        validation = balanced_accuracy(logits, sources.validation)
-        return Fitted(network, Model(network), validation, is_balanced_head=self.decay == DECAY)
+        for kernel, bias in zip(*found, strict=True):
+            head = Classifier.linear(kernel / scaling.scale[:, None], bias)
+            network = Network.linear(plan, scaling.mean, 1.0, head)
+            accuracy = balanced_accuracy(cells.product(held_out, kernel) + bias, sources.validation)
+            fitted.append(
+                Fitted(network, Model(network), accuracy, is_balanced_head=self.decay == DECAY)
+            )
+        return fitted
 
     def without_shortcuts(self, images: bool) -> Method:
         return self

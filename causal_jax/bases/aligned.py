@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Integer
+from scipy import linalg
 
 from causal_jax._internal import cells
-from causal_jax.bases import eigen
 from causal_jax.bases.basis import Basis
 from causal_jax.bases.whitening import Whitening
 from causal_jax.data.rows import Rows, taken
@@ -148,19 +148,11 @@ def aligned_basis(
     named = resolve({f"{kinds[i]} {i}": group for i, group in enumerate(groups)}, rank + extra)
     if extra == 0:
         return Basis(_signed(whitening.undone(shared)), named)
-    nuisance = moments.across + 0.01 * moments.within
-
-    def beside_the_shared(columns: np.ndarray) -> np.ndarray:
-        """The nuisance, in which the shared directions have the eigenvalue −1."""
-        own = shared @ (shared.T @ columns)
-        found = whitening.done(nuisance @ whitening.undone(columns - own))
-        return found - shared @ (shared.T @ found) - own
-
-    def hastened(residuals: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Beyond the rank of D the eigenvalues crowd just under 0.01. The metric parts them."""
-        return np.where(values < 0.01, whitening.lower.T @ (whitening.lower @ residuals), residuals)
-
-    rest = eigen.leading(beside_the_shared, features, extra, shared.dtype, hastened)
+    # The shared directions are projected out, and given the eigenvalue −1, so that they come last.
+    nuisance = whitening.done(whitening.done(moments.across + 0.01 * moments.within).T)
+    nuisance -= shared @ (shared.T @ nuisance)
+    nuisance -= (nuisance @ shared + shared) @ shared.T
+    rest = linalg.eigh(nuisance, subset_by_index=(features - extra, features - 1))[1][:, ::-1]
     return Basis(_signed(whitening.undone(np.hstack([shared, rest]))), named)
 
 
@@ -169,8 +161,6 @@ def discriminant(moments: Scatter, *, shrinkage: float = 1.0) -> tuple[np.ndarra
 
     Its covariance is that of a class over all sources, `W + D`, plus `shrinkage` × I.
     """
-    from scipy import linalg
-
     covariance = moments.within + moments.across + shrinkage * np.eye(len(moments.within))
     kernel = linalg.solve(covariance, moments.class_means.T, assume_a="pos")
     bias = -0.5 * np.einsum("cf,fc->c", moments.class_means, kernel)

@@ -1,6 +1,7 @@
 """A backbone that leaves some parts out when it averages its patches."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -8,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from causal_jax._internal import cells, storage
-from causal_jax._internal.lazy import lazy
 from causal_jax.backbones import tokens as packing
 from causal_jax.backbones.backbone import Backbone, BackboneConfig
 from causal_jax.backbones.tokens import Tokens
@@ -75,7 +75,7 @@ class MaskedBackbone:
         whole = cells.at_unit_length(features[:, : self.width - tokens.grid[2]])
         return np.concatenate([whole, self._means(tokens)], axis=1)
 
-    @lazy
+    @functools.cached_property
     def _means(self) -> OnceEach:
         return OnceEach(KeptParts.mean, self.pool)
 

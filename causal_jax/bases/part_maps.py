@@ -1,82 +1,98 @@
-"""Where each part lies in each image of a dataset."""
+"""One dictionary of patch clusters, and where each cluster lies in each image of a dataset."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from causal_jax._internal import cache, storage
-from causal_jax._internal.lazy import lazy
 from causal_jax.backbones.backbone import Backbone
-from causal_jax.backbones.tokens import Tokens
 from causal_jax.bases.masked_backbone import KeptParts, MaskedBackbone
-from causal_jax.bases.parts import FITTED_ON, REVISION, OnceEach, Parts, marks_in, over, unpacked
+from causal_jax.bases.parts import (
+    COUNT,
+    FITTED_ON,
+    REVISION,
+    OnceEach,
+    Parts,
+    over,
+    unit_length,
+    unpacked,
+)
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import stratified
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class PartMaps:
-    """Parts that were fitted on some sources, the backbone that they cut, and their `marks`.
+    """Clusters that were fitted on some sources, and the backbone whose tokens they are of.
 
     They are `pooled` if the model reads that backbone, and so can be made blind to some of them.
     """
 
     parts: Parts
     backbone: Backbone
-    marks: np.ndarray
-    pooled: bool = True
+    pooled: bool
+    _seen: OnceEach
     _masked: dict[frozenset[int], MaskedBackbone] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def fit(cls, train: Dataset, backbone: Backbone, seed: int, *, pooled: bool = True) -> Self:
-        parts, marks = _fitted(train.tokens.take(stratified(train, FITTED_ON, seed)), seed)
-        return cls(parts, backbone, marks, pooled)
+        """They are kept with the features, as no `--ignore` changes them."""
+        sample = train.tokens.take(stratified(train, FITTED_ON, seed))
+        count = min(COUNT, len(sample) * sample.grid[0] * sample.grid[1] // 64 + 2)
+        key = storage.fingerprint(["parts", REVISION, sample.names(), seed])
+        fields = cache.kept(
+            storage.cache_folder() / "features" / key / "parts.npz",
+            Parts._fields,
+            lambda: Parts.fit(jax.random.key(seed), unpacked(sample), count),
+            reuse=jax.process_count() == 1,  # Hosts would not agree on what their caches hold.
+        )
+        return cls(parts := Parts(*fields), backbone, pooled, OnceEach(_map_and_presence, parts))
 
     @property
     def count(self) -> int:
         return len(self.parts.centres)
 
-    @property
-    def background(self) -> np.ndarray:
-        return self.parts.background
-
     def of(self, data: Dataset) -> np.ndarray:
-        """The part of each patch, `[n, rows, columns]`."""
-        return self._assigned(data.tokens)
+        """The nearest cluster of each patch, `[n, rows, columns]`."""
+        maps = self._seen(data.tokens)[:, self.count :]
+        return maps.reshape(len(data), *self.backbone.grid[:2])
 
-    @lazy
-    def _assigned(self) -> OnceEach:
-        return OnceEach(_map_of, self.parts)
+    def presence(self, data: Dataset) -> np.ndarray:
+        """`[n, clusters]`, each cluster's best cosine with any patch of each image."""
+        return self._seen(data.tokens)[:, : self.count] / np.float32(255)
+
+    def likeness(self, data: Dataset, clusters: Sequence[int]) -> np.ndarray:
+        """`[n, rows, columns]`, each patch's best cosine with any of these clusters."""
+        return over(_likeness, (self.parts, np.isin(np.arange(self.count), clusters)), data.tokens)
 
     def areas(self, data: Dataset) -> np.ndarray:
-        """`[n, parts]`, the share of each image that each part covers."""
+        """`[n, clusters]`, the share of each image that each cluster covers."""
         maps = self.of(data).reshape(len(data), -1)
         cells = maps + self.count * np.arange(len(maps))[:, None]
         counts = np.bincount(cells.ravel(), minlength=self.count * len(maps))
-        return counts.reshape(len(maps), -1) / maps.shape[1]
+        return counts.reshape(len(maps), -1) / np.float32(maps.shape[1])
 
     def without(self, hidden: Sequence[int]) -> MaskedBackbone:
-        """The backbone, blind to these parts where it pools its patches."""
+        """The backbone, blind to these clusters where it pools its patches."""
         kept = KeptParts(self.parts, ~np.isin(np.arange(self.count), hidden))
         return self._masked.setdefault(frozenset(hidden), MaskedBackbone(self.backbone, kept))
 
 
-def _map_of(parts: Parts, tokens: jax.Array) -> jax.Array:
-    return parts.assign(tokens).astype("u1")
+def _cosines(parts: Parts, tokens: jax.Array) -> jax.Array:
+    centred = unit_length(tokens - parts.positions[None])
+    return jnp.matmul(centred, parts.centres.T, precision="highest")
 
 
-def _fitted(sample: Tokens, seed: int) -> tuple[Parts, np.ndarray]:
-    """The parts and their marks. They are kept with the features, as no `--ignore` changes them."""
+def _map_and_presence(parts: Parts, tokens: jax.Array) -> jax.Array:
+    """Both as bytes, so that an image takes half a kilobyte."""
+    cosines = _cosines(parts, tokens).reshape(len(tokens), -1, len(parts.centres))
+    presence = jnp.round(255 * cosines.max(axis=1).clip(0, 1))
+    return jnp.hstack([presence.astype("u1"), cosines.argmax(axis=2).astype("u1")])
 
-    def fit() -> list[Any]:
-        parts = Parts.fit(jax.random.key(seed), unpacked(sample))
-        return [*parts, marks_in(over(_map_of, parts, sample), len(parts.centres))]
 
-    key = storage.fingerprint(["parts", REVISION, sample.names(), seed])
-    file = storage.cache_folder() / "features" / key / "parts.npz"
-    alone = jax.process_count() == 1  # Hosts would not agree on what their caches hold.
-    *fields, marks = cache.kept(file, [*Parts._fields, "marks"], fit, reuse=alone)
-    return Parts(*fields), marks
+def _likeness(owner: tuple[Parts, jax.Array], tokens: jax.Array) -> jax.Array:
+    return jnp.where(owner[1][None, None, None], _cosines(owner[0], tokens), -1).max(axis=3)

@@ -22,20 +22,20 @@ from causal_jax.data.streaming import map_batches
 from causal_jax.errors import InputError
 from causal_jax.segments import Segments, resolve
 
-REVISION = 1
+REVISION = 2
 """Raise it when parts or marks come out otherwise, as the cache keeps them."""
-COUNT = 24
+COUNT = 256
+"""So many that a stamp or a pair of glasses gets clusters of its own."""
+
 FITTED_ON = 400
 """The images that parts are fitted on."""
-PATCHES, ROUNDS = 2**15, 25
-"""The patches of those that k-means sees, and its rounds."""
+PATCHES, SEEDS_FROM, ROUNDS = 2**15, 2**12, 10
+"""The patches of those that k-means sees, those that it starts from, and its rounds."""
 SMALLEST_GRID = 4
 BACKGROUND_FROM = 0.6
 """A part is background if it is at least this common on the frame's edge, against overall."""
 SMALLEST_OBJECT = 0.04
 """The share of the frame that the other parts must cover, to be taken for a central object."""
-MARK_WITHIN, OFF_CENTRE = 0.3, 0.15
-"""The most of the frame that a mark ranges over, and how far from the middle it must lie."""
 
 
 class Parts(NamedTuple):
@@ -54,7 +54,7 @@ class Parts(NamedTuple):
     edge: Any
 
     @classmethod
-    def fit(cls, key: jax.Array, tokens: ArrayLike, count: int = COUNT) -> Self:
+    def fit(cls, key: jax.Array, tokens: ArrayLike, count: int = 24) -> Self:
         """Clusters the tokens `[n, rows, columns, channels]` of a few hundred source images.
 
         Each place's mean token is subtracted first, or the clusters would be places in the frame.
@@ -115,32 +115,22 @@ class Parts(NamedTuple):
         return resolve({n: columns[np.asarray(g)].ravel() for n, g in groups.items()}, columns.size)
 
 
-def marks_in(maps: np.ndarray, count: int) -> np.ndarray:
-    """In aligned images, such as faces, most parts keep their places, and then none is a mark."""
-    seen = np.stack([(maps == part).mean(axis=0) for part in range(count)])
-    where = seen / seen.sum(axis=(1, 2), keepdims=True).clip(1e-9)
-    ranges = 1 / np.square(where).sum(axis=(1, 2)).clip(1e-9) / where[0].size
-    grid = (np.indices(where.shape[1:]) + 0.5) / np.reshape(where.shape[1:], (2, 1, 1)) - 0.5
-    offset = np.linalg.norm(np.einsum("kij,aij->ka", where, grid), axis=1)
-    found = (ranges < MARK_WITHIN) & (offset > OFF_CENTRE)
-    return found & (seen[found].sum(axis=0).mean() < MARK_WITHIN)
-
-
 @functools.partial(jax.jit, static_argnums=2)
 def _k_means(key: jax.Array, points: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
     """Spherical k-means from a k-means++ start. Gives the centres, and each point's nearest."""
     points = unit_length(points)
+    seeds = points[:SEEDS_FROM]
 
     def choose(distance: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
-        centre = points[jax.random.categorical(key, 2 * jnp.log(distance.clip(1e-9)))]
-        return jnp.minimum(distance, 1 - points @ centre), centre
+        centre = seeds[jax.random.categorical(key, 2 * jnp.log(distance.clip(1e-9)))]
+        return jnp.minimum(distance, 1 - seeds @ centre), centre
 
     def improve(_: int, centres: jax.Array) -> jax.Array:
-        members = jax.nn.one_hot((points @ centres.T).argmax(axis=1), count)
-        return unit_length(members.T @ points + 1e-6 * centres)
+        sums = jax.ops.segment_sum(points, (points @ centres.T).argmax(axis=1), count)
+        return unit_length(sums + 1e-6 * centres)
 
     with jax.default_matmul_precision("highest"):
-        _, start = jax.lax.scan(choose, jnp.full(len(points), 2.0), jax.random.split(key, count))
+        _, start = jax.lax.scan(choose, jnp.full(len(seeds), 2.0), jax.random.split(key, count))
         centres = jax.lax.fori_loop(0, ROUNDS, improve, start)
         return centres, (points @ centres.T).argmax(axis=1)
 

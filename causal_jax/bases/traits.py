@@ -6,6 +6,7 @@ classes' covariances keeps the first kind of variation and drops the second. Ind
 analysis then turns its main directions into single traits.
 """
 
+import warnings
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -55,15 +56,15 @@ class Traits(NamedTuple):
             telling = np.argsort(cells.moments(within)[1] / cells.moments(z)[1].clip(1e-30))[:COUNT]
             candidates.append(1.0 * (np.arange(z.shape[1])[:, None] == telling))
         directions = np.hstack(candidates).astype(np.float32)
-        innocence = _innocence(values := z @ directions, labels)
-        best = values[:, np.argsort(innocence)[:SHARPENED]]
+        keys = _ranking_key(values := z @ directions, labels)
+        best = values[:, np.argsort(keys)[:SHARPENED]]
         turned = np.hstack(
             [axes[:, :n] @ _sharpened(best, whole[:, :n], inside[:, :n], labels) for n in SIZES]
         )
-        innocence = np.r_[innocence, _innocence(z @ turned, labels)]
+        keys = np.r_[keys, _ranking_key(z @ turned, labels)]
         directions = np.hstack([directions, turned])
         varies = (spread := (values := within @ directions)[drawn].std(axis=0)) > 0
-        kept = _distinct(values[:, varies], np.argsort(innocence[varies]))[:COUNT]
+        kept = _distinct(values[:, varies], np.argsort(keys[varies]))[:COUNT]
         directions = directions[:, varies] / spread[varies]
         return cls(embedded, z.mean(axis=0), directions[:, kept])
 
@@ -73,8 +74,11 @@ class Traits(NamedTuple):
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
         """`[n, traits]`, in standard deviations within a class."""
-        lengths = np.sqrt(np.einsum("nf,nf->n", z, z)).clip(1e-12) if self.unit_length else 1
-        return ((z @ self.directions).T / lengths).T - self.mean @ self.directions
+        found = []
+        for x in (z[rows] for rows in cells.blocks(z)):
+            lengths = np.sqrt(np.vecdot(x, x))[:, None].clip(1e-12) if self.unit_length else 1
+            found.append(x @ self.directions / lengths)
+        return np.concatenate(found) - self.mean @ self.directions
 
 
 def shared_axes(within: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -94,33 +98,19 @@ def shared_axes(within: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def independent(values: np.ndarray, seed: int) -> np.ndarray:
-    """`[columns, components]`, the mixtures of the columns that are most independent.
+    """`[columns, components]`, the mixtures of the columns that are most independent."""
+    from sklearn.decomposition import FastICA
+    from sklearn.exceptions import ConvergenceWarning
 
-    This is the symmetric iteration of "Fast and Robust Fixed-Point Algorithms for Independent
-    Component Analysis" (Hyvärinen). scikit-learn's takes longer to import than this to run.
-    """
-    values = values - values.mean(axis=0, dtype=float)
-    variances, basis = (each[..., ::-1] for each in np.linalg.eigh(values.T @ values / len(values)))
-    if (rank := (variances > 1e-8 * variances[0]).sum()) < 2:
-        return np.eye(len(basis), rank)
-    whitening = (basis * np.copysign(1, basis[0]))[:, :rank] / np.sqrt(variances[:rank])
-    white = np.ascontiguousarray((values @ whitening).T, np.float32)
-    turn = _nearest_rotation(np.random.RandomState(seed).normal(size=(rank, rank)))
-    for _ in range(60):  # Gaussian directions never settle.
-        bent, before = np.tanh(turn @ white), turn
-        slopes = 1 - np.square(bent).mean(axis=1, keepdims=True)
-        turn = _nearest_rotation(bent @ white.T / len(values) - slopes * turn)
-        if abs((turn * before).sum(axis=1)).min() > 1 - 1e-4:
-            break
-    return whitening @ turn.T
+    variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(values.T)))
+    if (rank := int((variances > 1e-8 * variances.max()).sum())) < 2:
+        return np.eye(len(variances), rank)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        ica = FastICA(rank, max_iter=60, random_state=seed)  # Gaussian directions never settle.
+        return ica.fit(values.astype(float)).components_.T
 
 
-def _nearest_rotation(matrix: np.ndarray) -> np.ndarray:
-    left, _, right = np.linalg.svd(matrix)
-    return (left @ right).astype(np.float32)
-
-
-def _innocence(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _ranking_key(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """For each column, a key that sorts the most suspicious first."""
     return np.array([-modes.suspicion for modes in Modes.of_each(values, labels)])
 

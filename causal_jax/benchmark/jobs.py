@@ -8,11 +8,11 @@ import numpy as np
 
 from causal_jax.algorithms.segment_pns.heads import OnSegments
 from causal_jax.benchmark.plan import Plan
-from causal_jax.commands.removal_loop import cleaned
 from causal_jax.data import gate
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import Sources, Split, evaluation_set, hold_out
 from causal_jax.models.network import Network
+from causal_jax.removal.loop import cleaned
 from causal_jax.training.answers import hits
 from causal_jax.training.evaluation import logits
 from causal_jax.training.fitted import Fitted, Outcome
@@ -40,7 +40,7 @@ class Run:
     def final(self, trial: int) -> Fitted:
         """A trial's classifier, without any shortcut that is to be removed."""
         fitted, method = self.fitted[trial], self.trials[trial]
-        return self.workspace.once(fitted, lambda: cleaned(fitted, method, self.workspace))
+        return self.workspace.once(fitted, lambda: cleaned(fitted, method, self.workspace).fitted)
 
 
 def test_sets(data: Dataset, split: Split, plan: Plan) -> dict[str, Dataset]:

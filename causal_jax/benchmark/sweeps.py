@@ -31,12 +31,12 @@ from causal_jax.benchmark import jobs
 from causal_jax.benchmark.plan import Plan
 from causal_jax.benchmark.results import ROW_VERSION, Results
 from causal_jax.commands import stages
-from causal_jax.commands.removal_loop import audited
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.data.splits import Split, left_out
 from causal_jax.errors import CausalJaxError, DivergedError, InputError, StorageError
-from causal_jax.evidence.account import Tests, account
-from causal_jax.evidence.summary import Summary
+from causal_jax.removal.loop import audited, cleaned, context_of
+from causal_jax.results.account import Tests, of_our_classifier
+from causal_jax.results.summary import Summary
 from causal_jax.suspects.registry import contents
 from causal_jax.training import checkpoints, forecast
 from causal_jax.training.log import Callback, Log
@@ -138,7 +138,7 @@ def _about(data: Dataset, plan: Plan, setup: Setup, concerns: list[str]) -> dict
         "columns": [
             data.table_fingerprint() if plan.by or setup.ignore else None,
             setup.describer_key,
-            *contents(setup.ignore),
+            *contents(setup),
         ],
         **_leaks(data, plan.splits, plan),
         "examples": len(data),
@@ -261,13 +261,21 @@ class _Runner:
 
     def _explain(self, name: str, run: jobs.Run, targets: dict[str, Dataset]) -> None:
         best = best_trial(run.outcomes)
-        final, findings = audited(run.fitted[best], run.trials[best], run.workspace)
+        context = context_of(place := run.workspace)
+        model = cleaned(run.fitted[best], run.trials[best], place, context)
         summary = Summary.begin(self.data, name, self.setup, 0).replace(
             settings=run.trials[best].as_dict(),
             unseen_by="targets",
             concerns=self.results.about["concerns"],
         )
-        result = account(summary, final, findings, run.workspace, Tests(list(targets.values())))
+        result = of_our_classifier(
+            summary,
+            model.fitted,
+            audited(model, context, place),
+            context,
+            place,
+            Tests(list(targets.values())),
+        )
         if devices.is_lead():
             with run_folder.writing(self.results.folder / name, (*AUDIT, *ANY_REPORT)) as draft:
                 result.write(draft)

@@ -59,12 +59,8 @@ def learned(model: Classifier, labelled: Examples, shares: np.ndarray | None) ->
 def changed(model: Classifier, change: Recalibration) -> Classifier:
     """With other probabilities, and with cut-offs that give the very same answers."""
     even = np.full(len(model.classes), 1 / len(model.classes))
-    explainer = model.explainer and model.explainer._replace(
-        effects=model.explainer.effects.calibrated(1 / change.scale)
-    )
     return dataclasses.replace(
         model,
-        explainer=explainer,
         temperature=model.temperature / change.scale,
         shift=tuple((change.scale * np.array(model.shift or 0 * even) + change.bias).tolist()),
         cutoffs=tuple(change(np.array(model.cutoffs or even)).tolist()),

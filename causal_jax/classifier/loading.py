@@ -13,7 +13,7 @@ from causal_jax.classifier.many import ManyLabels
 from causal_jax.classifier.model import Classifier, summary_in
 from causal_jax.data.seen import Seen
 from causal_jax.errors import InputError
-from causal_jax.evidence.result import read_summary
+from causal_jax.results.result import read_summary
 
 
 def load(path: str | os.PathLike) -> Classifier | Any:

@@ -20,7 +20,7 @@ from causal_jax.bases import parts as cutting
 from causal_jax.bases.masked_backbone import MaskedBackbone
 from causal_jax.bases.parts import Parts
 from causal_jax.classifier import model_file
-from causal_jax.classifier.explanation import Explainer, Explanation
+from causal_jax.classifier.explanation import Explainer, Explanation, explanation, painted
 from causal_jax.classifier.familiar import Familiar, Remembered, features_of, warn_of_strangers
 from causal_jax.classifier.reference import Reference
 from causal_jax.data import model_inputs
@@ -31,14 +31,17 @@ from causal_jax.data.readers.options import Columns, Options
 from causal_jax.data.record import Dataset
 from causal_jax.data.seen import Seen
 from causal_jax.errors import InputError
-from causal_jax.evidence.examples import read_table
+from causal_jax.evidence.examples import Examples, read_table
 from causal_jax.evidence.records import at_hand
-from causal_jax.evidence.result import read_summary
-from causal_jax.evidence.summary import Summary
 from causal_jax.models.network import Network
 from causal_jax.models.weights import weights_digest
+from causal_jax.results.result import Result, read_summary
+from causal_jax.results.summary import Summary
 from causal_jax.rule import Rule
+from causal_jax.suspects.protocol import Context
 from causal_jax.training.evaluation import logits
+from causal_jax.training.fitted import Fitted
+from causal_jax.training.workspace import Workspace
 
 if TYPE_CHECKING:
     import pyarrow
@@ -73,7 +76,7 @@ class Classifier:
         depth: how images of more than eight bits are read.
         temperature: what the logits are divided by, so that the probabilities are calibrated.
         familiar: what tells inputs that are unlike the training data.
-        explainer: what `explain` works from.
+        explainer: the traits, which `explain` changes in a vector.
         shift: what is then added to the logits, for a site's class shares.
         cutoffs: what the probabilities are divided by, before the largest gives the answer.
         reference: what a new site is set against.
@@ -95,6 +98,35 @@ class Classifier:
     reference: Reference | None = dataclasses.field(default=None, repr=False)
     seen: Seen | None = dataclasses.field(default=None, repr=False)
     examples: "pyarrow.Table | Path | None" = dataclasses.field(default=None, repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        fitted: Fitted,
+        rule: Rule,
+        context: Context,
+        workspace: Workspace,
+        result: Result,
+        overconfidence: float,
+    ) -> Self:
+        """What is kept of a fit. New domains call for `overconfidence` times its temperature."""
+        sources, frozen, parts = workspace.sources, workspace.setup.frozen, context.parts
+        explainer = Explainer.of(context)
+        held_out = Examples.answered_by(fitted.alone, sources.validation, rule)
+        return cls(
+            network=fitted.network,
+            classes=sources.train.classes,
+            backbone=fitted.backbone or frozen,
+            summary=result.summary.to_json(),
+            parts=parts.parts if parts and parts.pooled and frozen else None,
+            temperature=rule.temperature,
+            familiar=Familiar.of(fitted, workspace),
+            explainer=explainer,
+            cutoffs=rule.cutoffs,
+            reference=Reference.of(held_out, explainer and explainer.traits, overconfidence),
+            seen=Seen.of(sources, str(result.summary.request)),
+            examples=result.examples,
+        )
 
     def predict(
         self, inputs: Any, *, skip_unreadable: bool = False, trust: bool = False, **reading: Any
@@ -142,35 +174,38 @@ class Classifier:
         warn_of_strangers(strangers, len(paths))
 
     def explain(self, image: Any) -> Explanation:
-        """Which parts and traits decide the answer for one file, Pillow image, array or vector."""
-        if self.explainer is None:
-            raise InputError(
-                "only a model of features or of a general, frozen backbone can explain its "
-                "answers, and none from an earlier release; fit one"
-            )
+        """Changes one file, Pillow image, array or vector in a few ways, and asks the model again.
+
+        Each region of an image is painted out in turn. Each trait of a vector is set to what is
+        usual in the second likeliest class.
+        """
         image = np.asarray(image.convert("RGB")) if isinstance(image, Image.Image) else image
         given = image if isinstance(image, str | os.PathLike | Images) else np.asarray(image)[None]
         names, inputs = model_inputs.gather(given, Options(labelled=False), False)
         if len(names) > 1:
             raise InputError(f"explain takes one image, and got {len(names):,}; give one at a time")
-        z = read = inputs = self.shaped(inputs)
-        pixels, maps, parts = None, None, self.parts
-        if len(inputs.shape) == 4:
-            z, tokens = extract_tokens(self.base, inputs, precision=self.precision)
-            masked = self.backbone if isinstance(self.backbone, MaskedBackbone) else None
-            read, pixels = masked.from_stored(z, tokens) if masked else z, inputs[np.arange(1)][0]
-            maps = cutting.over(Parts.assign, parts, tokens) if parts else None
+        [x] = (inputs := self.shaped(inputs))[np.arange(1)]
+        if x.ndim == 3:
+            nearest = np.asarray(self.parts.assign(self.tokens(x[None])))[0] if self.parts else None
+            changed = painted(x, self.parts, nearest)
         elif self.backbone:
             raise InputError(
                 "this model is explained by its images; give one, and not its features"
             )
-        chances, background = self.chances(read), parts.background if parts else None
-        found = self.explainer.segments(
-            np.asarray(z), maps, background, chances, self.rule, self.classes
-        )
+        elif self.explainer is None:
+            raise InputError("this model was saved with no traits to explain it by; fit it again")
+        else:
+            other = np.argsort(-self.rule.weighed(self.chances(inputs))[0], kind="stable")[1]
+            changed = self.explainer.moved(x, other, self.classes[other])
         name = "The input" if isinstance(given, np.ndarray) else names[0]
-        each = dict(zip(self.classes, chances[0].tolist(), strict=True))
-        return Explanation(name, self.classes[self.rule.answers(chances)[0]], each, *found, pixels)
+        return explanation(
+            name,
+            x,
+            changed,
+            lambda some: self.chances(self._features(some, cache=False)),
+            self.rule,
+            self.classes,
+        )
 
     def to_arrow(self) -> "pyarrow.Table":
         """The table of examples that the figures of its fit come from."""

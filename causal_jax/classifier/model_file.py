@@ -21,11 +21,10 @@ from causal_jax.classifier.familiar import Familiar, Remembered
 from causal_jax.classifier.reference import Reference
 from causal_jax.data.depth import EIGHT_BITS, Depth
 from causal_jax.errors import InputError
-from causal_jax.evidence.effects import Effects
 from causal_jax.models.network import Architecture, Network
 from causal_jax.models.weights import build_with, named_weights, weights_digest
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 Stored = tuple[dict[str, Any], dict[str, np.ndarray]]
@@ -154,14 +153,22 @@ def _unpacked(
     if "parts.centres" in weights:
         fields["parts"] = Parts(*(weights[f"parts.{name}"] for name in Parts._fields))
     if "explainer.traits.mean" in weights:
-        traits = Traits(*(weights[f"explainer.traits.{name}"] for name in Traits._fields))
-        effects = Effects(*(weights[f"explainer.effects.{name}"] for name in Effects._fields))
-        fields["explainer"] = Explainer(traits, effects)
+        fields["explainer"] = _explainer(weights)
     if "pooled" in weights:
         fields["backbone"] = MaskedBackbone(
             fields["backbone"], KeptParts(fields["parts"], weights["pooled"])
         )
     return fields
+
+
+def _explainer(weights: dict[str, Any]) -> Explainer:
+    """Version 3 has the traits' means as its last values, and no patterns."""
+    traits = Traits(*(weights[f"explainer.traits.{name}"] for name in Traits._fields))
+    if (values := weights.get("explainer.effects.values")) is None:
+        return Explainer(traits, weights["explainer.means"], weights["explainer.patterns"])
+    return Explainer(
+        traits, values[:, -traits.directions.shape[1] :], np.linalg.pinv(traits.directions)
+    )
 
 
 def _checksum(about: dict[str, Any], weights: dict[str, np.ndarray]) -> str:

@@ -10,9 +10,9 @@ from causal_jax.classifier.model import Classifier
 from causal_jax.classifier.reference import Reference, kinds_of, signs
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
-from causal_jax.evidence.clinical import SiteCheck
 from causal_jax.evidence.estimates import Mean
 from causal_jax.evidence.records import Estimate
+from causal_jax.results.clinical import SiteCheck
 
 FEWEST = 50
 TOO_UNFAMILIAR = 5 * FLAGGED

@@ -4,12 +4,22 @@ import re
 from pathlib import Path
 from typing import Any
 
-from causal_jax.suspects.registry import kind_of
+from causal_jax.suspects.registry import file_in
 
 _SHARED = (
     *("precision", "seed", "setup", "provenance", "data", "request", "settings", "classes"),
     *("unseen", "unseen_by", "sources", "selection", "shortcuts", "cleared", "judged", "parts"),
-    *("temperature", "left_out", "verdict", "open", "gaps", "weakest_found", "traits"),
+    *(
+        "temperature",
+        "left_out",
+        "verdict",
+        "open",
+        "waiting",
+        "accepted",
+        "gaps",
+        "weakest_found",
+        "traits",
+    ),
     *("swapped", "diagnoses", "positive", "negative", "threshold", "adaptation", "label"),
 )
 _MAY_BE_PATHS = ("method", "backbone", "described")
@@ -24,7 +34,13 @@ def shareable(summary: dict[str, Any]) -> dict[str, Any]:
     shared = {name: summary[name] for name in _SHARED if name in summary}
     shared |= {name: without_folders(summary[name]) for name in _MAY_BE_PATHS if name in summary}
     shared |= {name: _figures(summary[name]) for name in ("test", "test_before") if name in summary}
-    for name in {"shortcuts", "open", "cleared"} & shared.keys():  # A suspect may name a file.
+    for name in {
+        "shortcuts",
+        "open",
+        "waiting",
+        "accepted",
+        "cleared",
+    } & shared.keys():  # A suspect may name a file.
         shared[name] = [found | {"name": unfiled(found["name"])} for found in shared[name]]
     if labels := summary.get("labels"):
         shared["labels"] = [e | {"shortcuts": list(map(unfiled, e["shortcuts"]))} for e in labels]
@@ -49,4 +65,4 @@ def without_folders(name: str) -> str:
 
 
 def unfiled(name: str) -> str:
-    return name.partition(":")[0] + ":FILE" if kind_of(name).names_a_file else name
+    return name.partition(":")[0] + ":FILE" if file_in(name) else name

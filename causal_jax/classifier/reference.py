@@ -4,6 +4,7 @@ import dataclasses
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import optimize
 from scipy.special import log_softmax, softmax
 
 from causal_jax.bases.traits import Traits
@@ -11,7 +12,6 @@ from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 from causal_jax.data.statistics import STATISTICS
 from causal_jax.evidence.examples import Examples
-from causal_jax.training import lbfgs
 
 MOST_CLASSES = 100
 SURE = (0.7, 0.9)
@@ -29,18 +29,14 @@ class Recalibration(NamedTuple):
     @classmethod
     def fit(cls, probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Self:
         """The likeliest, under a prior that keeps a few examples from moving it far."""
-        logs, truth = _logs(probabilities), np.eye(probabilities.shape[1])[labels]
+        logs = _logs(probabilities)
         spread = np.r_[FREE_SCALE, np.full(logs.shape[1], FREE_BIAS)]
 
-        def loss(points: np.ndarray, _: np.ndarray) -> lbfgs.Sloped:
-            [x] = points
+        def loss(x: np.ndarray) -> float:
             new = log_softmax(np.exp(x[0]) * logs + x[1:], axis=1)
-            errors = weights[:, None] * (np.exp(new) - truth)
-            slope = np.r_[np.exp(x[0]) * (errors * logs).sum(), errors.sum(axis=0)]
-            value = np.square(x / spread).sum() / 2 - weights @ (truth * new).sum(axis=1)
-            return value[None], (slope + x / spread**2)[None]
+            return np.square(x / spread).sum() / 2 - weights @ new[np.arange(len(new)), labels]
 
-        [x] = lbfgs.minima(loss, 0 * spread[None])
+        x = optimize.minimize(loss, 0 * spread, method="L-BFGS-B").x
         return cls(float(np.exp(x[0])), x[1:])
 
     def __call__(self, probabilities: np.ndarray) -> np.ndarray:

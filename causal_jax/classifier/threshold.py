@@ -7,8 +7,8 @@ import numpy as np
 from causal_jax._internal.wording import count, some
 from causal_jax.data.readers.tasks import positive_of
 from causal_jax.errors import CannotExamine, InputError
-from causal_jax.evidence.clinical import Threshold
 from causal_jax.evidence.examples import Examples
+from causal_jax.results.clinical import Threshold
 
 
 def positive_for(classes: tuple[str, ...], sensitivity: float) -> int:

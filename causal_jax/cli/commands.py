@@ -72,6 +72,8 @@ def fit(
     out: options.Out,
     targets: options.Targets = "",
     ignore: options.Ignore = None,
+    accept: options.Accept = None,
+    review: options.Review = None,
     describe: options.Describe = False,
     describer: options.Describer = None,
     by: options.By = None,
@@ -121,6 +123,8 @@ def fit(
             skip_unreadable=skip_unreadable,
             overwrite=overwrite,
             ignore=ignore or (),
+            accept=accept or (),
+            review=review,
             describe=describe,
             describer=describer,
             by=by,
@@ -202,8 +206,8 @@ def show_report(folder: Path, no_images: bool = False) -> None:
 
 
 def _report_demo(folder: Path) -> None:
-    from causal_jax.evidence.result import read_summary
     from causal_jax.report import formats, overviews
+    from causal_jax.results.result import read_summary
 
     print(formats.terminal(overviews.segments_table(read_summary(folder)[0])))
     show_report(folder)

@@ -35,6 +35,9 @@ def audit(
     predictions: Annotated[
         Path | None, Option(help="In place of the model, a table of its answers or probabilities.")
     ] = None,
+    ignore: options.Ignore = None,
+    accept: options.Accept = None,
+    review: options.Review = None,
     draws: Draws = 4000,
     size: Size = None,
     mean: Mean = "",
@@ -69,6 +72,9 @@ def audit(
             data,
             model=model,
             predictions=predictions,
+            ignore=ignore or (),
+            accept=accept or (),
+            review=review,
             out=out,
             draws=draws,
             size=size,
@@ -100,6 +106,8 @@ def repair(
     out: options.Out,
     model: Annotated[str, Option(help="An ONNX or PyTorch file, or a hub classifier or folder.")],
     ignore: options.Ignore = None,
+    accept: options.Accept = None,
+    review: options.Review = None,
     fine_tune: Annotated[
         bool, Option("--fine-tune", help="Train the whole network, and not only its last layer.")
     ] = False,
@@ -132,6 +140,8 @@ def repair(
             data,
             model=model,
             ignore=ignore or (),
+            accept=accept or (),
+            review=review,
             fine_tune=fine_tune,
             steps=steps,
             out=out,

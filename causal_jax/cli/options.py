@@ -38,6 +38,13 @@ Ignore = Annotated[
         "examples:FILE.csv, words:snow or 'forest, water'. May be repeated.",
     ),
 ]
+Accept = Annotated[
+    list[str] | None,
+    Option(metavar="WHAT", help="A suspect that may count, by the report's name. May be repeated."),
+]
+Review = Annotated[
+    Path | None, Option(metavar="FILE", help="An earlier run's review.json, whose answers apply.")
+]
 Describe = Annotated[
     bool, Option("--describe", help="Name parts and shortcuts. This downloads SigLIP, 813 MB.")
 ]

@@ -100,7 +100,7 @@ def command(usual: Experiment) -> Callable[..., None]:
         with runtime.started(backend, distributed) as lead:
             from causal_jax import benchmark, write_report
             from causal_jax.algorithms.registry import METHODS, find
-            from causal_jax.commands.options import Looking
+            from causal_jax.commands.options import AuditOptions
             from causal_jax.data import datasets
             from causal_jax.data.record import Subset
             from causal_jax.training import presets
@@ -123,7 +123,7 @@ def command(usual: Experiment) -> Callable[..., None]:
                 epochs=paper.get("epochs"),
                 settings=paper.get("settings", {}) | options.settings(settings),
             )
-            setup = Looking(ignore or ()).applied_to(setup, loaded)
+            setup = AuditOptions(ignore or ()).applied_to(setup, loaded)
             alone = len(loaded.domain_names) == 1 and loaded.listed(Subset.TEST).any()
             protocol = protocol or ("test-split" if alone else usual.protocol)
             cuts = benchmark.splits_for(

@@ -27,10 +27,10 @@ from causal_jax.data.readers.tasks import positive_of
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.data.seen import Seen
 from causal_jax.errors import InputError, unknown
-from causal_jax.evidence.clinical import Adaptation, SiteCheck
 from causal_jax.evidence.examples import Examples
-from causal_jax.evidence.result import Result
-from causal_jax.evidence.summary import Summary
+from causal_jax.results.clinical import Adaptation, SiteCheck
+from causal_jax.results.result import Result
+from causal_jax.results.summary import Summary
 
 FEWEST_LABELLED = 10
 Prevalence = float | Mapping[str, float] | None

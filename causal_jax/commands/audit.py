@@ -14,18 +14,20 @@ from causal_jax.classifier.model import Classifier
 from causal_jax.classifier.unseen import unseen_by
 from causal_jax.commands import auditing, stages
 from causal_jax.commands.auditing import DRAWS
-from causal_jax.commands.each_label import Run, for_each_label
+from causal_jax.commands.each_label import Run, for_each_label, usable_labels
 from causal_jax.commands.evaluate import labelled_for
-from causal_jax.commands.options import Looking, Reading, Training, command_words
+from causal_jax.commands.options import AuditOptions, Reading, Training, command_words
 from causal_jax.commands.output import LastStep, Output
 from causal_jax.data.readers import Columns, Data
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
-from causal_jax.evidence.summary import Summary
+from causal_jax.evidence.audit import Suspects, audit_of
 from causal_jax.foreign.formats import open_model
 from causal_jax.foreign.many_outputs import of_each_label
 from causal_jax.foreign.model import Foreign
 from causal_jax.foreign.pixels import Overrides
+from causal_jax.results.summary import Summary
+from causal_jax.suspects import registry
 
 
 def audit(
@@ -34,6 +36,9 @@ def audit(
     model: Any = None,
     predictions: str | os.PathLike | None = None,
     out: str | os.PathLike | None = None,
+    ignore: str | Sequence[str] = (),
+    accept: str | Sequence[str] = (),
+    review: str | os.PathLike | None = None,
     draws: int = DRAWS,
     size: int | None = None,
     mean: Sequence[float] | None = None,
@@ -61,7 +66,8 @@ def audit(
             of ours, or `file.py:function`.
         predictions: in place of the model, a table with `path`, and its answers in `label` or its
             probabilities in a column for each class.
-        draws: the most images that the model is given. Half are intact, and half composites.
+        ignore: suspects that should not count. Each is a shortcut if the model relies on it.
+        draws: the most images that the model is given. Up to half are intact, the rest altered.
         size, mean, std: the model's preprocessing, for pixels from 0 to 1, if it states none.
         classes: the names of its outputs, in order, if it states none. The default is sorted.
             One name that ends in `.txt` is a file of them.
@@ -80,7 +86,10 @@ def audit(
         Output(out, overwrite, then),
         Reading(splits, columns, encoding, skip_unreadable),
     )
-    raw, looking = reading.read(data, by, many=True), Looking((), describe, describer, by)
+    raw, looking = (
+        reading.read(data, by, many=True),
+        AuditOptions(ignore, accept, review, describe, describer, by),
+    )
     training = Training(backbone, precision=precision)
     with recording() as said:
         ours, foreign = (None, None) if model is None else _opened(model, raw, overrides)
@@ -88,9 +97,18 @@ def audit(
     if isinstance(ours, Classifier) and not overrides.classes:
         raw = labelled_for(ours, raw)
     raw, _, concerns = stages.check(raw, skip_unreadable, depth=first.depth if first else None)
-    setup = looking.applied_to(training.setup_for(raw), raw)
+    plain = training.setup_for(raw)
+    setups = {
+        label: looking.applied_to(plain, own, label, raw.tasks) for label, own in usable_labels(raw)
+    }
     name = foreign.name if foreign else f"the answers in {predictions}"
-    wishes = [name, overrides, looking, draws, seed, setup.describe_all(), setup.describer_key]
+    made_with = [(s.describe_all(), s.describer_key, registry.contents(s)) for s in setups.values()]
+    wishes = [name, overrides, looking, draws, seed, made_with]
+    words = (
+        auditing.words_for(model, told)
+        if predictions is None
+        else ["--predictions", os.fspath(predictions)]
+    )
     request = storage.fingerprint([raw.fingerprint(), raw.table_fingerprint(), str(wishes)])
     output.lacks_only_its_report(request)
     model_of = of_each_label(foreign, raw.tasks) if foreign and raw.tasks else None
@@ -107,18 +125,17 @@ def audit(
                     own, str(predictions), data, reading, concerns, label
                 )
         auditing.refuse_chance(answered, seed)
-        summary = auditing.begun(answered, name, setup, seed, [*said, *more]).replace(
+        summary = auditing.begun(answered, name, setups[label], seed, [*said, *more]).replace(
             request=request,
-            command=command_words(data, reading, training, Looking(by=by), seed=seed),
-            model=auditing.words_to_repair(model, told, answered),
+            command=command_words(data, reading, training, looking, seed=seed),
+            audited=words and words + ["--draws", str(draws)] * (draws != DRAWS),
+            model=words if words and auditing.can_be_mended(answered) else None,
             label=label,
         )
-        context = auditing.context_of(answered.data, answered.whole, setup, seed)
-        return Run(
-            auditing.account(
-                summary, answered, auditing.examined(answered, context, draws, seed), by
-            )
-        )
+        context = auditing.context_of(answered, setups[label], seed)
+        suspects = Suspects(registry.usual(context), *registry.answered(context))
+        found = audit_of(auditing.as_audited(answered, context.data, draws), suspects, seed)
+        return Run(auditing.account(summary, found, context, by))
 
     done = for_each_label(raw, examine)
     with output.running():

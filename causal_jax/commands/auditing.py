@@ -1,8 +1,9 @@
 """The stages that `audit` and `repair` share: ask a model, examine its answers, and account."""
 
+import contextlib
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,22 +20,17 @@ from causal_jax.data.record import Dataset, Subset
 from causal_jax.data.seen import Admitted
 from causal_jax.data.splits import sample, to_describe
 from causal_jax.errors import InputError
-from causal_jax.evidence import gallery
 from causal_jax.evidence.accuracy import evaluation
-from causal_jax.evidence.annotation import Annotator
-from causal_jax.evidence.cases import Case
+from causal_jax.evidence.audit import Audit, AuditedModel
 from causal_jax.evidence.examples import Examples
-from causal_jax.evidence.finding_records import with_findings
-from causal_jax.evidence.findings import Findings, examine
-from causal_jax.evidence.naming import described
-from causal_jax.evidence.out_of_fold import Evidence
-from causal_jax.evidence.result import Result
-from causal_jax.evidence.summary import Summary
-from causal_jax.evidence.swaps import intervened
 from causal_jax.foreign import sanity
 from causal_jax.foreign.model import Foreign
 from causal_jax.foreign.onnx_file import lines_of
 from causal_jax.foreign.pixels import Overrides
+from causal_jax.results import gallery
+from causal_jax.results.account import with_audit
+from causal_jax.results.result import Result
+from causal_jax.results.summary import Summary
 from causal_jax.rule import Rule
 from causal_jax.suspects.protocol import Context
 from causal_jax.training.setup import Setup
@@ -127,11 +123,11 @@ def refuse_chance(answered: Answered, seed: int) -> None:
     sanity.refuse_chance(examples, model)
 
 
-def context_of(data: Dataset, described_by: Dataset, setup: Setup, seed: int) -> Context:
-    """The `data`, with parts and traits from the training examples of `described_by`."""
-    some = with_features(to_describe(described_by, SAMPLE, seed), setup)
-    plain = Context(with_features(data, setup), setup, foreign=True)
-    return plain.with_parts(some, seed).with_traits(some, seed)
+def context_of(answered: Answered, setup: Setup, seed: int) -> Context:
+    """The examples, with the parts and traits that a `fit` of the whole data would find."""
+    some = with_features(to_describe(answered.whole, SAMPLE, seed), setup)
+    data, answers = with_features(answered.data, setup), answered.examples.answers
+    return Context.fitted_on(some, data, setup, seed, answers=answers)
 
 
 def with_features(data: Dataset, setup: Setup) -> Dataset:
@@ -140,17 +136,19 @@ def with_features(data: Dataset, setup: Setup) -> Dataset:
     return stages.features(data, setup, tokens=Context(data, setup).can_have_parts)
 
 
-def examined(
-    answered: Answered, context: Context, draws: int, seed: int, ignored: Sequence[Case] = ()
-) -> Findings:
-    """By the answers; then by swaps, in what is left of the `draws`; then in words."""
-    logits = np.log(answered.examples.probabilities + 1e-300)
-    findings = examine(Evidence.of(context, seed, logits, answered.examples.rule), ignored)
-    if model := answered.model:
-        classes, calls = answered.whole.classes, draws - len(answered.data)
-        findings = intervened(findings, lambda x: model.answers(x, classes), calls, seed)
-    describer = context.setup.describer
-    return described(findings, describer, seed) if describer else findings
+def as_audited(answered: Answered, data: Dataset, draws: int) -> AuditedModel:
+    """`data` is its examples with their features. They have used up some of the `draws`."""
+    model, classes, rule = answered.model, answered.data.classes, answered.examples.rule
+
+    def ask(images: Dataset, _: np.ndarray) -> np.ndarray:
+        assert model is not None
+        logits = model.logits(dataclasses.replace(images, classes=answered.whole.classes))
+        return rule.probabilities(logits[:, : len(classes)])
+
+    examples = dataclasses.replace(
+        answered.examples, data=dataclasses.replace(data, classes=classes)
+    )
+    return AuditedModel(examples, ask if model else None, is_foreign=True, draws=draws - len(data))
 
 
 def begun(answered: Answered, name: str, setup: Setup, seed: int, notes: Sequence[str]) -> Summary:
@@ -164,29 +162,37 @@ def begun(answered: Answered, name: str, setup: Setup, seed: int, notes: Sequenc
     )
 
 
-def account(summary: Summary, answered: Answered, findings: Findings, by: str | None) -> Result:
+def account(summary: Summary, audit: Audit, context: Context, by: str | None) -> Result:
     """`summary` with the findings, the accuracy of each group, and the table of examples."""
-    examples = dataclasses.replace(answered.examples, data=findings.evidence.data)
-    test = evaluation(examples, by, "the audited examples")
-    result = with_findings(
-        Result(summary.replace(test=test), None, gallery.mistakes(examples)), findings
-    )
-    answers = {"": [examples], "_judged": [Annotator(findings).judged]}
-    return result.with_table(answers, {"test": [examples.data]})
+    examples = audit.model.examples
+    summary = summary.replace(test=evaluation(examples, by, "the audited examples"))
+    result = Result(summary, None, gallery.mistakes(examples))
+    return with_audit(result, audit, context, {"test": [examples.data]})
 
 
-def words_to_repair(given: Any, overrides: Overrides, answered: Answered) -> list[str] | None:
-    """The flags that name the model, if it can be mended."""
-    if not (answered.model and isinstance(given, str | os.PathLike)):
-        return None
-    try:
-        answered.model.to_mend(answered.data)
-    except InputError:
+def words_for(given: Any, overrides: Overrides) -> list[str] | None:
+    """The flags that name a model, if it is in a file."""
+    if not isinstance(given, str | os.PathLike):
         return None
     flags = {"model": os.fspath(given)} | overrides._asdict()
     listed = {
-        k: v if isinstance(v, str) else ",".join(map(str, np.ravel(v)))
-        for k, v in flags.items()
-        if v is not None
+        name: value if isinstance(value, str) else ",".join(map(str, np.ravel(value)))
+        for name, value in flags.items()
+        if value is not None
     }
     return [word for name, value in listed.items() for word in (f"--{name}", value)]
+
+
+def overrides_in(flags: Mapping[str, str]) -> Overrides:
+    """What `words_for` was given, from its flags and their values."""
+    told: dict[str, Any] = {name: flags[name] for name in Overrides._fields if name in flags}
+    for name, kind in {"mean": float, "std": float, "classes": str}.items():
+        told |= {name: list(map(kind, told[name].split(",")))} if name in told else {}
+    told["size"] = int(told.get("size", 0)) or None
+    return checked(Overrides(**told), DRAWS)
+
+
+def can_be_mended(answered: Answered) -> bool:
+    with contextlib.suppress(InputError):
+        return answered.model is not None and bool(answered.model.to_mend(answered.data))
+    return False

@@ -10,23 +10,38 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from causal_jax._internal import run_folder, storage
-from causal_jax._internal.layout import COMPARISON, EXAMPLES, GALLERY, LABELS, PAGE, SUMMARY, SWEEP
+from causal_jax._internal.layout import (
+    COMPARISON,
+    EXAMPLES,
+    GALLERY,
+    LABELS,
+    MENDED,
+    PAGE,
+    SUMMARY,
+    SWEEP,
+)
 from causal_jax._internal.wording import count, listed, warn
+from causal_jax.classifier.as_foreign import if_ours
 from causal_jax.classifier.loading import load_one
+from causal_jax.classifier.model import Classifier
 from causal_jax.classifier.unseen import unseen_by
 from causal_jax.commands import stages
+from causal_jax.commands.auditing import OTHER, overrides_in
 from causal_jax.commands.evaluate import labelled_for
 from causal_jax.commands.options import Reading
 from causal_jax.commands.output import LastStep
-from causal_jax.data.readers import Columns, Data
+from causal_jax.data.readers import Columns, Data, tasks
 from causal_jax.data.readers.names import key
 from causal_jax.data.record import Subset
 from causal_jax.errors import InputError, unknown
-from causal_jax.evidence import comparison, thumbnails
-from causal_jax.evidence.comparison import Comparison, Shared
-from causal_jax.evidence.examples import is_grouped
-from causal_jax.evidence.findings import FEWEST_EXAMPLES
-from causal_jax.evidence.result import FORMAT_VERSION, Result
+from causal_jax.evidence.examples import is_grouped, units_of
+from causal_jax.evidence.rules import MIN_EXAMPLES
+from causal_jax.foreign.formats import open_model
+from causal_jax.foreign.model import Foreign
+from causal_jax.results import comparison, thumbnails
+from causal_jax.results.comparison import Comparison, Shared
+from causal_jax.results.result import FORMAT_VERSION, Result
+from causal_jax.results.summary import Summary
 
 if TYPE_CHECKING:
     import pyarrow
@@ -87,7 +102,13 @@ def compare(
     if data is None:
         shared, on, picture = from_tables(results, names, by)
     else:
-        shared, on, picture = _from_models(folders, data, Reading(splits, columns, encoding), by)
+        shared, on, picture = _from_models(
+            folders,
+            [each.summary for each in results],
+            data,
+            Reading(splits, columns, encoding),
+            by,
+        )
     found = comparison.compared(names, [result.summary for result in results], shared, on)
     if folder:
         pictures = {c.row: file for c in found.changes if (file := picture(c.row))}
@@ -108,7 +129,7 @@ def from_tables(results: Sequence[Result], names: Sequence[str], by: str | None)
             "to compare on with --data"
         )
     places, on = _matched(results, ("test", "target")), "the test examples that the runs share"
-    if len(places[0]) < FEWEST_EXAMPLES:
+    if len(places[0]) < MIN_EXAMPLES:
         places = _matched(results, ("test", "target", "held out"))
         on = "the held-out examples that the runs share, which also chose their settings"
     _enough(len(places[0]), names)
@@ -126,7 +147,7 @@ def from_tables(results: Sequence[Result], names: Sequence[str], by: str | None)
     }
     if by not in known:
         raise unknown("column", by, known)
-    flags = {s.name: f"conflicts:{s.name}" for _, s in results[0].summary.leading}
+    flags = {s.name: f"conflicts:{s.name}" for each in results for _, s in each.summary.leading}
     shared = Shared(
         cells("name"),
         cells("label"),
@@ -159,27 +180,43 @@ def _matched(results: Sequence[Result], splits: Sequence[str]) -> list[list[int]
     return [[places[key] for key in common] for places in found]
 
 
-def _from_models(folders: Sequence[Path], source: Data, reading: Reading, by: str | None) -> Found:
-    models, raw = list(map(load_one, folders)), reading.read(source, by, many=True)
-    if len({(model.classes, model.summary.get("label")) for model in models}) > 1:
+def _from_models(
+    folders: Sequence[Path],
+    summaries: Sequence[Summary],
+    source: Data,
+    reading: Reading,
+    by: str | None,
+) -> Found:
+    models, raw = list(map(_model_in, folders, summaries)), reading.read(source, by, many=True)
+    ours = [model for model in models if isinstance(model, Classifier)]
+    if len({(model.classes, model.summary.get("label")) for model in ours}) > 1:
         raise InputError("the models have different classes; compare models of one task")
-    raw = labelled_for(models[0], raw)
-    raw = stages.check(raw, False, size=models[0].input_shape[0], depth=models[0].depth).data
+    if ours:
+        raw = stages.check(
+            labelled_for(ours[0], raw), False, size=ours[0].input_shape[0], depth=ours[0].depth
+        ).data
+    else:
+        tasks.refuse_many(raw := stages.check(raw, False).data)
     test = raw.listed(Subset.TEST)
-    admitted = [unseen_by(model, raw, test | (not test.any())) for model in models]
+    admitted = [unseen_by(m if m in ours else None, raw, test | (not test.any())) for m in models]  # type: ignore[arg-type]
     for concern in dict.fromkeys(concern for each in admitted for concern in each.concerns):
         warn(concern)
     data = raw.take(functools.reduce(np.intersect1d, (each.rows for each in admitted)))
     _enough(len(data), list(map(str, folders)))
-    classes = np.array(models[0].classes)
-    answers = [classes[model.rule.answers(model.probabilities(data))] for model in models]
+    classes = np.array([*data.classes, OTHER])
+    answers = [
+        model.rule.answers(model.probabilities(data))
+        if isinstance(model, Classifier)
+        else model.logits(data).argmax(axis=1)
+        for model in models
+    ]
     shared = Shared(
         np.array([data.name_of(row) for row in range(len(data))]),
         classes[data.labels],
         np.char.add(f"{by or 'domain'}=", data.column(by or "domain")),
-        None if data.groups is None else np.unique(data.groups, return_inverse=True)[1],
+        units_of(data),
         {},
-        np.stack(answers),
+        classes[np.stack(answers)],
     )
 
     def picture(row: int) -> bytes | None:
@@ -190,8 +227,24 @@ def _from_models(folders: Sequence[Path], source: Data, reading: Reading, by: st
     return shared, "the given examples that no model has seen", picture
 
 
+def _model_in(folder: Path, summary: Summary) -> Classifier | Foreign:
+    """The model that a run saved, or else the one that it audited."""
+    if summary.judged != "answers":
+        return load_one(folder)
+    words = summary.audited or summary.model or []
+    flags = dict(zip((word[2:] for word in words[::2]), words[1::2], strict=True))
+    if summary.repair and summary.repair.file is not None:
+        flags["model"] = str(folder / MENDED / summary.repair.file)
+    if "model" not in flags or ".py:" in flags["model"]:
+        raise InputError(
+            f"{folder} is of a table of answers or of a model in Python, which a run can't open "
+            "again; audit each model on this data, and compare those runs without --data"
+        )
+    return if_ours(flags["model"]) or open_model(flags["model"], overrides_in(flags))  # type: ignore[return-value]
+
+
 def _enough(shared: int, names: Sequence[str]) -> None:
-    if shared < FEWEST_EXAMPLES:
+    if shared < MIN_EXAMPLES:
         raise InputError(
             f"{listed(names)} share {count(shared, 'example')} that none of them trained on: they "
             "are of other data or other labels, or each held out other rows; give labelled "

@@ -11,8 +11,8 @@ from causal_jax.commands.output import LastStep, Output
 from causal_jax.data import datasets
 from causal_jax.data.datasets import beetles, multidomain
 from causal_jax.errors import InputError
-from causal_jax.evidence.result import read_summary
-from causal_jax.evidence.summary import Summary
+from causal_jax.results.result import read_summary
+from causal_jax.results.summary import Summary
 
 STEPS = 1200
 
@@ -38,12 +38,19 @@ def run_shortcut_demo(
     run = functools.partial(
         fit, folder, backbone=backbone, by="ground", columns=["domain=none"], seed=seed
     )
-    found = [shortcut.name for _, shortcut in Summary.from_json(run().summary).leading]
-    if found:
-        progress.note(
-            f"Found: {listed(found)}. Fitting again with --ignore {' --ignore '.join(found)}"
-        )
-    run(ignore=found, out=out, overwrite=again, then=then)
+    first = Summary.from_json(run().summary)
+    asked = [
+        each.name
+        for each in (*(first.shortcuts or ()), *(first.open or ()), *(first.waiting or ()))
+    ]
+    ignore = ["background"] * ("background" in asked)
+    accept = [name for name in asked if name not in ignore]
+    progress.note(
+        f"It asks about {listed(asked or ['nothing'])}. We know that only the beetle should "
+        "count, so "
+        "we ignore the background, accept the rest, and fit again"
+    )
+    run(ignore=ignore, accept=accept, out=out, overwrite=again, then=then)
 
 
 def _earlier(out: Path) -> Summary | None:

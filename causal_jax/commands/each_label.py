@@ -1,20 +1,19 @@
 """Doing a command's work for the data's one label, or for each of its many."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from causal_jax._internal import progress, storage
-from causal_jax._internal.wording import flag, listed, warn
+from causal_jax._internal.wording import listed, warn
 from causal_jax.classifier.many import folders_of
 from causal_jax.classifier.model import Classifier
 from causal_jax.data.readers import tasks
 from causal_jax.data.record import Dataset
 from causal_jax.errors import CannotExamine, InputError
-from causal_jax.evidence.clinical import Label
-from causal_jax.evidence.result import Result
-from causal_jax.evidence.summary import Summary
+from causal_jax.results.clinical import Label
+from causal_jax.results.result import Result
+from causal_jax.results.summary import Summary
 
 
 class Run(NamedTuple):
@@ -67,7 +66,11 @@ def for_each_label(
         verdict=_worst({each.verdict for each in summaries.values()}, bool(skipped)),
         labels=[_record(name, folders[name], each) for name, each in summaries.items()],
     )
-    return Run(Result(summary.replace(label=None, threshold=None)), labels=runs)
+    cues = [
+        cue.replace(label=label) for label, run in runs.items() for cue in run.result.review or ()
+    ]
+    summary = summary.replace(label=None, threshold=None)
+    return Run(Result(summary, review=cues if summary.verdict else None), labels=runs)
 
 
 def usable_labels(data: Dataset) -> Iterator[tuple[str | None, Dataset]]:
@@ -77,25 +80,6 @@ def usable_labels(data: Dataset) -> Iterator[tuple[str | None, Dataset]]:
     for label in data.tasks:
         if not tasks.too_few(own := tasks.of_label(data, label)):
             yield label, own
-
-
-def ignored_by(label: str | None, ignore: str | Sequence[str], labels: Sequence[str]) -> list[str]:
-    """`LABEL=WHAT` is for one label, and anything else for all.
-
-    >>> ignored_by("a", ["blur", "a=mark", "b=domain", "column:a"], ["a", "b"])
-    ['blur', 'mark']
-    """
-    found = []
-    for text in [ignore] if isinstance(ignore, str) else ignore:
-        whose = next((name for name in labels if text.startswith(f"{name}=")), label)
-        if re.match(r"(part|trait):", text.strip().lower()) and labels[1:]:
-            raise InputError(
-                "each label has its own parts and traits; say whose, as in "
-                + flag("ignore", f"{label}={text}")
-            )
-        if whose == label and text != f"column:{label}":
-            found.append(text.removeprefix(f"{label}="))
-    return found
 
 
 def _worst(verdicts: set[str | None], has_skipped: bool) -> str | None:

@@ -19,11 +19,11 @@ from causal_jax.commands.output import LastStep, Output
 from causal_jax.data.readers import Columns, Data, names, tasks
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError
-from causal_jax.evidence import gallery
-from causal_jax.evidence.accuracy import evaluation
+from causal_jax.evidence.accuracy import Evaluation, evaluation
 from causal_jax.evidence.examples import Examples
-from causal_jax.evidence.result import Result
-from causal_jax.evidence.summary import Evaluation, Summary
+from causal_jax.results import gallery
+from causal_jax.results.result import Result
+from causal_jax.results.summary import Summary
 
 
 def evaluate(

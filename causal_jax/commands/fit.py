@@ -6,41 +6,36 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from causal_jax._internal import blas, progress
-from causal_jax._internal.wording import some, warn
+from causal_jax._internal import progress
+from causal_jax._internal.wording import some
 from causal_jax.algorithms import registry
 from causal_jax.backbones.backbone import unchanging
 from causal_jax.classifier.calibration import temperature
-from causal_jax.classifier.explanation import Explainer
-from causal_jax.classifier.familiar import Familiar
 from causal_jax.classifier.loading import load
 from causal_jax.classifier.many import ManyLabels
 from causal_jax.classifier.model import Classifier
-from causal_jax.classifier.reference import Reference
 from causal_jax.classifier.threshold import threshold_for
 from causal_jax.commands import folds, stages
 from causal_jax.commands.each_label import Run, for_each_label
-from causal_jax.commands.fit_plan import FitPlan, LabelPlan, Task, plan_fit
-from causal_jax.commands.options import Looking, Reading, Training
+from causal_jax.commands.fit_plan import FitPlan, Task, plan_fit
+from causal_jax.commands.options import AuditOptions, Reading, Training
 from causal_jax.commands.output import LastStep, Output
-from causal_jax.commands.removal_loop import audited
 from causal_jax.data.readers import Columns, Data
 from causal_jax.data.record import Dataset
 from causal_jax.data.rows import shared
 from causal_jax.data.screening import depth_of
-from causal_jax.data.seen import Seen
 from causal_jax.data.splits import evaluation_set, tested_sources
-from causal_jax.evidence.account import Tests, account
-from causal_jax.evidence.annotation import Annotator
 from causal_jax.evidence.examples import Examples
-from causal_jax.evidence.findings import Findings
-from causal_jax.evidence.naming import described
+from causal_jax.removal.loop import audited, cleaned, context_of, for_other_sources
+from causal_jax.results.account import Tests, of_our_classifier
+from causal_jax.results.clinical import Threshold
 from causal_jax.rule import Rule
 from causal_jax.suspects.protocol import Context
 from causal_jax.training import forecast
 from causal_jax.training.checkpoints import Store
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.log import Callback, Log
+from causal_jax.training.workspace import Workspace
 
 
 @unchanging()
@@ -63,6 +58,8 @@ def fit(
     skip_unreadable: bool = False,
     overwrite: bool = False,
     ignore: str | Sequence[str] = (),
+    accept: str | Sequence[str] = (),
+    review: str | os.PathLike | None = None,
     describe: bool = False,
     describer: str | None = None,
     by: str | None = None,
@@ -98,7 +95,9 @@ def fit(
         overwrite: whether to replace a model that is already in `out`.
         ignore: what the model must not rely on: `background`, `domain`, `column:place`, `trait:3`,
             `examples:FILE.csv`, `words:snow` and so on. The report names the choices.
-        describe: whether to name parts and shortcuts, and look for more, with a SigLIP.
+        accept: the suspects that may count, by the same names.
+        review: the `review.json` of an earlier run, whose answers apply here too.
+        describe: whether to name the suspects in words, with a SigLIP.
         describer: that SigLIP's hub name or folder, if not the default.
         sample: how many examples to use, for a first verdict. A later fit reuses their features.
         by: a column of the data's table, to group the test split by.
@@ -108,7 +107,7 @@ def fit(
         then: a last step that is given `out`, such as `write_report`.
     """
     output = Output(out, overwrite, then, with_model=True)
-    looking = Looking(ignore, describe, describer, by)
+    looking = AuditOptions(ignore, accept, review, describe, describer, by)
     task, reading = (
         Task(method, targets, sample, seed, sensitivity),
         Reading(splits, columns, encoding, skip_unreadable),
@@ -140,73 +139,38 @@ def _prepared(plan: FitPlan) -> Dataset:
 def _fit_label(
     plan: FitPlan, store: Store | None, log: Log, label: str | None, data: Dataset
 ) -> Run:
+    """Split → fit → remove → calibrate → audit, and then the account of it."""
+    (sources, targets), each_out, setup, asked = plan.of_label(label, data)
     log = log.of(method=plan.method, **{"label": label} if label else {})
-    with blas.threads_for(data.inputs.shape, len(data.classes)):
-        return _fitted_on(data, plan.of_label(label, data), plan, store, log)
-
-
-def _fitted_on(data: Dataset, own: LabelPlan, plan: FitPlan, store: Store | None, log: Log) -> Run:
-    """Split → fit → audit → remove, and then the account of it."""
-    (sources, targets), setup, asked, looking = own.split, own.setup, own.summary, plan.looking
     workspace = stages.split(data, sources, setup, asked.seed, store, log)
-    with folds.leaving_each_out(data, own.folds, workspace, asked) as left_out:
-        progress.note(f"Fitting {asked.method} on {some(sources, 10)}")
-        fitted, method = stages.fit(asked.method, workspace)
-        for concern in (concerns := stages.below_frozen(fitted, workspace)):
-            warn(concern)
-        validation, sensitivity = workspace.sources.validation, plan.task.sensitivity
-        each_out, threshold = left_out(), None
+    context = context_of(workspace)
+    progress.note(f"Fitting {asked.method} on {some(sources, 10)}")
+    plain, method = stages.fit(asked.method, workspace)
+    concerns = stages.below_frozen(plain, workspace)
+    model = cleaned(plain, method, workspace, context)
+    left_out = folds.leaving_each_out(data, each_out, for_other_sources(workspace, context), asked)
+    rule, threshold = _calibrated(model.fitted, workspace, left_out, plan.task.sensitivity)
+    audit = audited(model, context, workspace, rule)
 
-        def rule_for(final: Fitted) -> Rule:
-            nonlocal threshold
-            rule = Rule(temperature(final, validation) * each_out.overconfidence)
-            if sensitivity is None:
-                return rule
-            threshold = threshold_for(
-                Examples.answered_by(final.alone, validation, rule), sensitivity
-            )
-            return rule._replace(cutoffs=threshold.cutoffs(data.classes))
-
-        fitted, findings = audited(fitted, method, workspace, rule_for)
-    if looking.describe and setup.describer:
-        findings = described(findings, setup.describer, asked.seed)
-    rule, explainer = findings.evidence.rule, _explainer(findings)
     summary = asked.replace(
         settings=method.as_dict(),
-        concerns=[*asked.concerns, *concerns, *each_out.gaps],
+        concerns=[*asked.concerns, *concerns, *left_out.gaps],
         temperature=rule.temperature,
         threshold=threshold,
     )
-    held_out = Examples.answered_by(fitted.alone, validation, rule)
     unseen = [evaluation_set(data, name, sources) for name in targets]
-    tests = Tests(unseen, each_out.examples, tested_sources(data, sources), looking.by)
-    result, parts = (
-        account(summary, fitted, findings, workspace, tests),
-        findings.evidence.context.parts,
-    )
-    model = Classifier(
-        network=fitted.network,
-        classes=data.classes,
-        backbone=fitted.backbone or setup.frozen,
-        summary=result.summary.to_json(),
-        parts=parts.parts if parts and parts.pooled and setup.frozen else None,
-        depth=depth_of(plan.data, sources),
-        temperature=rule.temperature,
-        familiar=Familiar.of(fitted, workspace),
-        explainer=explainer,
-        cutoffs=rule.cutoffs,
-        reference=Reference.of(
-            held_out, explainer.traits if explainer else None, each_out.overconfidence
-        ),
-        seen=Seen.of(workspace.sources, str(asked.request)),
-        examples=result.examples,
-    )
-    return Run(result, model)
+    tests = Tests(unseen, left_out.examples, tested_sources(data, sources), plan.looking.by)
+    result = of_our_classifier(summary, model.fitted, audit, context, workspace, tests)
+    saved = Classifier.of(model.fitted, rule, context, workspace, result, left_out.overconfidence)
+    return Run(result, dataclasses.replace(saved, depth=depth_of(plan.data, sources)))
 
 
-def _explainer(findings: Findings) -> Explainer | None:
-    """None unless the model itself gives the features that its parts and traits are found in."""
-    context, effects = findings.evidence.context, Annotator(findings).effects
-    if not (context.traits and effects) or context.data.general is not None:
-        return None
-    return Explainer(context.traits, effects)
+def _calibrated(
+    fitted: Fitted, workspace: Workspace, left_out: folds.LeftOut, sensitivity: float | None
+) -> tuple[Rule, Threshold | None]:
+    held_out = workspace.sources.validation
+    rule = Rule(temperature(fitted, held_out) * left_out.overconfidence)
+    if sensitivity is None:
+        return rule, None
+    threshold = threshold_for(Examples.answered_by(fitted.alone, held_out, rule), sensitivity)
+    return rule._replace(cutoffs=threshold.cutoffs(held_out.classes)), threshold

@@ -11,15 +11,15 @@ from causal_jax._internal.wording import listed, recording, warn
 from causal_jax.algorithms import registry
 from causal_jax.classifier.threshold import positive_for
 from causal_jax.commands import folds, stages
-from causal_jax.commands.each_label import ignored_by, usable_labels
-from causal_jax.commands.options import Looking, Reading, Training, command_words
+from causal_jax.commands.each_label import usable_labels
+from causal_jax.commands.options import AuditOptions, Reading, Training, command_words
 from causal_jax.data import checks, gate, splits
 from causal_jax.data.readers import Data, tasks
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.data.splits import Split
 from causal_jax.errors import InputError
-from causal_jax.evidence.findings import FEWEST_EXAMPLES
-from causal_jax.evidence.summary import Summary
+from causal_jax.evidence.rules import MIN_EXAMPLES
+from causal_jax.results.summary import Summary
 from causal_jax.suspects import registry as suspects
 from causal_jax.training.setup import Setup
 
@@ -54,7 +54,7 @@ class FitPlan(NamedTuple):
 
     data: Dataset
     task: Task
-    looking: Looking
+    looking: AuditOptions
     method: str
     setup: Setup
     setups: dict[str | None, Setup]
@@ -90,7 +90,7 @@ class FitPlan(NamedTuple):
 
 
 def plan_fit(
-    source: Data, task: Task, reading: Reading, training: Training, looking: Looking
+    source: Data, task: Task, reading: Reading, training: Training, looking: AuditOptions
 ) -> FitPlan:
     data = reading.read(source, looking.by, many=True)
     if data.tasks and training.fine_tune:
@@ -101,22 +101,27 @@ def plan_fit(
         data = _sampled(data, task.sample, task.seed)
         split, setup, setups = _sides(data, task.targets), training.setup_for(data), {}
         for label, own in usable_labels(data):
-            wishes = looking._replace(ignore=ignored_by(label, looking.ignore, data.tasks))
-            setups[label] = wishes.applied_to(setup, _trainable(own, split))
+            setups[label] = looking.applied_to(setup, _trainable(own, split), label, data.tasks)
         method = task.method or _default_method(setup)
         registry.check([method], setups.get(None, setup), len(split.sources))
         _warn_of_unused(method, setup, training)
-    ignored = tuple(dict.fromkeys(name for each in setups.values() for name in each.ignore))
-    setup = setups.get(None) or dataclasses.replace(setup, ignore=ignored)
+    ignore, accept = (
+        tuple(one for each in setups.values() for one in getattr(each, name))
+        for name in ("ignore", "accept")
+    )
+    setup = setups.get(None) or dataclasses.replace(setup, ignore=ignore, accept=accept)
     data = stages.check(data, reading.skip_unreadable, split.sources, setup.size).data
     data = dataclasses.replace(data, notes=(*data.notes, *said))
     if not data.tasks:
         _left_out(data, split, [])
-        looking = looking._replace(ignore=setup.ignore)
     describers = [each.describer_key for each in setups.values()][:1]
     made_with = [method, registry.find(method).revision, setup.describe_all(), *describers]
-    request = [data.fingerprint(), data.table_fingerprint(), made_with, split, task.seed, looking]
-    request += suspects.contents(setup.ignore) + [task.sensitivity] * bool(task.sensitivity)
+    request = [data.fingerprint(), data.table_fingerprint(), made_with, split, task.seed]
+    request += [
+        str(looking._replace(ignore=(), accept=())),
+        str([s.ignore + s.accept for s in setups.values()]),
+    ]
+    request += suspects.contents(setup) + [task.sensitivity] * bool(task.sensitivity)
     asked = task._replace(targets=",".join(split.targets))
     command = command_words(source, reading, asked, training, looking)
     return FitPlan(
@@ -138,8 +143,8 @@ def _default_method(setup: Setup) -> str:
 
 def _sampled(data: Dataset, size: int | None, seed: int) -> Dataset:
     """Up to `size` examples to fit on, equal among classes and domains, and as many to test on."""
-    if size is not None and size < FEWEST_EXAMPLES:
-        raise InputError(f"--sample {size} is too small to fit on; use {FEWEST_EXAMPLES} or more")
+    if size is not None and size < MIN_EXAMPLES:
+        raise InputError(f"--sample {size} is too small to fit on; use {MIN_EXAMPLES} or more")
     if size is None or size >= len(data):
         return data
     weights = np.zeros(len(data))

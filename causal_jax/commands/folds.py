@@ -2,24 +2,24 @@
 
 import contextlib
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from causal_jax._internal import devices, overlap, progress, storage
+from causal_jax._internal import devices, progress, storage
 from causal_jax._internal.wording import some
 from causal_jax.algorithms import registry
 from causal_jax.classifier.calibration import temperature
 from causal_jax.commands import stages
-from causal_jax.commands.removal_loop import cleaned
 from causal_jax.data import gate
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.data.splits import Split, evaluation_set
 from causal_jax.errors import InputError
 from causal_jax.evidence.examples import Examples
-from causal_jax.evidence.summary import Summary
+from causal_jax.removal.loop import cleaned
+from causal_jax.results.summary import Summary
 from causal_jax.rule import Rule
 from causal_jax.training.checkpoints import FORMAT_VERSION
 from causal_jax.training.workspace import Workspace
@@ -51,21 +51,11 @@ def splits_of(domains: tuple[str, ...]) -> list[Split]:
     return [Split(tuple(d for d in domains if d not in out), out) for out in targets]
 
 
-@contextlib.contextmanager
 def leaving_each_out(
-    data: Dataset, folds: Sequence[Split], whole: Workspace, asked: Summary
-) -> Iterator[Callable[[], LeftOut]]:
-    """Yields what gives the outcome. Small folds are fitted while the block runs."""
-
-    def fit_one(number: int) -> LeftOut:
-        return _fold(data, folds[number], number, whole, asked)
-
-    at_once = stages.is_quick(asked.method, whole.setup, data)
-    with overlap.meanwhile(fit_one, range(len(folds)), at_once=at_once) as each:
-        yield lambda: _together(each(), data)
-
-
-def _together(folds: Sequence[LeftOut], data: Dataset) -> LeftOut:
+    data: Dataset, splits: Sequence[Split], whole: Workspace, asked: Summary
+) -> LeftOut:
+    """Fits a model for each split, with the setup of the `whole`."""
+    folds = [_fold(data, split, number, whole, asked) for number, split in enumerate(splits)]
     gaps = [gap for fold in folds for gap in fold.gaps]
     if len(data.domain_names) == 1:
         gaps.append("there is only one domain, so accuracy on a new one can't be estimated")
@@ -111,7 +101,7 @@ def _fit(
     taught = _thinned(data, sources, whole.seed) if is_solved else data
     log = whole.log.of(left_out=[test.domain_names[0] for test in tests])
     workspace = stages.split(taught, sources, whole.setup, whole.seed, whole.checkpoints, log)
-    fitted = cleaned(*stages.fit(method, workspace), workspace, shown=whole)
+    fitted = cleaned(*stages.fit(method, workspace), workspace).fitted
     # A test split is scored, but must not set the temperature.
     usable, is_source = ~data.listed(Subset.TEST), np.isin(data.column("domain"), sources)
     away = data.take(usable & ~is_source & (gate.seen(data, usable & is_source) == 0)).at_most(500)

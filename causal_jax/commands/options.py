@@ -2,21 +2,24 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from causal_jax._internal.wording import flag
 from causal_jax.backbones.phrases import DEFAULT_DESCRIBER, Describer
 from causal_jax.data import readers
 from causal_jax.data.readers import Columns, Data, tasks
 from causal_jax.data.readers.options import Options
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
+from causal_jax.results.review import read_review
 from causal_jax.suspects import registry
 from causal_jax.suspects.protocol import Context
 from causal_jax.training import presets
-from causal_jax.training.setup import Setup
+from causal_jax.training.setup import Reviewed, Setup
 
 
 class Reading(NamedTuple):
@@ -54,18 +57,38 @@ class Training(NamedTuple):
         return presets.choose(data, **self._asdict())
 
 
-class Looking(NamedTuple):
-    """What to do about shortcuts, and how to group the results."""
+class AuditOptions(NamedTuple):
+    """What the user says of suspects, and how to group the results."""
 
     ignore: str | Sequence[str] = ()
+    accept: str | Sequence[str] = ()
+    review: str | os.PathLike | None = None
     describe: bool = False
     describer: str | None = None
     by: str | None = None
 
-    def applied_to(self, setup: Setup, data: Dataset) -> Setup:
-        """The setup with what it is to ignore, and with a describer if it needs one."""
-        setup = dataclasses.replace(setup, ignore=registry.parse(self.ignore, Context(data, setup)))
-        if self.describe or any(registry.kind_of(name).needs_describer for name in setup.ignore):
+    def applied_to(
+        self, setup: Setup, data: Dataset, label: str | None = None, labels: Sequence[str] = ()
+    ) -> Setup:
+        """The setup with the answers about one of any many `labels`, and with any describer."""
+        ignore, accept = (
+            registry.parse(said_of(label, texts, labels, name), Context(data, setup), name)
+            for name, texts in (("ignore", self.ignore), ("accept", self.accept))
+        )
+        if both := {*ignore} & {*accept}:
+            raise InputError(f"{both.pop().name} is both ignored and accepted; drop one flag")
+        cues = [
+            c for c in (read_review(self.review) if self.review else ()) if c.label in (None, label)
+        ]
+        ignore, accept = (
+            (
+                *own,
+                *(Reviewed(cue.name, cue.signature or {}) for cue in cues if cue.answer == answer),
+            )
+            for answer, own in (("ignore", ignore), ("accept", accept))
+        )
+        setup = dataclasses.replace(setup, ignore=ignore, accept=accept)
+        if self.describe or registry.are_read("words", setup):
             return dataclasses.replace(setup, describer=self._describer(setup, data))
         if self.describer:
             raise InputError("--describer is for --describe, or for --ignore with words; add one")
@@ -81,13 +104,36 @@ class Looking(NamedTuple):
         return found
 
 
+def said_of(
+    label: str | None, texts: str | Sequence[str], labels: Sequence[str], name: str
+) -> list[str]:
+    """The values of the flag `name` for one label: `LABEL=WHAT` is for one, anything else for all.
+
+    >>> said_of("a", ["blur", "a=mark", "b=domain", "column:a"], ["a", "b"], "ignore")
+    ['blur', 'mark']
+    """
+    found = []
+    for text in [texts] if isinstance(texts, str) else texts:
+        whose = next((each for each in labels if text.startswith(f"{each}=")), label)
+        if re.match(r"(part|trait):", text.strip().lower()) and labels[1:]:
+            raise InputError(
+                "each label has its own parts and traits; say whose, as in "
+                + flag(name, f"{label}={text}")
+            )
+        if whose == label and text != f"column:{label}":
+            found.append(text.removeprefix(f"{label}="))
+    return found
+
+
 def command_words(data: Data, *records: Any, **more: Any) -> list[str] | None:
     """The words of the command with these options, or None if the data is not in a file."""
     if not isinstance(data, str | os.PathLike):
         return None
     words, options = [os.fspath(data)], {k: v for r in records for k, v in r._asdict().items()}
     for name, value in (options | more).items():
-        flag = {"columns": "--column", "settings": "--set"}.get(name, f"--{name.replace('_', '-')}")
+        option = {"columns": "--column", "settings": "--set"}.get(
+            name, f"--{name.replace('_', '-')}"
+        )
         value = Options.checked(value, None).columns if name == "columns" else value
         if isinstance(value, Mapping):
             value = [
@@ -96,5 +142,5 @@ def command_words(data: Data, *records: Any, **more: Any) -> list[str] | None:
             ]
         for each in value if isinstance(value, list | tuple) else [value]:
             if each and each != "auto":
-                words += [flag] if each is True else [flag, str(each)]
+                words += [option] if each is True else [option, str(each)]
     return words

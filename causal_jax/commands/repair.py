@@ -13,37 +13,38 @@ import numpy as np
 from causal_jax._internal import progress, storage
 from causal_jax._internal.layout import BEFORE, MENDED
 from causal_jax._internal.wording import listed, recording
+from causal_jax.bases.traits import SAMPLE
 from causal_jax.classifier.as_foreign import if_ours
 from causal_jax.commands import auditing, stages
 from causal_jax.commands.auditing import DRAWS, Answered
 from causal_jax.commands.compare import from_tables
-from causal_jax.commands.options import Looking, Reading, Training, command_words
+from causal_jax.commands.options import AuditOptions, Reading, Training, command_words
 from causal_jax.commands.output import LastStep, Output
-from causal_jax.commands.repair_rows import Rows, divided
-from causal_jax.data.images import Images
+from causal_jax.commands.repair_rows import divided
 from causal_jax.data.readers import Columns, Data
 from causal_jax.data.record import Dataset
 from causal_jax.data.seen import Admitted
+from causal_jax.data.splits import Sources, hold_out, to_describe
 from causal_jax.errors import CausalJaxError, InputError
-from causal_jax.evidence import comparison, diagnosis
-from causal_jax.evidence.comparison import Comparison
-from causal_jax.evidence.examples import Examples
-from causal_jax.evidence.findings import case_of
-from causal_jax.evidence.result import Result
-from causal_jax.evidence.summary import WHOLE, Repair, Summary
+from causal_jax.evidence.audit import Suspects, audit_of
+from causal_jax.evidence.cases import State
 from causal_jax.foreign.formats import open_model
 from causal_jax.foreign.last_layer import LastLayer, Saved
 from causal_jax.foreign.mending import Mended, mend
 from causal_jax.foreign.model import TOLERANCE, Foreign
 from causal_jax.foreign.pixels import Overrides
+from causal_jax.results import comparison
+from causal_jax.results.comparison import Comparison
+from causal_jax.results.repair_record import WHOLE, Repair
+from causal_jax.results.result import Result
+from causal_jax.results.summary import Summary
 from causal_jax.suspects import registry
-from causal_jax.suspects.lessons import Lessons
-from causal_jax.suspects.protocol import Context
+from causal_jax.suspects.protocol import Context, Suspect
 from causal_jax.training.log import Callback
+from causal_jax.training.setup import Setup
+from causal_jax.training.workspace import Workspace
 
 STEPS = 200
-COMPOSITES = 600
-"""The most that each of its audits shows the model."""
 
 
 class Repaired(NamedTuple):
@@ -60,6 +61,8 @@ def repair(
     model: Any,
     out: str | os.PathLike | None = None,
     ignore: str | Sequence[str] = (),
+    accept: str | Sequence[str] = (),
+    review: str | os.PathLike | None = None,
     fine_tune: bool = False,
     steps: int | None = None,
     draws: int = DRAWS,
@@ -88,7 +91,7 @@ def repair(
         model: a PyTorch or Flax module, an ONNX or PyTorch file, or a Hugging Face or timm
             classifier.
         out: a folder for the audit, that of the original in `before`, and the result in `model`.
-        ignore: what to remove. The default is what an audit finds.
+        ignore: what to remove. The default is the shortcuts that an audit finds.
         fine_tune: whether to train the whole network first, for so many `steps` of 32 images.
 
     The other arguments are those of `audit`, and `callback` is that of `fit`.
@@ -104,7 +107,8 @@ def repair(
     if not raw.holds_images:
         raise InputError("repair needs images; for features, use fit")
     training = Training(backbone, precision=precision)
-    setup = Looking(ignore, describe, describer, by).applied_to(training.setup_for(raw), raw)
+    looking = AuditOptions(ignore, accept, review, describe, describer, by)
+    setup = looking.applied_to(training.setup_for(raw), raw)
     with recording() as said:
         whole, _, concerns = stages.check(raw, skip_unreadable)
         rows = divided(whole, seed, choosing=not setup.ignore)
@@ -120,30 +124,57 @@ def repair(
 
     old = answered_by(original)
     auditing.refuse_chance(old, seed)
-    wishes = [original.name, str(told), setup.ignore, fine_tune, steps, draws, by, seed]
+    wishes = [
+        original.name,
+        str((told, setup.ignore, setup.accept)),
+        fine_tune,
+        steps,
+        draws,
+        by,
+        seed,
+    ]
     request = storage.fingerprint([whole.fingerprint(), whole.table_fingerprint(), wishes])
     output.lacks_only_its_report(request)
-    with output.running(), tempfile.TemporaryDirectory() as scratch:
-        shown = auditing.context_of(old.data, whole, setup, seed)
-        names = setup.ignore or _found(old, rows, shown, draws, seed)
-        lessons = lessons_for(names, rows.train, shown, original, seed)
+    with output.running() as store, tempfile.TemporaryDirectory() as scratch:
+        shown, train = (
+            auditing.context_of(old, setup, seed),
+            auditing.with_features(rows.train, setup),
+        )
+        ignored, accepted = registry.answered(dataclasses.replace(shown, data=train, answers=None))
+        unasked = [] if setup.ignore else _shortcuts(old, rows.choose, shown, accepted, draws)
+        suspects = Suspects(registry.usual(shown), [*ignored, *unasked], accepted, unasked)
+        names, log = (
+            [s.name for s in suspects.ignored],
+            output.log(request, callback).of(method="repair"),
+        )
         mended = unchanged = Mended(layer.weights, layer.features, {})
-        log = output.log(request, callback).of(method="repair", seed=seed)
         if names:
             progress.note(f"Removing {listed(names)}")
+            held = hold_out(train, seed)
+            place = Workspace(Sources(train.take(~held), train.take(held)), setup, seed, store, log)
             with log.opened():
-                mended = mend(original, layer, lessons, (steps or STEPS) * fine_tune, seed, log)
+                again = _found_again(suspects.ignored, train, setup, seed)
+                mended = mend(original, layer, again, place, (steps or STEPS) * fine_tune)
         saved, result, gap = _handed_back(original, layer, mended, Path(scratch), old.data)
 
-        words = auditing.words_to_repair(model, told, old)
+        words = auditing.words_for(model, told)
         asked = auditing.begun(old, original.name, setup, seed, [*said, *rows.notes]).replace(
-            command=words and command_words(data, reading, training, Looking(by=by), seed=seed),
+            command=words and command_words(data, reading, training, looking, seed=seed),
             model=words,
         )
-        new = answered_by(result) if names else old
-        before, after = _audits(asked, old, new, shown, lessons, names, by, draws)
-        found, harm = _compared(before, after, by), None
-        if names and (harm := _harm_in(old.examples, new.examples, found, bool(setup.ignore))):
+        first = second = audit_of(auditing.as_audited(old, shown.data, draws), suspects, seed)
+        before = after = auditing.account(asked, first, shown, by)
+        if names:
+            new = auditing.as_audited(answered_by(result), shown.data, draws)
+            second = audit_of(new, suspects, seed, first.cases)
+            classes, method = list(new.examples.data.classes), f"{asked.method}, repaired"
+            asked = asked.replace(method=method, classes=classes, test_before=before.summary.test)
+            after = auditing.account(asked, second, shown, by)
+        found = _compared(before, after, by)
+        found = found.replace(lines=[*found.lines, *comparison.swap_lines(second)]).holding(
+            found.to_arrow()
+        )
+        if harm := comparison.harm_in(found.lines, first, second) if names else None:
             shutil.rmtree(scratch)
             Path(scratch).mkdir()
             saved, _, gap = _handed_back(original, layer, unchanged, Path(scratch), old.data)
@@ -151,14 +182,17 @@ def repair(
         record = Repair(
             runtime=saved.runtime,
             gap=gap,
-            removed=list(names),
-            swapped=lessons.swapped,
+            removed=names,
+            swapped=[n for n, s in zip(names, again, strict=True) if s.name in mended.crossed]
+            if names
+            else [],
             trained=(WHOLE if fine_tune else "the last layer") if names else "nothing",
             examples=len(rows.train) * bool(names),
             lines=found.lines,
             helped=(gain := None if harm else comparison.gain_in(found.lines)) is not None,
             gain=gain,
             undone=harm,
+            file=saved.model if isinstance(saved.model, str) else None,
         )
         summary = after.summary.replace(repair=record).holding(after.examples)
         output.save(
@@ -184,40 +218,31 @@ def _opened(model: Any, overrides: Overrides, output: Output) -> Foreign:
     return open_model(model, overrides)
 
 
-def _found(old: Answered, rows: Rows, shown: Context, draws: int, seed: int) -> list[str]:
-    """The shortcuts on the examples that choose, each with those of its faces that are regions."""
+def _shortcuts(
+    old: Answered, choose: Dataset, shown: Context, accepted: Sequence[Suspect], draws: int
+) -> list[Suspect]:
+    """Those that an audit finds on the examples that choose. A question is never acted on."""
     assert old.model
-    everything = Admitted(np.arange(len(rows.choose)), {}, [])
-    answered = auditing.by_the_model(old.model, rows.choose, everything, [], draws // 2, seed)
-    context = dataclasses.replace(shown, data=auditing.with_features(answered.data, shown.setup))
-    found = auditing.examined(answered, context, _within(draws, answered), seed).found
-    faces = (face.suspect for some in found.values() for face in some)
-    regions = [s for s in faces if not s.may_be_the_cause and s.swap(context.data)]
-    return [suspect.name for suspect in (*(case.suspect for case in found), *regions)]
+    everything = Admitted(np.arange(len(choose)), {}, [])
+    answered = auditing.by_the_model(old.model, choose, everything, [], draws // 2, shown.seed)
+    data = auditing.with_features(answered.data, shown.setup)
+    context = dataclasses.replace(shown, data=data, answers=answered.examples.answers)
+    suspects = Suspects(registry.usual(context), accepted=accepted)
+    found = audit_of(auditing.as_audited(answered, data, draws), suspects, shown.seed)
+    return [finding.case.suspect for finding in found.in_state(State.SHORTCUT)]
 
 
-def lessons_for(
-    names: Sequence[str],
-    train: Dataset,
-    shown: Context,
-    model: Foreign,
-    seed: int,
-    *,
-    swap: bool = True,
-) -> Lessons:
-    """Parts and traits are fitted afresh, as those that were `shown` may have seen the test."""
-    if not names:
-        return Lessons([], Context(train))
-    context = auditing.context_of(train, train, shown.setup, seed)
-    if isinstance(train.images, Images):  # Pasting is slow, so it is done at the model's size.
-        small = train.images.resized(int(np.max(model.pixels.resize or model.pixels.shape)))
-        context = dataclasses.replace(
-            context, data=dataclasses.replace(context.data, originals=small.decoded_once())
+def _found_again(
+    suspects: Sequence[Suspect], train: Dataset, setup: Setup, seed: int
+) -> list[Suspect]:
+    """In the training examples alone, as a report's parts and traits may have seen the test."""
+    context = Context.fitted_on(to_describe(train, SAMPLE, seed), train, setup, seed)
+    found = {each.name: registry.found(each, context) for each in registry.signed(suspects)}
+    if lacking := [name for name, suspect in found.items() if suspect is None]:
+        raise InputError(
+            f"{listed(lacking)} is not in the examples to train on; add some that have it"
         )
-    context = dataclasses.replace(context, numbered=shown)
-    return Lessons(
-        [registry.kind_of(name).named(name, context) for name in names], context, swap=swap
-    )
+    return [suspect for suspect in found.values() if suspect]
 
 
 def _handed_back(
@@ -232,62 +257,6 @@ def _handed_back(
             "so nothing was written; export the model to ONNX, and repair that"
         )
     return saved, result, gap
-
-
-def _audits(
-    asked: Summary,
-    old: Answered,
-    new: Answered,
-    shown: Context,
-    lessons: Lessons,
-    names: Sequence[str],
-    by: str | None,
-    draws: int,
-) -> tuple[Result, Result]:
-    """Of the original, and of the result, on the same examples."""
-    context, seed = dataclasses.replace(shown, pool=lessons.data), asked.seed
-    first = auditing.examined(old, context, _within(draws, old), seed)
-    before = auditing.account(asked, old, first, by)
-    if not names:
-        return before, before
-    suspects = [registry.kind_of(name).named(name, context) for name in names]
-    ignored = [case_of(suspect, first.evidence) for suspect in suspects]
-    data = dataclasses.replace(context.data, classes=new.data.classes)
-    context = dataclasses.replace(context, data=data)
-    second = auditing.examined(new, context, _within(draws, new), seed, ignored)
-    asked = asked.replace(
-        method=f"{asked.method}, repaired",
-        classes=list(data.classes),
-        test_before=before.summary.test,
-    )
-    return before, auditing.account(asked, new, second, by)
-
-
-def _harm_in(old: Examples, new: Examples, found: Comparison, was_asked: bool) -> str | None:
-    """Why the result is worse than the original, if it is.
-
-    Where the cue still holds, a model that cheats is the more accurate, so the price of a repair
-    can be some accuracy. It is paid only for a clear gain in the groups that were weak.
-    """
-    gain, [balanced] = (
-        comparison.gain_in(found.lines),
-        (x for x in found.lines if x.name == comparison.BALANCED),
-    )
-    change = balanced.change[0]
-    if change.high < 0 and (gain is None or (not was_asked and _ranks_worse(old, new))):
-        return f"it was {-100 * change.value:.0f} points less accurate"
-    if gain is None and not was_asked and (change.value < 0 or _ranks_worse(old, new)):
-        return "it was no better in any group, and a little worse in all"
-    return None
-
-
-def _ranks_worse(old: Examples, new: Examples) -> bool:
-    aucs = [[d.auc.value for d in diagnosis.of(e, "", e.weights > 0) if d.auc] for e in (old, new)]
-    return bool(aucs[0]) and np.mean(aucs[1]) < np.mean(aucs[0]) - 0.01
-
-
-def _within(draws: int, answered: Answered) -> int:
-    return min(draws, len(answered.data) + COMPOSITES)
 
 
 def _compared(before: Result, after: Result, by: str | None) -> Comparison:

@@ -1,6 +1,7 @@
 """`score`: the PNS scores of features that were made elsewhere."""
 
 import dataclasses
+import functools
 import os
 from pathlib import Path
 from typing import Any
@@ -9,44 +10,43 @@ import jax
 import numpy as np
 
 from causal_jax import pns
-from causal_jax._internal import blas, overlap, storage
+from causal_jax._internal import storage
+from causal_jax._internal.cells import residuals
 from causal_jax._internal.layout import SCORES
-from causal_jax._internal.lazy import lazy
 from causal_jax._internal.wording import warn
+from causal_jax.algorithms.linear import BalancedLinear
 from causal_jax.algorithms.segment_pns.balanced import LogisticHeads
 from causal_jax.algorithms.segment_pns.method import SegmentPNS
 from causal_jax.bases.basis import raw
 from causal_jax.bases.traits import SAMPLE
 from causal_jax.commands.options import Reading, command_words
 from causal_jax.commands.output import LastStep, Output
-from causal_jax.commands.removal_loop import context_of
 from causal_jax.data import checks, gate
 from causal_jax.data.images import Images
 from causal_jax.data.readers import Columns, Data
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.data.splits import Split, left_out, split_sources, to_describe
 from causal_jax.errors import InputError
-from causal_jax.evidence import gallery
-from causal_jax.evidence.account import Tests, account
 from causal_jax.evidence.accuracy import by_domain
-from causal_jax.evidence.annotation import Annotator
+from causal_jax.evidence.audit import AuditedModel, Suspects, audit_of
 from causal_jax.evidence.examples import Examples
-from causal_jax.evidence.finding_records import with_findings
-from causal_jax.evidence.findings import examine
-from causal_jax.evidence.out_of_fold import Evidence
-from causal_jax.evidence.result import Result
-from causal_jax.evidence.summary import Summary
 from causal_jax.foreign.linear_head import outputs_of, read_head
 from causal_jax.head import Head
 from causal_jax.models.weights import weights_digest
-from causal_jax.suspects.instability import FALSE_DISCOVERIES, interaction
+from causal_jax.removal.loop import audited, cleaned, context_of
+from causal_jax.results import gallery
+from causal_jax.results.account import Tests, of_our_classifier, with_audit
+from causal_jax.results.result import Result
+from causal_jax.results.summary import Summary
+from causal_jax.results.verdict import SuspectRecord
+from causal_jax.suspects import registry
 from causal_jax.suspects.protocol import Context
 from causal_jax.training import presets
 from causal_jax.training.workspace import Workspace
 
 
 class _ReportedHeads(LogisticHeads):
-    @lazy
+    @functools.cached_property
     def bare_scores(self) -> pns.Scores:
         """These are the only heads, so their errors will be wanted, and one scoring serves."""
         return self.scores
@@ -128,18 +128,14 @@ def score(
         if head is None:
             sources = split_sources(features, features.domain_names, seed)
             place = Workspace(sources, dataclasses.replace(setup, validate_on=len(features)), seed)
-            with blas.threads_for(features.inputs.shape, len(features.classes)):
-                findings, fitted = overlap.together(
-                    lambda: examine(Evidence.of(context_of(place, traits=True), seed)),
-                    lambda: method.fit(place),
-                    at_once=blas.is_held(),
-                )
-                result = account(asked, fitted, findings, place, Tests())
+            context, linear = context_of(place), BalancedLinear()
+            audit = audited(cleaned(linear.fit(place), linear, place), context, place)
+            result = of_our_classifier(asked, method.fit(place), audit, context, place, Tests())
         else:
-            context = Context(features, foreign=True).with_traits(sample, seed)
+            context = Context.fitted_on(sample, features, setup, seed)
             result = _under_own_head(head, context, asked, method)
         if basis == "raw":
-            result = _with_unstable_segments(result, features, segments)
+            result = _with_segments_named(result, features, segments)
         output.save(asked.request, result.write)
     assert result.scores is not None
     return result.scores
@@ -186,27 +182,31 @@ def _under_own_head(head: Head, context: Context, summary: Summary, method: Segm
     scores = pns.estimate(key, head, z, outputs, domains, **options)
     logits = np.asarray(head(z))[:, places]
     examples = Examples.of_logits(data, logits)
-    findings = examine(Evidence.of(context, summary.seed, logits))
+    context = dataclasses.replace(context, answers=examples.answers)
+    suspects = Suspects(registry.usual(context))
+    audit = audit_of(AuditedModel(examples, is_foreign=True), suspects, summary.seed)
     pictures = {}
     if data.images is not None:
         centred, masks = z - z.mean(axis=0), raw(z.shape[1], method.segments).segments.masks
         alone = [np.asarray(head(z - centred * ~mask))[:, places] for mask in masks]
         pictures = gallery.surest_examples(alone, data)
-    result = with_findings(
-        Result(summary.replace(sources=by_domain(examples)), scores, pictures), findings
-    )
-    return result.with_table(
-        {"": [examples], "_judged": [Annotator(findings).judged]}, {"test": [data]}
-    )
+    result = Result(summary.replace(sources=by_domain(examples)), scores, pictures)
+    return with_audit(result, audit, context, {"test": [data]})
 
 
-def _with_unstable_segments(result: Result, data: Dataset, count: int) -> Result:
-    """Says in which of the user's columns each shortcut lies."""
-    if not result.summary.shortcuts:
+def _with_segments_named(result: Result, data: Dataset, count: int) -> Result:
+    """Says in which of the user's columns each shortcut lies: those that move with it."""
+    if not (result.summary.shortcuts and result.examples):
         return result
-    z = np.asarray(data.inputs)
-    p = interaction(z, data)
-    unstable = raw(z.shape[1], count).segments.masks @ (p <= FALSE_DISCOVERIES / len(p))
-    where = np.flatnonzero(unstable).tolist()
-    shortcuts = [s.replace(segments=where) if s.unstable else s for s in result.summary.shortcuts]
-    return dataclasses.replace(result, summary=result.summary.replace(shortcuts=shortcuts))
+    data = data.take(np.isin(np.asarray(data.numbers), result.examples["row"].to_numpy()))
+    z = residuals(np.asarray(data.inputs), data.labels, data.domains)
+    z, masks = z / z.std(axis=0).clip(1e-9), raw(z.shape[1], count).segments.masks
+
+    def named(shortcut: SuspectRecord) -> SuspectRecord:
+        values = np.stack(result.examples[f"values:{shortcut.name}"].to_numpy())  # type: ignore[index]
+        links = np.square(residuals(values, data.labels, data.domains).T @ z).sum(axis=0)
+        shares = masks @ links / links.sum().clip(1e-30)
+        return shortcut.replace(segments=np.flatnonzero(shares >= 2 / count).tolist() or None)
+
+    summary = result.summary.replace(shortcuts=list(map(named, result.summary.shortcuts)))
+    return dataclasses.replace(result, summary=summary)

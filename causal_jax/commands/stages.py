@@ -1,16 +1,11 @@
 """The stages that `fit` and a sweep share: gate → features → split → fit."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 
-import jax
-import numpy as np
-
-from causal_jax._internal import blas
+from causal_jax._internal.wording import warn
 from causal_jax.algorithms import registry
 from causal_jax.algorithms.linear import BalancedLinear
-from causal_jax.backbones.extraction import extract_features, extract_tokens
 from causal_jax.data import checks, gate
 from causal_jax.data.depth import Depth
 from causal_jax.data.images import Images
@@ -24,12 +19,11 @@ from causal_jax.training.evaluation import stack, validate
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.log import Log
 from causal_jax.training.method import Method
+from causal_jax.training.preparation import prepared
 from causal_jax.training.setup import Setup
 from causal_jax.training.trials import fit_best
 from causal_jax.training.workspace import Workspace
 
-DECODE_ONCE_UP_TO = 2**30
-"""Small images whose pixels take up to this many bytes are held in memory, and not streamed."""
 FROZEN_MARGIN = 0.01
 
 
@@ -58,34 +52,13 @@ def check(
 
 def needs_parts(method: Method, data: Dataset, setup: Setup) -> bool:
     """Whether a model that gets no report needs parts. Tokens take much room."""
-    wanted = method.reads_parts or any(suspects.kind_of(name).needs_parts for name in setup.ignore)
+    wanted = method.reads_parts or suspects.are_read("parts", setup)
     return wanted and Context(data, setup).can_have_parts
 
 
 def features(data: Dataset, setup: Setup, *, tokens: bool = False) -> Dataset:
-    """The data as methods see it: features from the frozen backbone, or images of one size."""
-    if not data.holds_images:
-        return data
-    images = data.inputs.resized(setup.size) if isinstance(data.inputs, Images) else data.inputs
-    inputs, stored, general = images, None, None
-    describing = setup.describing
-    if tokens and describing:
-        general, stored = extract_tokens(describing, images, precision=setup.precision)
-    elif describing and any(suspects.kind_of(name).needs_traits for name in setup.ignore):
-        general = extract_features(describing, images, precision=setup.precision)
-    if general is not None and describing is setup.frozen:
-        inputs, general = general, None
-    elif setup.frozen:
-        inputs = extract_features(setup.frozen, images, precision=setup.precision)
-    small = jax.process_count() == 1 and math.prod(images.shape) <= DECODE_ONCE_UP_TO
-    if isinstance(inputs, Images) and small and not setup.backbone:
-        inputs = inputs[np.arange(len(data))]
-    elif isinstance(inputs, Images):
-        inputs = images = inputs.decoded_once()
-    originals = None if inputs is images else images
-    return dataclasses.replace(
-        data, inputs=inputs, originals=originals, tokens=stored, general=general
-    )
+    """The data as methods and the user's suspects see it."""
+    return prepared(data, setup, tokens=tokens, traits=suspects.are_read("traits", setup))
 
 
 def with_altered_copies(data: Dataset) -> Dataset:
@@ -117,11 +90,6 @@ def is_solved(name: str, setup: Setup) -> bool:
     return registry.trials(name, setup, 0)[0].is_solved
 
 
-def is_quick(name: str, setup: Setup, data: Dataset) -> bool:
-    """Whether fits are so small that cores are better spent on one each."""
-    return is_solved(name, setup) and blas.is_small(data.inputs.shape, len(data.classes))
-
-
 def below_frozen(fitted: Fitted, workspace: Workspace) -> list[str]:
     """A concern, if fine-tuning ended below a linear head on the backbone as it was."""
     setup = workspace.setup
@@ -141,4 +109,7 @@ def below_frozen(fitted: Fitted, workspace: Workspace) -> list[str]:
         f"{frozen:.1%}; lower the rate with --set learning_rate=, take more --steps, or leave the "
         "backbone frozen"
     )
-    return [concern] if tuned < frozen - FROZEN_MARGIN else []
+    if tuned >= frozen - FROZEN_MARGIN:
+        return []
+    warn(concern)
+    return [concern]

@@ -20,9 +20,13 @@ _GROUPS = (
 )
 """The names of columns that surely make groups, those of people first. All without spacing."""
 
+_CLASS = re.compile(
+    r".*(label|class|categor|species|breed|genus|family|diagnos|dx$|finding|synset|wnid|target|"
+    r"malign|grade|stage|subtype).*"
+)
 _CATEGORIES = re.compile(
-    r".*(label|class|categor|species|breed|genus|family|type|kind|diagnos|dx|finding|synset|wnid|"
-    r"model|brand|variety|date|time|day|year|age$|width|height|size|fold).*"
+    rf"{_CLASS.pattern}|.*(type|kind|model|brand|variety|date|time|day|year|age$|width|height|size"
+    r"|fold).*"
 )
 """Such a column may go with the class, or have many values, and yet its rows are no group."""
 
@@ -102,3 +106,22 @@ def _are_whole_numbers(levels: np.ndarray) -> bool:
 
 def _is_number(cell: str) -> bool:
     return re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", cell) is not None
+
+
+def passed_over(data: Dataset) -> dict[str, str]:
+    """The columns that describe no condition of the examples, and why."""
+    found = {name: _unfit(name, data) for name in data.columns} | dict.fromkeys(data.withheld, WHY)
+    return {name: why for name, why in found.items() if why}
+
+
+def _unfit(name: str, data: Dataset) -> str | None:
+    filled = (cells := data.columns[name]) != ""
+    levels, which = np.unique(cells, return_inverse=True)
+    if len(levels) < 2:
+        return f"it {'has one value' if filled.any() else 'is blank'} outside the test split"
+    if identifies(name, data):
+        return WHY
+    # Under another name, such as `hospital`, a column that fixes the class is a confounder.
+    pairs = np.unique([which[filled], data.labels[filled]], axis=1).shape[1]
+    is_named_so = _CLASS.fullmatch(_key(name)) or {*levels.tolist()} <= {*data.classes, ""}
+    return "it only repeats the class" if is_named_so and pairs == len({*which[filled]}) else None

@@ -68,14 +68,15 @@ class Images:
         kept = {} if self.kept is None else self.kept
         keys = [(self.files[row], self.size) for row in rows]
         new = {key: row for key, row in zip(keys, rows, strict=True) if key not in kept}
-        kept.update(zip(new, workers().map(self._pixels, new.values()), strict=True))
+        kept.update(zip(new, workers().map(self.pixels, new.values()), strict=True))
         return np.stack([kept[key] for key in keys])
 
-    def _pixels(self, row: int) -> np.ndarray:
+    def pixels(self, row: int) -> np.ndarray:
+        """One image, resized."""
         file, store = self.files[row], self.resized_store
         if store and (pixels := store.get((file, self.levels, self.size))) is not None:
             return pixels
-        if are_helped(len(self)):
+        if are_helped(len(self)) and isinstance(file, Path):
             return helped(resized, Held.of(file), self.levels, self.size)
         return resized(file, self.levels, self.size)
 
@@ -90,7 +91,7 @@ class Images:
     def _thumbnail(self, row: int, side: int) -> np.ndarray:
         def make() -> np.ndarray:
             pixels = (self.kept or {}).get((self.files[row], self.size))
-            return thumbnail(self._pixels(row) if pixels is None else pixels, side)
+            return thumbnail(self.pixels(row) if pixels is None else pixels, side)
 
         if self.facts is None:
             return make()
@@ -139,4 +140,4 @@ class Images:
 
 
 def _digest(file: Encoded) -> str:
-    return hashlib.sha256(Held.of(file).raw).hexdigest()
+    return getattr(file, "digest", None) or hashlib.sha256(Held.of(file).raw).hexdigest()

@@ -207,13 +207,9 @@ class Dataset:
         return self.inputs if self.originals is None and self.holds_images else self.originals
 
     @property
-    def vectors(self) -> np.ndarray | None:
+    def vectors(self) -> Any:
         """The features to look for traits in, if there are any."""
-        return (
-            np.asarray(self.inputs)
-            if self.general is None and not self.holds_images
-            else self.general
-        )
+        return self.inputs if self.general is None and not self.holds_images else self.general
 
     def fingerprint(self) -> str:
         """Changes when any example or group does, and not when the folder moves."""
@@ -272,6 +268,21 @@ class Dataset:
         """`[n, classes]`, the log of each class's share of each example's domain."""
         counts = self.counts() + 0.5
         return np.log(counts / counts.sum(axis=1, keepdims=True)).astype(np.float32)[self.domains]
+
+
+def joined(several: Sequence[Dataset]) -> Dataset:
+    """The examples of datasets with the same classes and domains, with their inputs and labels."""
+    first, inputs = several[0], [data.inputs for data in several]
+    whole: dict[str, Any] = dict.fromkeys(_BY_ROW)
+    for name in ("labels", "domains", "groups", "offsets", "weights"):
+        if getattr(first, name) is not None:
+            whole[name] = np.concatenate([getattr(data, name) for data in several])
+    if isinstance(first.inputs, Images):
+        files = [file for each in inputs if isinstance(each, Images) for file in each.files]
+        whole["inputs"] = dataclasses.replace(first.inputs, files=files, facts=None)
+    else:
+        whole["inputs"] = np.concatenate([each[np.arange(len(each))] for each in inputs])
+    return dataclasses.replace(first, **whole, columns={})
 
 
 def check_inputs(inputs: ArrayLike) -> np.ndarray:

@@ -13,7 +13,7 @@ from causal_jax._internal import devices, meshes, overlap
 def batch_size_for(shape: tuple[int, ...]) -> int:
     """How many inputs of `shape` to evaluate at once. A CPU is fastest while they fit its cache."""
     if len(shape) == 1:
-        return devices.round_up(256 if devices.on_cpu() else 512)
+        return devices.round_up(1024 if devices.on_cpu() else 8192)
     pixels = 2**17 if devices.on_cpu() else 2**23 * jax.device_count()
     return devices.round_up(min(max(pixels // (shape[0] * shape[1]), 4), 4096))
 

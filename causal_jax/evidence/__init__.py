@@ -1,1 +1,1 @@
-"""The table of examples, and the intervals, tests and findings that come from it."""
+"""The one audit: costs, interventions, their intervals, and the rules of the verdict."""

@@ -2,13 +2,89 @@
 
 import numpy as np
 
+from causal_jax._internal import notebook
 from causal_jax._internal.wording import class_name
-from causal_jax.evidence.diagnosis import diagnoses
+from causal_jax.evidence.diagnosis import Diagnosis, diagnoses
 from causal_jax.evidence.examples import Examples
-from causal_jax.evidence.summary import Accuracy, Evaluation, Group, Mistake
+from causal_jax.evidence.records import Estimate, Record, Tabled
 
 MISTAKES = 16
 BINS = 15
+
+
+class Accuracy(Record, frozen=True):
+    """On one domain: in all, for each class that it has, and of each control."""
+
+    examples: int
+    accuracy: float
+    by_class: list[float | None]
+    controls: dict[str, float] | None = None
+
+    @property
+    def balanced(self) -> float | None:
+        """The mean over the classes that the domain has, or None if it has only one."""
+        known = [share for share in self.by_class if share is not None]
+        return float(np.mean(known)) if known[1:] else None
+
+    def of(self, control: str | None) -> float:
+        """The model's own accuracy, or that of a control."""
+        return (self.controls or {})[control] if control else self.accuracy
+
+
+class Group(Record, frozen=True):
+    """The accuracy on one `label` under one `condition`, with its 95% interval."""
+
+    name: str
+    accuracy: float
+    low: float
+    high: float
+    examples: int
+    label: str | None = None
+    condition: str | None = None
+
+
+class Mistake(Record, frozen=True):
+    path: str
+    label: str
+    predicted: str
+    confidence: float
+
+
+class Evaluation(Tabled, frozen=True, kw_only=True):
+    """How a saved model does on labelled examples.
+
+    Attributes:
+        on: `test split`, or `all examples`.
+        intervals: of `accuracy` and `balanced_accuracy`, at 95%.
+        by: the column that, with the class, makes a group.
+        confusion: `[true class][predicted class]`, as counts.
+        mistakes: those that the model was surest of.
+        left_out: the examples that were not scored as the model had seen them, by reason.
+    """
+
+    accuracy: float
+    balanced_accuracy: float
+    worst_group: Group
+    on: str
+    examples: int
+    intervals: dict[str, list[float]]
+    by: str
+    groups: list[Group]
+    classes: list[str]
+    confusion: list[list[int]]
+    mistakes: list[Mistake]
+    concerns: list[str]
+    calibration_error: float | None = None
+    left_out: dict[str, int] | None = None
+    diagnoses: list[Diagnosis] | None = None
+
+    def _repr_html_(self) -> str:
+        whole = {"accuracy": "All examples", "balanced_accuracy": "Classes weighted equally"}
+        rows = [(n, self.examples, Estimate(self[k], *self.intervals[k])) for k, n in whole.items()]
+        rows += [(g.name, g.examples, Estimate(g.accuracy, g.low, g.high)) for g in self.groups]
+        cells = ([name, f"{size:,}", str(rate)] for name, size, rate in rows)
+        header = ["Group", "Examples", "Accuracy [95%]"]
+        return notebook.card(f"Accuracy (%): {self.on}", header, cells, *self.concerns)
 
 
 def by_domain(*several: Examples) -> dict[str, Accuracy]:

@@ -8,14 +8,27 @@ from collections.abc import Iterator
 import numpy as np
 
 from causal_jax.data.readers.tasks import positive_of
-from causal_jax.evidence.clinical import Diagnosis
 from causal_jax.evidence.estimates import Mean
 from causal_jax.evidence.examples import Examples
-from causal_jax.evidence.records import Estimate
+from causal_jax.evidence.records import Estimate, Record
 
 BINS = 15
 MOST_CLASSES, MOST_SLICES = 20, 50
 ALL = "all"
+
+
+class Diagnosis(Record, frozen=True, kw_only=True):
+    """One `label` against the rest, on the examples `where`. A figure may lack a side it needs."""
+
+    label: str
+    where: str
+    examples: int
+    positives: int
+    auc: Estimate | None
+    average_precision: Estimate | None
+    sensitivity: Estimate | None
+    specificity: Estimate | None
+    calibration_error: Estimate
 
 
 def diagnoses(examples: Examples, by: str | None = None) -> list[Diagnosis] | None:
@@ -56,7 +69,7 @@ def _diagnosis(examples: Examples, label: int, where: str, rows: np.ndarray) -> 
         where=where,
         examples=int(rows.sum()),
         positives=int((rows & has).sum()),
-        auc=_auc(examples, rank, sick, well).rate() if both else None,
+        auc=area_under_curve(examples, label, sick, well).rate() if both else None,
         average_precision=_average_precision(examples, rank, sick, well).rate() if both else None,
         sensitivity=examples.mean(called, sick).rate() if sick.any() else None,
         specificity=examples.mean(~called, well).rate() if well.any() else None,
@@ -71,8 +84,9 @@ def _ranks(probabilities: np.ndarray, label: int) -> np.ndarray:
     return np.unique(own - 1j * others, return_inverse=True)[1]
 
 
-def _auc(examples: Examples, rank: np.ndarray, sick: np.ndarray, well: np.ndarray) -> Mean:
+def area_under_curve(examples: Examples, label: int, sick: np.ndarray, well: np.ndarray) -> Mean:
     """By DeLong's placements. Summing them by patient gives Obuchowski's error."""
+    rank = _ranks(examples.probabilities, label)
 
     def above(others: np.ndarray) -> np.ndarray:
         shares = np.bincount(rank, others) / others.sum()

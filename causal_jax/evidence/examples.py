@@ -1,6 +1,7 @@
 """Examples with a model's answers. Every figure comes from these, which are saved as one table."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from causal_jax._internal import storage
-from causal_jax._internal.lazy import lazy
 from causal_jax.data.copies import short_digests
 from causal_jax.data.links import first_alike
 from causal_jax.data.readers.examples import printable
@@ -23,7 +23,7 @@ from causal_jax.training.fitted import Fitted
 if TYPE_CHECKING:
     import pyarrow
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class Examples:
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(self.data.take(rows), self.probabilities[rows], rule=self.rule)
 
-    @lazy
+    @functools.cached_property
     def answers(self) -> np.ndarray:
         return self.rule.answers(self.probabilities)
 
@@ -71,7 +71,7 @@ class Examples:
         """How many examples each stands for."""
         return np.ones(len(self.data)) if self.data.weights is None else self.data.weights
 
-    @lazy
+    @functools.cached_property
     def has_scores(self) -> bool:
         """Whether the probabilities say more than which class was answered."""
         return len(np.unique(self.probabilities)) > 2
@@ -84,6 +84,11 @@ class Examples:
     def right(self) -> np.ndarray:
         return self.answers == self.data.labels
 
+    @functools.cached_property
+    def doubts(self) -> np.ndarray:
+        """How likely the model finds it that each label is wrong."""
+        return 1 - self.probabilities[np.arange(len(self.data)), self.data.labels]
+
     def mean(self, values: np.ndarray, weights: np.ndarray | bool = True) -> Mean:
         """A weighted mean over the examples, whose error counts each group once."""
         return Mean.of(values, weights * np.ones(len(values)), self._units)
@@ -92,7 +97,7 @@ class Examples:
         """Weights that make the classes equal."""
         return self.weights / np.bincount(self.data.labels, self.weights)[self.data.labels]
 
-    @lazy
+    @functools.cached_property
     def _units(self) -> np.ndarray | None:
         return units_of(self.data)
 
@@ -120,7 +125,8 @@ def table_of(
     columns = {"row": pyarrow.array(rows)}
     for name in dict.fromkeys(name for _, own in pieces for name in own):
         holders = [(data, own[name]) for data, own in pieces if name in own]
-        cells = pyarrow.concat_arrays([_to_arrow(np.asarray(values)) for _, values in holders])
+        each = [pyarrow.table({name: _to_arrow(np.asarray(values))}) for _, values in holders]
+        cells = pyarrow.concat_tables(each, promote_options="permissive")[name]
         numbers = pyarrow.array(np.concatenate([_numbers(data) for data, _ in holders]))
         columns[name] = cells.take(pyarrow.compute.index_in(columns["row"], numbers))
     # The user's own numbers, or their order, would tell who a patient is.
@@ -163,6 +169,7 @@ def _columns(examples: Examples, ending: str) -> Iterator[tuple[str, Sequence | 
     yield from ((f"column:{name}", cells) for name, cells in data.columns.items())
     yield f"answer{ending}", classes[examples.answers]
     yield f"probabilities{ending}", examples.probabilities.astype(np.float32)
+    yield "label_doubt", examples.doubts.astype(np.float32).clip(0, 1)
     yield from ((f"control{ending}:{name}", right) for name, right in examples.controls.items())
     yield from examples.more.items()
 

@@ -1,63 +1,71 @@
 """Training the whole of someone's network in JAX, and putting its weights back in their places."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import dataclasses
+from typing import Any
 
 import jax
 import numpy as np
 import optax
+from flax import nnx
 
-from causal_jax._internal import overlap, progress
 from causal_jax.backbones.backbone import FAMILIES
-from causal_jax.errors import DivergedError
 from causal_jax.foreign.last_layer import Body, Weights
+from causal_jax.foreign.model import BATCH
+from causal_jax.models import Classifier
 from causal_jax.models.weights import named_weights
-from causal_jax.training.log import Log
+from causal_jax.training.protocol import GradientMethod
+from causal_jax.training.setup import Pace, Setup, Task
+from causal_jax.training.state import Batch, Model, Terms
+from causal_jax.training.trials import train_in
+from causal_jax.training.workspace import Workspace
 
 RATES = {"resnet": 1e-4, "vit": 2e-5, "siglip": 2e-5}
 _FIXED = ("mean", "variance", "positions")
 """Batch norm's statistics, and the position embeddings, which were resampled and can't go back."""
 
 
-class Batch(NamedTuple):
-    """uint8 `images`, their `labels`, and the `offsets` that are added to their logits."""
+class FineTuning(GradientMethod):
+    """ERM that leaves alone what can't be written back. The head `reads` where that mask is 1."""
 
-    images: np.ndarray
-    labels: np.ndarray
-    offsets: np.ndarray
+    reads: jax.Array
+
+    def optimiser(self, rate: Any) -> optax.GradientTransformation:
+        return optax.chain(optax.clip_by_global_norm(1.0), super().optimiser(rate))
+
+    def gradients(self, model: Model, batch: Batch, key: jax.Array) -> tuple[Any, Model, Terms]:
+        def allowed(path: tuple[Any, ...], slope: jax.Array) -> jax.Array:
+            names = {*jax.tree_util.keystr(path, simple=True, separator=".").split(".")}
+            if {"head", "kernel"} <= names:
+                return slope * self.reads[:, None]
+            return 0 * slope if names & {*_FIXED} else slope
+
+        slopes, model, terms = super().gradients(model, batch, key)
+        return jax.tree.map_with_path(allowed, slopes), model, terms
 
 
-def fine_tuned(
-    body: Body, head: Weights, batch_at: Callable[[int], Batch], steps: int, log: Log | None = None
-) -> tuple[Body, Weights]:
-    """Both, after Adam with a short warm-up and a cosine decay. `head` has a row for each class."""
-    rate = RATES[body.backbone.config.family]
-    schedule = optax.warmup_cosine_decay_schedule(0, rate, steps // 10, steps + 1)
-    optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(schedule))
-
-    def loss(model: Any, batch: Batch) -> jax.Array:
-        backbone, (weight, bias) = jax.tree.map_with_path(_held_if_fixed, model)
-        logits = backbone(batch.images)[:, body.reads] @ weight.T + bias[None] + batch.offsets
-        return optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels).mean()
-
-    @jax.jit
-    def step(model: Any, state: Any, batch: Batch) -> Any:
-        value, slopes = jax.value_and_grad(loss)(model, batch)
-        updates, state = optimiser.update(slopes, state)
-        return optax.apply_updates(model, updates), state, value
-
-    model: Any = jax.device_put((body.backbone, head))
-    state = optimiser.init(model)
-    with progress.bar("Fine-tuning", steps) as advance:
-        for taken, batch in enumerate(overlap.prefetch(batch_at, range(steps)), 1):
-            model, state, value = step(model, state, batch)
-            if log:
-                log.add(taken, terms={"cross-entropy": float(value)})
-            if not np.isfinite(value):
-                raise DivergedError("fine-tuning diverged; repair the last layer alone")
-            advance(1)
-    backbone, head = jax.device_get(model)
-    return body._replace(backbone=backbone), head
+def fine_tuned(body: Body, head: Weights, workspace: Workspace, steps: int) -> Body:
+    """After so many `steps` on the workspace's images. `head` has a row for each class."""
+    train, config = workspace.sources.train, body.backbone.config
+    setup = Setup(
+        "backbone",
+        backbone=body.backbone,
+        steps=steps,
+        batch_size=max(2, BATCH // len(train.domain_names)),
+        evaluate_every=-(-steps // 4),
+        validate_on=200,
+        size=config.size,
+        pace=Pace(ramp=0.1),
+    )
+    kernel, reads = (
+        np.zeros((body.backbone.width, len(head.weight)), "f4"),
+        np.zeros(body.backbone.width, "f4"),
+    )
+    kernel[body.reads], reads[body.reads] = head.weight.T, 1
+    start = Task.of(train, setup).network(nnx.Rngs(0))
+    start = start.with_layers(head=Classifier.linear(kernel, np.asarray(head.bias, "f4")))
+    method = FineTuning(reads=reads, learning_rate=RATES[config.family], cosine=True)  # type: ignore[arg-type]
+    trained = train_in(dataclasses.replace(workspace, setup=setup), method, start).last.network
+    return body._replace(backbone=jax.device_get(trained.encoder.body))
 
 
 def their_tensors(body: Body) -> dict[str, np.ndarray]:
@@ -80,8 +88,3 @@ def their_tensors(body: Body) -> dict[str, np.ndarray]:
             flat[at], trained[at] = ours[name], True
     changed = named(trained)
     return {name: values for name, values in named(flat).items() if changed[name].any()}
-
-
-def _held_if_fixed(path: tuple[Any, ...], weight: jax.Array) -> jax.Array:
-    names = jax.tree_util.keystr(path, simple=True, separator=".").split(".")
-    return jax.lax.stop_gradient(weight) if {*names} & {*_FIXED} else weight

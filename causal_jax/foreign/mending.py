@@ -1,81 +1,115 @@
-"""Training a model's last layer, or all of it, on lessons in which its shortcuts earn nothing."""
+"""Training a model's last layer, or all of it, so that some suspects earn it nothing."""
 
+import dataclasses
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from causal_jax._internal import overlap, progress
-from causal_jax.algorithms.linear import DECAY
+from causal_jax.algorithms.linear import DECAY, Objective
 from causal_jax.backbones.extraction import extract_features
 from causal_jax.backbones.family import Tensors
-from causal_jax.data.images import to_pillow
-from causal_jax.foreign.fine_tuning import Batch, fine_tuned, their_tensors
+from causal_jax.data.images import Images
+from causal_jax.data.made_images import MadeImage
+from causal_jax.data.record import Dataset
+from causal_jax.data.splits import Sources
+from causal_jax.data.workers import workers
+from causal_jax.foreign.fine_tuning import fine_tuned, their_tensors
 from causal_jax.foreign.last_layer import Function, LastLayer, Weights
 from causal_jax.foreign.model import BATCH, Foreign, pictures_of
-from causal_jax.suspects.lessons import Drawn, Lessons
+from causal_jax.removal.debiasing import DebiasedSources, fitted_without, with_crossed, with_offsets
+from causal_jax.suspects.protocol import Suspect
 from causal_jax.training import logistic
-from causal_jax.training.log import Log
-
-SWAPS = 4
-"""For each training image."""
+from causal_jax.training.workspace import Workspace
 
 
 class Mended(NamedTuple):
-    """The new `weights` of the last layer, the `features` under them, and any other new tensors."""
+    """The new `weights` of the last layer, the `features` under them, and any other new tensors.
+
+    `crossed` names the suspects that it was shown in altered images.
+    """
 
     weights: Weights
     features: Function
     tensors: Tensors
+    crossed: Sequence[str] = ()
 
 
 def mend(
-    model: Foreign,
-    layer: LastLayer,
-    lessons: Lessons,
-    steps: int,
-    seed: int,
-    log: Log | None = None,
+    model: Foreign, layer: LastLayer, suspects: Sequence[Suspect], workspace: Workspace, steps: int
 ) -> Mended:
     """The last layer is solved to its optimum, after `steps` of training for the whole network."""
-    features, tensors = layer.features, dict[str, np.ndarray]()
-    own = model.columns(lessons.data.classes, max(2, len(layer.weights.weight)))
+    features, tensors, seed = layer.features, dict[str, np.ndarray](), workspace.seed
+    parts = workspace.sources.train, workspace.sources.validation
+    own = model.columns(parts[0].classes, max(2, len(layer.weights.weight)))
     if steps and layer.body:
-
-        def batch_at(step: int) -> Batch:
-            drawn = lessons.batch(BATCH, np.random.default_rng([seed, step]))
-            return Batch(_images(model, lessons, drawn), drawn.labels, drawn.offsets)
-
-        head = _rows(layer.weights)[own]
+        sized, head = functools.partial(_sized, model), _rows(layer.weights)[own]
+        images = Sources(*map(sized, parts))
+        debiased = with_crossed(with_offsets(suspects, images, None), images.train, sized, seed)
         start = Weights(head[:, :-1], head[:, -1])
-        body, _ = fine_tuned(layer.body(), start, batch_at, steps, log)
+        body = fine_tuned(layer.body(), start, workspace.on(debiased.sources), steps)
         tensors = their_tensors(body)
 
         def features(images: np.ndarray) -> np.ndarray:
             return extract_features(body.backbone, images, cache=False)[:, body.reads]
 
-    drawn = lessons.all(SWAPS, np.random.default_rng(seed))
-    z = features_of(model, features, lessons, drawn)
-    return Mended(in_place_of(layer.weights, solved(z, drawn), own, z), features, tensors)
+    read = functools.partial(_read, model, features)
+    sources = Sources(*map(read, parts))
+    new, debiased = fitted_without(
+        suspects,
+        sources,
+        None,
+        read,
+        _solved,
+        lambda w, data: w(np.asarray(data.inputs)).argmax(1),
+        seed,
+    )
+    weights = in_place_of(layer.weights, new, own, np.asarray(sources.train.inputs))
+    return Mended(weights, features, tensors, debiased.crossed)
 
 
-def features_of(model: Foreign, features: Function, lessons: Lessons, drawn: Drawn) -> np.ndarray:
-    batches = np.split(np.arange(len(drawn.rows)), range(BATCH, len(drawn.rows), BATCH))
-    found = []
-    with progress.bar("Reading the model's features", len(drawn.rows)) as advance:
+def _with_inputs(data: Dataset, inputs: np.ndarray | Images) -> Dataset:
+    """Suspects still read the images and the features that they were found in."""
+    return dataclasses.replace(data, inputs=inputs, originals=data.images, general=data.vectors)
+
+
+def _sized(model: Foreign, data: Dataset) -> Dataset:
+    """The images as the model reads them."""
+    whole = pictures_of(data)
+    made = [MadeImage(lambda row=row: model.pixels.sized(whole(row))) for row in range(len(data))]  # type: ignore[misc]
+    return _with_inputs(data, Images(made, model.pixels.shape[0]).decoded_once())
+
+
+def _read(model: Foreign, features: Function, data: Dataset) -> Dataset:
+    """What the last layer is given of each image."""
+    whole, found = pictures_of(data), []
+
+    def load(rows: np.ndarray) -> np.ndarray:
+        return np.array(list(workers().map(lambda row: model.pixels.sized(whole(row)), rows)))
+
+    with progress.bar("Reading the model's features", len(data)) as advance:
         for images in overlap.prefetch(
-            lambda at: _images(model, lessons, drawn.take(at)), batches, 2
+            load, np.split(np.arange(len(data)), range(BATCH, len(data), BATCH))
         ):
             found.append(np.asarray(features(images), np.float32))
             advance(len(images))
-    return np.concatenate(found)
+    return _with_inputs(data, np.concatenate(found))
 
 
-def solved(z: np.ndarray, drawn: Drawn) -> Weights:
-    """A row for each class."""
+def _solved(debiased: DebiasedSources) -> Weights:
+    """A row for each class. The features get one scale, which folds back into the weights."""
+    z = np.asarray((data := debiased.sources.train).inputs)
     mean, scale = z.mean(axis=0), np.sqrt(z.var(axis=0).sum()) + 1e-12
-    _, _, _, labels, weights, offsets = drawn
+    weights, offsets, multiple = Objective.of(data, data.offsets, embedded=True)
     found = logistic.fit(
-        (z - mean) / scale, labels, offsets.shape[1], decay=DECAY, weights=weights, offsets=offsets
+        (z - mean) / scale,
+        data.labels,
+        len(data.classes),
+        decay=DECAY * multiple,
+        weights=weights,
+        offsets=offsets,
     )
     kernel = found.kernel[0] / scale
     return Weights(kernel.T, found.bias[0] - mean @ kernel)
@@ -105,14 +139,3 @@ def _rows(weights: Weights) -> np.ndarray:
     weight, bias = weights
     rows = np.column_stack([weight, 0 * weight[:, 0] if bias is None else bias])
     return np.vstack([0 * rows, rows]) if len(rows) == 1 else rows
-
-
-def _images(model: Foreign, lessons: Lessons, drawn: Drawn) -> np.ndarray:
-    """As the model reads them. A swap waits for the decoding threads, so it can't run on one."""
-    intact = pictures_of(lessons.data)
-
-    def image(row: int, donor: int, swap: int) -> np.ndarray:
-        made = intact(row) if swap < 0 else to_pillow(lessons.swaps[swap].images(row, donor))
-        return model.pixels.sized(made)
-
-    return np.array(list(map(image, drawn.rows, drawn.donors, drawn.swaps)))

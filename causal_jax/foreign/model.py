@@ -37,14 +37,6 @@ class Foreign:
     last_layer: Callable[[], LastLayer] | None = None
     cutoffs: Sequence[float] | None = None
 
-    def answers(self, images: np.ndarray, classes: Sequence[str]) -> np.ndarray:
-        """The number of each image's class. One past the last stands for any other answer."""
-        logits, rule = (
-            self._by_class(self.scores(list(map(to_pillow, images))), classes),
-            self.rule(classes),
-        )
-        return rule.answers(rule.probabilities(logits))
-
     def rule(self, classes: Sequence[str]) -> Rule:
         """What turns its `logits` for these classes into answers."""
         if self.cutoffs is None:

@@ -5,10 +5,8 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 
-from causal_jax._internal import cells
 from causal_jax.errors import InputError, unknown
 from causal_jax.models.conv import Conv
 from causal_jax.models.convnet import ConvNet
@@ -61,10 +59,6 @@ class Scaler(nnx.Module):
         return (x - jnp.broadcast_to(self.mean[...], x.shape)) / jnp.broadcast_to(
             self.scale[...], x.shape
         )
-
-    def on_host(self, x: Any) -> np.ndarray:
-        """The same in NumPy, with one copy and no trip to a device."""
-        return cells.scaled(x, self.unit_length, self.mean[...], self.scale[...])
 
 
 class Context(nnx.Module):

@@ -49,12 +49,6 @@ class MLP(nnx.Module):
         layers: Any = self.layers
         return [(layer.kernel[...], layer.bias[...]) for layer in layers]
 
-    def on_host(self, x: np.ndarray) -> np.ndarray:
-        """The same function in NumPy."""
-        for at, (kernel, bias) in enumerate(self.weights()):
-            x = (np.maximum(x, 0) if at else x) @ np.asarray(kernel) + np.asarray(bias)
-        return np.maximum(x, 0) if self.final_relu else x
-
     def as_head(self) -> Head:
         """The same function as a `Head`, which the estimators have fast paths for."""
         first, *rest = self.weights()

@@ -1,22 +1,21 @@
-"""The steps: from groups of rows to what each row scores, and what each donor causes.
-
-They run on NumPy's arrays as they are, and on JAX's once `compiled`.
-"""
+"""The steps: from groups of rows to what each row scores, and what each donor causes."""
 
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.sharding import PartitionSpec
 
 from causal_jax._internal import devices
-from causal_jax.pns import host_hybrids, hybrids
+from causal_jax.pns import hybrids
 from causal_jax.pns.design import RING
 from causal_jax.pns.hybrids import Plan
 from causal_jax.pns.scores import Rates
-from causal_jax.pns.trials import Array, Trials, namespace
+from causal_jax.pns.trials import Trials
 
 
 class Groups(NamedTuple):
@@ -81,11 +80,10 @@ def count_rings(
         shares: `[domains]`, the weight of each among the donors.
         chance: how often a row should draw its own slot.
     """
-    by, xp = _hybrids_of(rings), namespace(rings.z)
-    rows = by.split(classify, layout, rings.z, plan)
-    own, usable = by.predict(classify, rows)
+    rows = hybrids.split(classify, layout, rings.z, plan)
+    own, usable = hybrids.predict(classify, rows)
     following = np.roll(np.arange(len(own)).reshape(-1, RING), -1, axis=1).ravel()
-    taken = by.predict_hybrids(classify, layout, rows, rows, following, plan)
+    taken = hybrids.predict_hybrids(classify, layout, rows, rows, following, plan)
     weight, label, correct = rings.weight, rings.label, own == rings.label
     # A group's hybrids test its own necessity, and the sufficiency of the group ahead.
     alone = Trials.of_givers(taken, _ahead(label))
@@ -93,7 +91,7 @@ def count_rings(
     hits = (
         _behind(_count(alone, weight, _ahead(correct))),
         _count(without, _ahead(weight), correct),
-        _count(agrees, _ahead(weight), xp.ones_like(correct)),
+        _count(agrees, _ahead(weight), jnp.ones_like(correct)),
     )
     if not plan.effects:
         return Counts(hits, correct, usable, None)
@@ -110,12 +108,11 @@ def count_all_pairs(
 
     The weights of the examples must add up to 1 in each domain, over all steps.
     """
-    by = _hybrids_of(group)
-    rows, lenders = (by.split(classify, layout, part.z, plan) for part in (group, pool))
-    own, usable = by.predict(classify, rows)
+    rows, lenders = (hybrids.split(classify, layout, part.z, plan) for part in (group, pool))
+    own, usable = hybrids.predict(classify, rows)
     only = np.zeros(1, int)
-    taken = by.predict_hybrids(classify, layout, rows, lenders, only, plan)
-    given = by.predict_hybrids(classify, layout, lenders, rows, only, plan)
+    taken = hybrids.predict_hybrids(classify, layout, rows, lenders, only, plan)
+    given = hybrids.predict_hybrids(classify, layout, lenders, rows, only, plan)
     alone, correct = Trials.of_givers(given, group.label), own == group.label
     without, agrees = Trials.of_takers(taken, group.label), Trials.of_takers(taken, own)
     hits = tuple(_count(trials, pool.weight, None) for trials in (alone, without, agrees))
@@ -151,14 +148,10 @@ def compiled(step: Callable[..., Counts], linear: bool) -> Callable[..., Counts]
     )
 
 
-def _hybrids_of(groups: Groups) -> Any:
-    return host_hybrids if namespace(groups.z) is np else hybrids
-
-
 def _turn(tree: Any, steps: int) -> Any:
     def turn(array: Array) -> Array:
         rings = array.reshape(-1, RING, *array.shape[1:])
-        return namespace(array).roll(rings, steps, 1).reshape(array.shape)
+        return jnp.roll(rings, steps, 1).reshape(array.shape)
 
     return jax.tree.map(turn, tree)
 
@@ -184,29 +177,27 @@ def _count(trials: Trials, weight: Array, own_hit: Array | None) -> Hits:
 
 def _complement_effects(alone: Trials, rates: Rates, correct: Array, mix: Array) -> Array:
     """What the donors of complements do to the four rates."""
-    xp = namespace(mix)
-    slopes = -xp.ones_like(rates.sf), correct[..., None] * (1 - rates.nc)
+    slopes = -jnp.ones_like(rates.sf), correct[..., None] * (1 - rates.nc)
     on_sf, on_pns = _effects(alone, 1 - rates.sf, slopes, mix)
-    none = xp.zeros_like(on_sf)
-    return xp.stack([on_sf, none, on_pns, none], axis=2)
+    none = jnp.zeros_like(on_sf)
+    return jnp.stack([on_sf, none, on_pns, none], axis=2)
 
 
 def _segment_effects(
     without: Trials, agrees: Trials, rates: Rates, correct: Array, mix: Array
 ) -> Array:
     """What the donors of segments do to them."""
-    xp = namespace(mix)
-    ones = xp.ones_like(rates.nc)
+    ones = jnp.ones_like(rates.nc)
     on_nc, on_pns = _effects(without, rates.nc, (ones, correct[..., None] * (rates.sf - 1)), mix)
     (on_agreement,) = _effects(agrees, rates.agreement, (ones,), mix)
-    return xp.stack([xp.zeros_like(on_nc), on_nc, on_pns, on_agreement], axis=2)
+    return jnp.stack([jnp.zeros_like(on_nc), on_nc, on_pns, on_agreement], axis=2)
 
 
 def _effects(
     trials: Trials, mean: Array, slopes: tuple[Array, ...], mix: Array
 ) -> tuple[Array, ...]:
     """For each slope, `Σ mix · slope · (hit − mean)` as `[groups, donors, domains, segments]`."""
-    weights = namespace(mix).stack(slopes, axis=2)[:, :, :, None] * mix[:, :, None, :, None]
+    weights = jnp.stack(slopes, axis=2)[:, :, :, None] * mix[:, :, None, :, None]
     centre = (weights * mean[:, :, None, None]).sum(axis=1, keepdims=True)
     effects = trials.over_rows(weights) - centre
     return tuple(effects[:, :, at] for at in range(len(slopes)))

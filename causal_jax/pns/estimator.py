@@ -21,8 +21,6 @@ from causal_jax.segments import resolve
 METHODS = ("auto", "exact", "additive", "general")
 EXACT_UP_TO = 512 * 512  # pairs of an example and a donor
 FIRST_ROUND = 8  # draws
-HOST_UP_TO = 2**26
-"""A lone CPU takes a linear head's hybrids in NumPy, if they have no more logits than this."""
 
 
 def estimate(
@@ -99,11 +97,8 @@ def estimate(
         shared = classify, hybrids.layout(classify, segments), population.donor_shares.astype("f4")
         width = np.shape(classify.bias)[0] if isinstance(classify, Head) else classes
         tally = Tally(rng, population, classes, len(segments), errors)
-        pairs = len(population.label) * (len(population.donors.z) if method == "exact" else draws)
-        is_small = _is_linear(classify) and pairs * len(segments) * classes <= HOST_UP_TO
-        where = "mesh" if mesh else "host" if is_small and devices.lone_cpu() else "devices"
-        shared = devices.replicate(shared) if where == "devices" else shared
-        job = _Job(population, tally, shared, plan, width, chunk, where)
+        shared = shared if mesh else devices.replicate(shared)
+        job = _Job(population, tally, shared, plan, width, chunk, on_own_mesh=bool(mesh))
         if method == "exact":
             job.count_all_pairs()
             return merged(tally.scores(segments.names, method, len(population.donors.z), weight=1))
@@ -139,7 +134,7 @@ def _choose(method: str, classify: Any, population: inputs.Population, draws: in
 class _Job:
     """Feeds chunks to the steps, and their counts to the tally.
 
-    They run on the `host`, split among the `devices`, or whole on the classifier's own `mesh`.
+    They are split among the devices, or run whole `on_own_mesh` if the classifier has one.
     """
 
     population: inputs.Population
@@ -148,7 +143,7 @@ class _Job:
     plan: hybrids.Plan
     width: int
     chunk: int | None
-    where: str
+    on_own_mesh: bool
 
     def count_rings(self, dealt: design.Design) -> int:
         """Adds every example with the weight of its number of draws, and returns that number."""
@@ -193,19 +188,18 @@ class _Job:
             self.tally.add_donors(lenders, real[lenders], counts)
 
     def _everywhere(self, tree: Any) -> Any:
-        return devices.replicate(tree) if self.where == "devices" else tree
+        return tree if self.on_own_mesh else devices.replicate(tree)
 
     def _ready(self, step: Callable[..., Counts]) -> Callable[..., Counts]:
-        if self.where == "devices":
-            step = counting.compiled(step, _is_linear(self.shared[0]))
-        elif self.where == "mesh":
+        if self.on_own_mesh:
             step = jax.default_matmul_precision("highest")(jax.jit(step, static_argnames="plan"))
-        # Logits that are not finite are refused once they have been counted.
-        return functools.partial(np.errstate(all="ignore")(step), plan=self.plan)
+        else:
+            step = counting.compiled(step, _is_linear(self.shared[0]))
+        return functools.partial(step, plan=self.plan)
 
     @property
     def _devices(self) -> int:
-        return devices.mesh().size if self.where == "devices" else 1
+        return 1 if self.on_own_mesh else devices.mesh().size
 
     def _run(
         self, step: Callable[[np.ndarray], Counts], groups: np.ndarray, a_device: int
@@ -214,7 +208,7 @@ class _Job:
         size = a_device * self._devices
         parts = [groups[start : start + size] for start in range(0, len(groups), size)]
         # A model that JAX can't trace may not bear two calls at once, and a mesh is one thread's.
-        alone = self.where == "mesh" or classifiers.calls_host(self.shared[0])
+        alone = self.on_own_mesh or classifiers.calls_host(self.shared[0])
         each = map if alone else overlap.queued
         with progress.bar("Scoring segments", len(groups)) as advance:
             for part, counts in zip(parts, each(step, parts), strict=True):
@@ -242,7 +236,7 @@ class _Job:
     def _sharded(self, member: np.ndarray, weight: np.ndarray, a_device: int) -> Groups:
         """Pads to `a_device` groups for each device. A host reads only the rows that it holds."""
         total = a_device * self._devices
-        if self.where != "devices":
+        if self.on_own_mesh:
             return self._groups(devices.pad(member, total), weight)
         local = devices.pad(member, total)[devices.local_rows(total)]
         return jax.tree.map(devices.shard_local, self._groups(local, weight))

@@ -1,16 +1,9 @@
 """Weighted sums over a table of hybrids, which is too large to be worth transposing."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import numpy as np
-
-Array = jax.Array | np.ndarray
-
-
-def namespace(array: Array) -> Any:
-    """NumPy or `jax.numpy`, whichever the array belongs to."""
-    return array.__array_namespace__()
+import jax.numpy as jnp
+from jax import Array
 
 
 class Trials(NamedTuple):
@@ -50,14 +43,13 @@ class Trials(NamedTuple):
         return flat[:, :, :: self.hits.shape[3] + 1].transpose(1, 2, 0)
 
     def _sum(self, weights: Array, over_takers: bool) -> Array:
-        xp, (segments, groups) = namespace(self.hits), self.hits.shape[:2]
-        weights = xp.broadcast_to(weights, (*weights.shape[:-1], segments))
+        segments, groups = self.hits.shape[:2]
+        weights = jnp.broadcast_to(weights, (*weights.shape[:-1], segments))
         # With the summed axis last in the weights, a CPU takes both products three times as fast.
-        lines = xp.moveaxis(weights, (-1, 1), (0, -1))
+        lines = jnp.moveaxis(weights, (-1, 1), (0, -1))
         lines = lines.reshape(segments, groups, -1, lines.shape[-1])
-        lines = np.ascontiguousarray(lines) if xp is np else lines
         sums = (lines @ self.hits).mT if over_takers else self.hits @ lines.mT
-        return xp.moveaxis(sums, 0, -1).reshape(groups, -1, *weights.shape[2:])
+        return jnp.moveaxis(sums, 0, -1).reshape(groups, -1, *weights.shape[2:])
 
 
 def _equal(classes: Array, wanted: Array) -> Array:

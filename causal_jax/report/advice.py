@@ -4,49 +4,91 @@ import re
 import shlex
 from collections.abc import Sequence
 
+from causal_jax._internal.wording import flag
 from causal_jax.algorithms import registry
 from causal_jax.errors import InputError
-from causal_jax.evidence.summary import WHOLE, Summary
+from causal_jax.results.repair_record import WHOLE
+from causal_jax.results.summary import Summary
 
 
-def ignoring(summary: Summary, names: Sequence[str], out: str) -> str:
-    """The command that fits or repairs on the same data, without these suspects too."""
-    names = [f"{summary.label}={name}" if summary.label else name for name in names]
+def answering(summary: Summary, ignore: Sequence[str], folder: str, *, removing: bool) -> str:
+    """The command for the next round, with the answers so far, and with more to `ignore`."""
     if summary.command is None:
-        asked = [shortcut.name for shortcut in summary.shortcuts or () if shortcut.asked]
-        call = "repair" if summary.repair or summary.model else "fit"
-        return f"causal_jax.{call}(…, ignore={[*(_repaired(summary) or asked), *names]!r})"
-    if summary.model:
-        flags = (word for name in (*_repaired(summary), *names) for word in ("--ignore", name))
-        tuned = ["--fine-tune"] if summary.repair and summary.repair.trained == WHOLE else []
-        return shlex.join(
-            ["causal-jax", "repair", *summary.command, *summary.model, *flags, *tuned, "--out", out]
+        asked = [
+            s.name for s in summary.shortcuts or () if s.asked or (summary.repair and s.ignored)
+        ]
+        accepted = [suspect.name for suspect in summary.accepted or ()]
+        return (
+            f"causal_jax.{_verb(summary, removing)}(…, ignore={[*asked, *ignore]!r}, "
+            f"accept={accepted!r})"
         )
-    words = summary.command if _can_ignore(summary) else _without_the_method(summary.command)
-    return _fit([*words, *(word for name in names for word in ("--ignore", name))], out)
+    flags = (answer(summary, "ignore", name) for name in ignore)
+    return " ".join([start(summary, removing=removing), *flags, end(folder)])
 
 
-def keeping(summary: Summary, out: str) -> str:
-    """The command that removes nothing unasked."""
-    if summary.command is None:
-        return "causal_jax.fit(…, settings={'remove': 'never'})"
-    return _fit([*summary.command, "--set", "remove=never"], out)
+def start(summary: Summary, *, removing: bool) -> str:
+    """Such a command, up to its new answers."""
+    words, verb = summary.command or [], _verb(summary, removing)
+    if verb == "audit":
+        words = [*words, *(summary.audited or ())]
+    elif verb == "repair":
+        done = summary.repair if summary.repair and not summary.repair.undone else None
+        asked = {
+            suspect.name
+            for suspect in summary.shortcuts or ()
+            if suspect.asked and "--ignore" in words
+        }
+        kept = (name for name in (done.removed if done else ()) if name not in asked)
+        words = [
+            *words,
+            *(summary.model or ["--model", "MODEL"]),
+            *(w for n in kept for w in ("--ignore", n)),
+        ]
+        words += ["--fine-tune"] * bool(done and done.trained == WHOLE)
+    elif removing and not _can_ignore(summary):
+        words = _without(words, ("--method", "--set"))
+    return shlex.join(["causal-jax", verb, *words])
 
 
-def as_folder(name: str) -> str:
+def answer(summary: Summary, which: str, name: str) -> str:
+    """The flag that gives one answer."""
+    return flag(which, f"{summary.label}={name}" if summary.label else name)
+
+
+def end(folder: str) -> str:
     """
-    >>> as_folder("column:scanner / model")
-    'column-scanner-model'
+    >>> end("runs/birds"), end("runs/birds-round-2")
+    ('--out runs/birds-round-2', '--out runs/birds-round-3')
     """
-    return re.sub(r"\W+", "-", name).strip("-")
+    match = re.fullmatch(r"(.*?)(?:-round-(\d+))?", folder, re.DOTALL)
+    assert match is not None
+    return flag("out", f"{match[1]}-round-{int(match[2] or 1) + 1}")
 
 
-def _repaired(summary: Summary) -> list[str]:
-    return summary.repair.removed if summary.repair and not summary.repair.undone else []
+def release_check(summary: Summary, review: str, folder: str) -> str | None:
+    """The audit that fails on any cue that is new, or that the `review` rejects."""
+    if not (summary.command and summary.audited):
+        return None
+    words = _without(summary.command, ("--ignore", "--accept", "--review"))
+    words += [
+        *summary.audited,
+        "--review",
+        review,
+        "--fail-on",
+        "unclear",
+        "--out",
+        f"{folder}-check",
+    ]
+    return shlex.join(["causal-jax", "audit", *words])
 
 
-def _fit(words: Sequence[str], out: str) -> str:
-    return shlex.join(["causal-jax", "fit", *words, "--out", out])
+def _verb(summary: Summary, removing: bool) -> str:
+    if summary.repair or (removing and summary.model):
+        return "repair"
+    is_an_audit = summary.audited or (
+        summary.judged == "answers" and summary.test and not summary.command
+    )
+    return "audit" if is_an_audit and not removing else "fit"
 
 
 def _can_ignore(summary: Summary) -> bool:
@@ -60,6 +102,6 @@ def _can_ignore(summary: Summary) -> bool:
     return True
 
 
-def _without_the_method(words: list[str]) -> list[str]:
-    flags = {at for at, word in enumerate(words) if word in ("--method", "--set")}
-    return [word for at, word in enumerate(words) if not {at, at - 1} & flags]
+def _without(words: list[str], flags: Sequence[str]) -> list[str]:
+    places = {at for at, word in enumerate(words) if word in flags}
+    return [word for at, word in enumerate(words) if not {at, at - 1} & places]

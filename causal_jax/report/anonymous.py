@@ -4,9 +4,9 @@ import dataclasses
 
 from causal_jax._internal.wording import count
 from causal_jax.classifier.privacy import shareable, unfiled, without_folders
-from causal_jax.evidence.comparison import Comparison
-from causal_jax.evidence.result import Result
-from causal_jax.evidence.summary import Summary
+from causal_jax.results.comparison import Comparison
+from causal_jax.results.result import Result
+from causal_jax.results.summary import Summary
 
 
 def of_run(result: Result) -> Result:
@@ -33,28 +33,36 @@ def of_run(result: Result) -> Result:
         summary = summary.replace(method="the model")
     command = ["DATA", *_unfiled(whole.command[1:] if whole.command else _ignoring(summary))]
     summary = summary.replace(
-        repair=repair, model=whole.model and _unfiled(whole.model), command=command
+        repair=repair,
+        model=whole.model and _unfiled(whole.model),
+        audited=whole.audited and _unfiled(whole.audited),
+        command=command,
     )
-    return dataclasses.replace(result, summary=summary, gallery={})
+    return dataclasses.replace(result, summary=summary, gallery={}, review=None)
 
 
 def _ignoring(summary: Summary) -> list[str]:
     asked = () if summary.repair else summary.shortcuts or ()
-    return [word for s in asked if s.asked for word in ("--ignore", s.name)]
+    words = [word for s in asked if s.asked for word in ("--ignore", s.name)]
+    return words + [word for s in summary.accepted or () for word in ("--accept", s.name)]
 
 
 def _unfiled(words: list[str]) -> list[str]:
     """The words of some flags, with a placeholder for each file or folder."""
 
     def shown(flag: str, value: str) -> str:
-        if flag == "--ignore":
+        if flag in ("--ignore", "--accept"):
             label, sign, name = value.rpartition("=")
             return label + sign + unfiled(name)
         is_local = flag in ("--backbone", "--describer") and without_folders(value) != value
         is_file = (flag == "--classes" and value.endswith(".txt")) or (
             flag == "--method" and ":" in value
         )
-        return flag[2:].upper() if flag in ("--model", "--splits") or is_local or is_file else value
+        return (
+            flag[2:].upper()
+            if flag in ("--model", "--splits", "--review", "--predictions") or is_local or is_file
+            else value
+        )
 
     return list(map(shown, ["", *words], words))
 

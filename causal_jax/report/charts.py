@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from causal_jax import pns
-from causal_jax.evidence.summary import Curve
 from causal_jax.report.templating import TEMPLATES
+from causal_jax.results.summary import Curve
 
 MOST_DOMAINS, LONGEST_NAME = 10, 20
 WIDTH, LETTER = 500, 7.5

@@ -1,17 +1,20 @@
 """Tables and words for a clinic: the usual figures, many labels, and a new site."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
 from causal_jax._internal.wording import listed
-from causal_jax.evidence.clinical import Diagnosis, SiteCheck
-from causal_jax.evidence.summary import Evaluation, Summary
+from causal_jax.evidence.accuracy import Evaluation
+from causal_jax.evidence.diagnosis import Diagnosis
 from causal_jax.report.tables import Table
+from causal_jax.results.clinical import SiteCheck
+from causal_jax.results.summary import Summary
 
 _FIGURES = {
-    "auc": "AUC",
-    "average_precision": "Average precision",
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
+    "auc": "AUC",
+    "average_precision": "Average precision",
     "calibration_error": "Calibration error",
 }
 _VERDICTS = {
@@ -30,17 +33,46 @@ def tables(summary: Summary) -> list[Table]:
     return [t for t in (*found, diagnosis_table(summary.diagnoses, "each site")) if t.rows]
 
 
+def to_quote(summary: Summary) -> list[Table]:
+    """Of the versions of each site's figures, the one that says most of a site that is new."""
+    every, test = summary.diagnoses or [], summary.test
+    unseen = [d for d in every if d.where.endswith(("unseen", "left it out"))]
+    if unseen:
+        rows = [d.replace(where=d.where.rpartition(", ")[0]) for d in unseen]
+        on, why = "each site", "they are from a model that never saw that site"
+    elif test and test.diagnoses:
+        rows, on, why = test.diagnoses, test.on, "no choice was made on these examples"
+    else:
+        rows, on, why = (
+            every,
+            "held-out examples",
+            "there is no test, so they are a little optimistic",
+        )
+    table = dataclasses.replace(diagnosis_table(rows, on), notes=[f"Quote these figures: {why}."])
+    return [table] if rows and len(summary.classes) == 2 else []
+
+
 def diagnosis_table(found: Sequence[Diagnosis] | None, on: str) -> Table:
+    several = len({d.label for d in found or ()}) > 1
     rows = [
-        [d.label, d.where, f"{d.positives:,} of {d.examples:,}", *_cells(d)] for d in found or ()
+        [
+            f"{d.label}, {d.where}" if several else d.where,
+            *_cells(d),
+            f"{d.positives:,} of {d.examples:,}",
+        ]
+        for d in found or ()
     ]
     note = (
-        "Each class is set against the rest. The 95% intervals count a patient or group once. A "
-        "large calibration error often means that the probabilities assume other class shares, "
-        "which adapt mends."
+        "Each class is set against the rest, and brackets hold 95% intervals. A large calibration "
+        "error often means that the probabilities assume other class shares, which adapt mends."
     )
-    header = ["Class", "Where", "Examples", *_FIGURES.values()]
-    return Table(f"Diagnostic figures (%): {on}", header, rows, [note])
+    of = f" for {found[0].label}" if found and not several else ""
+    return Table(
+        f"Diagnostic figures{of} (%): {on}",
+        ["Where", *_FIGURES.values(), "Positives"],
+        rows,
+        [note],
+    )
 
 
 def of_each_label(found: Mapping[str, Evaluation]) -> Table:
@@ -56,7 +88,7 @@ def labels_table(summary: Summary) -> Table:
     ]
     notes = [f"The figures are on {listed(dict.fromkeys(each.on for each in labels))}."]
     notes += [f"Note: {concern}." for concern in summary.concerns]
-    header = ["Label", "Verdict", "Leans on", *list(_FIGURES.values())[:4]]
+    header = ["Label", "Verdict", "Shortcuts", *list(_FIGURES.values())[:4]]
     return Table("Each label (%, with 95% intervals)", header, rows, notes)
 
 

@@ -3,16 +3,17 @@
 import base64
 import gzip
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from causal_jax.classifier.privacy import unfiled
 from causal_jax.data import identifiers
-from causal_jax.evidence import thumbnails
 from causal_jax.evidence.examples import is_grouped
-from causal_jax.evidence.result import Result
+from causal_jax.report.evidence_words import subject
+from causal_jax.results import thumbnails
+from causal_jax.results.result import Result
 
 if TYPE_CHECKING:
     import pyarrow
@@ -21,6 +22,8 @@ ANSWERED_BY = ("", "_judged", "_left_out")
 """The endings of the columns that can give a row its answer, the saved model's first."""
 OF_A_COLUMN = "column:"
 LIKELIEST = 4
+DOUBTFUL = 900
+"""In thousandths, the doubt from which a label is worth a second look."""
 
 
 def content(result: Result, *, images: bool) -> dict[str, Any] | None:
@@ -40,6 +43,7 @@ def content(result: Result, *, images: bool) -> dict[str, Any] | None:
     said = {at: _cells(table, f"answer{ANSWERED_BY[at]}") for at in np.unique(source).tolist()}
     places = {name: at for at, name in enumerate(summary.classes)}
     answers = [places[said[at][row]] for row, at in enumerate(source.tolist())]
+    doubts = np.round(1000 * (1 - chances[np.arange(len(labels)), labels])).astype(int)
     files = thumbnails.unpacked(result.gallery) if images else {}
     pictured = np.flatnonzero(np.isin(numbers := np.array(_cells(table, "row")), list(files)))
     rows = pictured if files else thumbnails.most_telling(chances[np.arange(len(labels)), labels])
@@ -49,7 +53,10 @@ def content(result: Result, *, images: bool) -> dict[str, Any] | None:
         "split",
         *(n for n in names if n.startswith(OF_A_COLUMN) and n not in withheld),
     ]
+    cleared = {unfiled(suspect.name) for suspect in summary.cleared or ()}
+    listed = {unfiled(suspect.name) for _, suspect in summary.suspects} - cleared
     suspects = [name.partition(":")[2] for name in names if name.startswith("support:")]
+    suspects = [name for name in suspects if unfiled(name) in listed]
     return {
         "classes": summary.classes,
         "names": _cells(table, "name") if images else None,
@@ -63,6 +70,7 @@ def content(result: Result, *, images: bool) -> dict[str, Any] | None:
         "unit": np.unique(_cells(table, "group"), return_inverse=True)[1].tolist()
         if is_grouped(table)
         else None,
+        "doubtful": int(np.sum(doubts >= DOUBTFUL)),
         "markable": [
             int(not in_test and split != "target" and (split is not None or not summary.unseen_by))
             for in_test, split in zip(
@@ -77,12 +85,36 @@ def content(result: Result, *, images: bool) -> dict[str, Any] | None:
             }
             for name in suspects
         },
-        "swapped": summary.swapped or [],
-        "background": [int(part.background) for part in summary.parts or ()],
+        "doubt": doubts.tolist(),
+        "judged": _has(table, "answer_judged"),
+        "subjects": {suspect.name: subject(suspect) for _, suspect in summary.suspects},
+        "swaps": dict(_swaps(table, thumbnails.unpacked(result.gallery, "swapped")))
+        if images
+        else {},
         "detailed": rows.tolist(),
-        "details": dict(_details(table.take(rows), chances[rows], images=images)),
+        "details": dict(_details(table.take(rows), chances[rows])),
         "pictures": [base64.b64encode(files[number]).decode() for number in numbers[pictured]],
     }
+
+
+def _has(table: "pyarrow.Table", name: str) -> list[int]:
+    cells = _cells(table, name) if name in table.column_names else [None] * len(table)
+    return [int(cell is not None) for cell in cells]
+
+
+def _swaps(
+    table: "pyarrow.Table", files: Mapping[int, bytes]
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """For each mistake that a swap was tried on, what came of the best one."""
+    for place in np.flatnonzero(_has(table, "swap:suspect")).tolist():
+        found = {
+            name: table[f"swap:{name}"][place].as_py()
+            for name in ("suspect", "answer", "confidence")
+        }
+        yield (
+            place,
+            found | {"picture": base64.b64encode(files[table["row"][place].as_py()]).decode()},
+        )
 
 
 def _untraceable(table: "pyarrow.Table", classes: int) -> "pyarrow.Table":
@@ -100,24 +132,12 @@ def embedded(found: dict[str, Any]) -> dict[str, str]:
     return {"rows": rows, "pictures": " ".join(found["pictures"])}
 
 
-def _details(
-    table: "pyarrow.Table", chances: np.ndarray, *, images: bool
-) -> Iterator[tuple[str, list]]:
+def _details(table: "pyarrow.Table", chances: np.ndarray) -> Iterator[tuple[str, list]]:
     likeliest = np.argsort(-chances, axis=1)[:, :LIKELIEST]
     yield "likeliest", likeliest.tolist()
     yield "chances", np.round(1000 * np.take_along_axis(chances, likeliest, 1)).astype(int).tolist()
-    scales = {
-        "traits": 10,
-        "swapped:donor": 1,
-        "swapped:without": 1,
-        "swapped:alone": 1,
-        "swapped:confidence": 100,
-    }
-    for name in scales.keys() & table.column_names:
-        yield name.removeprefix("swapped:"), _whole(table[name], scales[name])
-    if images and "parts" in table.column_names:
-        maps = _cells(table, "parts")
-        yield "parts", [own and bytes(ord("a") + part for part in own).decode() for own in maps]
+    if "traits" in table.column_names:
+        yield "traits", _whole(table["traits"], 10)
 
 
 def _probabilities(table: "pyarrow.Table", classes: int) -> tuple[np.ndarray, np.ndarray]:

@@ -6,37 +6,45 @@ from typing import NamedTuple
 import numpy as np
 
 from causal_jax._internal.wording import count, listed, some
-from causal_jax.backbones.phrases import DOWNLOAD
 from causal_jax.data import gate
-from causal_jax.evidence.result import Result
-from causal_jax.evidence.summary import Accuracy, Summary, mean_accuracy
+from causal_jax.evidence.accuracy import Accuracy
 from causal_jax.report import clinical
-from causal_jax.report.evidence_words import swapped
-from causal_jax.suspects.registry import kind_of
+from causal_jax.results.result import Result
+from causal_jax.results.summary import Summary, mean_accuracy
 
 
 class Finding(NamedTuple):
-    """A sentence or two. `warning` marks one that asks the reader to act."""
+    """A sentence or two. A `warning` asks the reader to act. Some findings qualify the first."""
 
     text: str
     warning: bool = False
+    qualifies: bool = False
 
 
 def findings(result: Result) -> list[Finding]:
     """The findings, the most useful first. Leaks stand next to the accuracy that they inflate."""
     summary, leaks = result.summary, result.summary.leaks or []
     return [
-        *map(Finding, clinical.of_adaptation(summary)),
+        *(Finding(text, qualifies=True) for text in clinical.of_adaptation(summary)),
         *_test(summary),
-        *map(Finding, clinical.of_threshold(summary)),
         *_accuracy(summary),
-        *([Finding(sentence(gate.told(summary.left_out)))] if summary.left_out else []),
-        *(Finding(f"These figures may be too high: {leak}.", True) for leak in leaks),
+        *(Finding(text, qualifies=True) for text in clinical.of_threshold(summary)),
+        *(
+            [Finding(sentence(gate.told(summary.left_out)), qualifies=True)]
+            if summary.left_out
+            else []
+        ),
+        *(Finding(f"These figures may be too high: {leak}.", True, True) for leak in leaks),
         *_weakest(summary),
         *_scope(summary),
         *_segments(summary),
         *(Finding(sentence(c), True) for c in summary.concerns if c not in leaks),
     ]
+
+
+def foremost(found: list[Finding]) -> list[Finding]:
+    """Those for the first screen: how well the model does, and what could make that wrong."""
+    return [each for at, each in enumerate(found) if at == 0 or each.qualifies]
 
 
 def sentence(text: str) -> str:
@@ -61,10 +69,7 @@ def _test(summary: Summary) -> Iterator[Finding]:
         f"{100 * worst.high:.1f})."
     )
     if before:
-        text += (
-            f" Before the removal those were {before.balanced_accuracy:.1%} and, for "
-            f"{before.worst_group.name}, {before.worst_group.accuracy:.1%}."
-        )
+        text += f" Before the removal it was right {before.balanced_accuracy:.1%} of the time."
     yield Finding(text)
 
 
@@ -145,42 +150,13 @@ def _weakest(summary: Summary) -> Iterator[Finding]:
 
 
 def _scope(summary: Summary) -> Iterator[Finding]:
-    """What was looked at and cleared, and what could not be looked at."""
+    """What could not be looked at."""
     if summary.shortcuts is None:
         if summary.sources:
             yield Finding("This run did not look for shortcuts. To look, run fit on the data.")
         return
-    if summary.swaps and summary.swaps.of not in [shortcut.name for shortcut in summary.shortcuts]:
-        yield Finding(swapped(summary.swaps))
-    if summary.verdict == "shortcut" and summary.open:
-        yield Finding(f"Neither found nor cleared: {some((s.name for s in summary.open), 12)}.")
-    if summary.verdict != "clear" and (cleared := [s.name for s in summary.cleared or ()]):
-        said = (
-            "Cleared, as costing under 5 points" if summary.verdict else "Examined and not reported"
-        )
-        yield Finding(f"{said}: {some(cleared, 12)}.")
     for name, why in (summary.passed_over or {}).items():
         yield Finding(f"Not examined: {name}, as {why}.")
-    for suspect in summary.cleared or () if summary.judged != "answers" else ():
-        if caution := kind_of(suspect.name).caution(suspect.alone.low, suspect.parts):
-            yield Finding(caution, True)
-    if summary.parts and not any(part.background for part in summary.parts):
-        yield Finding(
-            "These images have no central object, so no part of them is presumed to be background. "
-            "Look at the parts in the report, those that the model relies on most first, and name "
-            "any that should not count, as in --ignore part:7.",
-            True,
-        )
-    if summary.parts and not summary.described:
-        yield Finding(
-            "To name the parts and traits, and to look for marks such as text, add --describe. It "
-            f"downloads a second model, of {DOWNLOAD}."
-        )
-    if summary.backbone != "features" and not summary.parts:
-        yield Finding(
-            "Regions of the images, such as the background, were not examined. The default "
-            "method does that, on a frozen backbone."
-        )
 
 
 def _segments(summary: Summary) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from PIL import Image
 
 from causal_jax.data.images import to_pillow
 
-_DIMMED = [int(0.45 * level) for level in range(256)] * 3
+_DIMMED = [int(0.7 * level) for level in range(256)] * 3
 _GLOW = np.array([[0, 0, 0], [90, 15, 110], [190, 55, 85], [250, 140, 10], [255, 255, 165]])
 """From dark to bright, in even steps."""
 

@@ -4,10 +4,11 @@ from typing import Any
 
 from causal_jax import pns
 from causal_jax.data import gate
-from causal_jax.evidence.comparison import Comparison
-from causal_jax.evidence.summary import Evaluation, Summary, mean_accuracy
+from causal_jax.evidence.accuracy import Evaluation
 from causal_jax.report.clinical import diagnosis_table
 from causal_jax.report.tables import Table
+from causal_jax.results.comparison import Comparison
+from causal_jax.results.summary import Summary, mean_accuracy
 
 
 def counts_table(found: dict[str, Any]) -> Table:

@@ -10,23 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from causal_jax import pns
-from causal_jax._internal.layout import PAGE
-from causal_jax.evidence.comparison import Comparison
-from causal_jax.evidence.result import Result
-from causal_jax.evidence.summary import Summary, mean_accuracy
+from causal_jax._internal.layout import PAGE, REVIEW
 from causal_jax.report import (
     advice,
     clinical,
     curves,
-    evidence_words,
     explorer,
     pictures,
     repairs,
     verdicts,
 )
-from causal_jax.report.findings import findings, sentence
+from causal_jax.report.findings import findings, foremost, sentence
 from causal_jax.report.tables import Table
 from causal_jax.report.templating import TEMPLATES
+from causal_jax.results import review
+from causal_jax.results.comparison import Comparison
+from causal_jax.results.result import Result
+from causal_jax.results.summary import Summary, mean_accuracy
 from causal_jax.training.log import Line
 
 
@@ -50,7 +50,6 @@ TEMPLATES.filters["sentence"] = sentence
 TEMPLATES.globals |= {
     "script": _script,
     "embedded": explorer.embedded,
-    "chart": evidence_words.chart,
 }
 
 
@@ -64,26 +63,29 @@ def model_page(
 ) -> str:
     """The report of a fit, an evaluation, an audit or a scoring, which goes into `folder`."""
     summary, rows = result.summary, explorer.content(result, images=images)
+    cards, found = verdicts.cards(summary), findings(result)
     can_mark = rows and rows["pictures"] and any(rows["markable"]) and summary.traits
     return TEMPLATES.get_template("model.html").render(
         summary=summary,
+        folder=folder,
         images=images,
         explorer=rows,
-        marking=can_mark and advice.ignoring(summary, ["examples:marks.csv"], f"{folder}-marked"),
+        marking=can_mark
+        and advice.answering(summary, ["examples:marks.csv"], folder, removing=True),
         repair=list(repairs.sentences(summary, folder)),
         repair_table=repairs.table(summary),
+        to_quote=clinical.to_quote(summary)
+        if summary.positive or summary.threshold or len(summary.sources) > 1
+        else [],
         diagnoses=clinical.tables(summary),
         headline=verdicts.headline(summary),
         grounds=list(verdicts.grounds(summary)),
-        sections=verdicts.sections(summary, folder),
-        questions=verdicts.questions(summary, folder),
-        next_step=verdicts.next_step(summary, folder),
-        findings=findings(result),
+        cards=cards,
+        review=_review(result, cards, folder),
+        next_step=verdicts.next_step(summary, folder, images=images),
+        foremost=foremost(found),
+        findings=[each for each in found if each not in foremost(found)],
         pictures=functools.partial(pictures.named, result),
-        parts=sorted(
-            enumerate(summary.parts or ()),
-            key=lambda p: (-(p[1].reliance.value if p[1].reliance else 0), -p[1].link),
-        ),
         figures=figures,
         curves=curves.charts(log),
         segments=_segments(result),
@@ -92,17 +94,32 @@ def model_page(
     )
 
 
+def _review(result: Result, cards: Sequence[verdicts.Card], folder: str) -> dict[str, Any] | None:
+    """What the page's script makes a command and `review.json` from."""
+    summary, names = result.summary, [card.suspect.name for card in cards if card.open]
+    if not (names and summary.verdict):
+        return None
+    return {
+        "flags": {
+            n: {a: advice.answer(summary, a, n) for a in ("ignore", "accept")} for n in names
+        },
+        "starts": summary.command and [advice.start(summary, removing=x) for x in (False, True)],
+        "end": advice.end(folder),
+        "python": f'causal_jax.{"repair" if summary.repair else "fit"}(…, review="{REVIEW}")',
+        "file": result.review and review.to_json(result.review),
+    }
+
+
 def comparison_page(found: Comparison, files: Mapping[int, bytes], *, images: bool) -> str:
     """`files` has the thumbnails of its `changes`."""
-    shown = {"The first run was wrong": False, "The first run was right": True}
-    changed = {
-        f"Answers that changed. {title}": [
-            pictures.of_change(change, files.get(change.row))
-            for change in found.changes
-            if images and (change.answers[0] == change.label) == was_right
+    changed = {}
+    for title, was_right in {"wrong": False, "right": True}.items():
+        some = [c for c in found.changes if images and (c.answers[0] == c.label) == was_right]
+        total = found.changed[was_right] if found.changed else len(some)
+        part = f": the first {len(some)} of {total:,}" if total > len(some) else ""
+        changed[f"Answers that changed where the first run was {title}{part}"] = [
+            pictures.of_change(change, files.get(change.row)) for change in some
         ]
-        for title, was_right in shown.items()
-    }
     return TEMPLATES.get_template("comparison.html").render(found=found, changed=changed)
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from causal_jax._internal.wording import class_name
 from causal_jax.data.images import to_pillow
-from causal_jax.evidence.comparison import Change
-from causal_jax.evidence.result import Result
 from causal_jax.report.overlays import outlined, overlay
+from causal_jax.results.comparison import Change
+from causal_jax.results.result import Result
 
 
 class Picture(NamedTuple):
@@ -20,18 +20,27 @@ class Picture(NamedTuple):
     caption: str
     remark: str = ""
     below: str | None = None
+    has_a_place: bool = False
 
 
 def named(result: Result, name: str, *, answers: bool = False) -> list[Picture]:
     """The pictures filed under `name`, with their part outlined, and with the model's `answers`."""
     gallery, classes = result.gallery, list(map(class_name, result.summary.classes))
-    masks, donors = (gallery.get(f"{name}.{kind}") for kind in ("masks", "intact"))
+    masks, donors, sure = (
+        gallery.get(f"{name}.{kind}") for kind in ("masks", "intact", "confidence")
+    )
+
+    def answer(at: int) -> str:
+        said = f"called {classes[gallery[f'{name}.predicted'][at]]}"
+        return said if sure is None else f"{said} ({sure[at]:.0%})"
+
     return [
         Picture(
-            _jpeg(image if masks is None else outlined(image, masks[i])),
+            _jpeg(image if masks is None or not masks[i].any() else outlined(image, masks[i])),
             classes[gallery[f"{name}.labels"][i]],
-            f"called {classes[gallery[f'{name}.predicted'][i]]}" if answers else "",
+            answer(i) if answers else "",
             None if donors is None else _jpeg(donors[i]),
+            masks is not None,
         )
         for i, image in enumerate(gallery.get(f"{name}.images", ()))
     ]
@@ -52,9 +61,8 @@ def of_segment(result: Result, segment: int) -> list[Picture]:
 
 
 def of_change(change: Change, file: bytes | None) -> Picture:
-    """With no thumbnail, its name stands for it."""
     image = f"data:image/webp;base64,{base64.b64encode(file).decode()}" if file else ""
-    caption = class_name(change.label) if file else f"{change.name}: {class_name(change.label)}"
+    caption = f"{change.name}: {class_name(change.label)}"
     return Picture(image, caption, "called " + " → ".join(map(class_name, change.answers)))
 
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from causal_jax._internal.layout import MENDED
 from causal_jax._internal.wording import listed
-from causal_jax.evidence.comparison import BALANCED
-from causal_jax.evidence.summary import Line, Repair, Summary
 from causal_jax.report.evidence_words import points
 from causal_jax.report.tables import Table
+from causal_jax.results.comparison import BALANCED
+from causal_jax.results.repair_record import Line, Repair
+from causal_jax.results.summary import Summary
 
 
 def sentences(summary: Summary, folder: str) -> Iterator[str]:
@@ -30,7 +31,7 @@ def sentences(summary: Summary, folder: str) -> Iterator[str]:
         worst = min(fallen, key=lambda line: line.change[0].value)
         yield f"Accuracy fell most on “{worst.name}”, {_from_to(worst)}."
     ways = [
-        f"{name} ({'by swaps' if name in repair.swapped else 'by removal'})"
+        f"{name} ({'by crossed images' if name in repair.swapped else 'by offsets'})"
         for name in repair.removed
     ]
     yield (

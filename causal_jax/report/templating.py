@@ -1,7 +1,6 @@
 """The templates of pages and charts. All that they are given is escaped."""
 
 import base64
-import re
 
 import jinja2
 
@@ -18,7 +17,6 @@ TEMPLATES.filters |= {
     "percent": lambda share: "–" if share is None else f"{100 * share:.1f}",
     "png": lambda file: "data:image/png;base64," + base64.b64encode(file).decode(),
     "ranged": lambda estimate: str(estimate or "–"),
-    "pieces": lambda command: re.split(r" (?=--)", command),
     "printable": printable,
     "shade": lambda share: (
         "" if share is None else f"background: rgb(217 115 13 / {0.7 * (1 - share):.2f})"

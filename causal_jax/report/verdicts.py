@@ -1,142 +1,159 @@
-"""The verdict, what it rests on, and what to do next, in plain words."""
+"""The first screen of a report: what the model relies on, how much, and what to do now."""
 
+import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from causal_jax._internal.wording import listed, some
-from causal_jax.evidence.cases import COST
-from causal_jax.evidence.finding_records import OPEN_SHOWN
-from causal_jax.evidence.summary import Shortcut, Summary
+from causal_jax._internal.layout import MENDED, REVIEW
+from causal_jax._internal.wording import class_name, count, listed
 from causal_jax.report import advice
-from causal_jax.report.evidence_words import evidence, points, subject, why_kept
+from causal_jax.report.evidence_words import capital, evidence, in_short, misled, subject
+from causal_jax.results.summary import Summary
+from causal_jax.results.verdict import SuspectRecord
 
 
-class Section(NamedTuple):
-    """Of one suspect, whose pictures are filed under `key`. `advice` may end in a `command`."""
+class Card(NamedTuple):
+    """One suspect, whose pictures are filed under `key`. An `open` one waits for an answer."""
 
     key: str
-    suspect: Shortcut
+    suspect: SuspectRecord
+    state: str
     title: str
+    in_short: str
     evidence: str
-    advice: str
-    command: str | None = None
+    misled: str | None
+    open: bool
 
 
 class Step(NamedTuple):
     advice: str
-    command: str
+    command: str | None = None
+
+
+def cards(summary: Summary) -> list[Card]:
+    """The shortcuts, the questions, and then what was removed."""
+    found = [(f"shortcut.{at}", s, _state(s)) for at, s in summary.leading]
+    found += [(f"open.{at}", s, "question") for at, s in enumerate((summary.open or [])[:5])]
+    return [
+        Card(
+            key,
+            s,
+            state,
+            capital(subject(s)),
+            in_short(s),
+            " ".join(evidence(s, summary)),
+            misled(s),
+            not (s.ignored or s.asked),
+        )
+        for key, s, state in sorted(found, key=lambda each: each[2] == "removed")
+    ]
 
 
 def headline(summary: Summary) -> str | None:
-    """The first sentences of a report, if shortcuts were looked for."""
+    """None if shortcuts were not looked for."""
     if summary.shortcuts is None:
         return None
-    removed = [subject(s) for _, s in summary.leading if s.removed]
-    done = f" Removed: {listed(removed)}." if removed else ""
-    if summary.verdict == "clear":
-        return f"Clear: nothing that was examined costs the model 5 points.{done}"
-    if summary.verdict == "unclear":
-        return f"Unclear: a shortcut can't be ruled out.{done}"
-    if kept := [subject(s) for _, s in summary.leading if s.found and not s.removed]:
-        return f"Shortcut: the model leans on {listed(kept)}.{done}"
+    if summary.verdict is None:
+        return "This run is from an earlier release, which gave no verdict; run it again for one."
+    kept = [subject(s) for _, s in summary.leading if s.found and not s.removed]
+    shortcut = f"Shortcut: the model relies on {listed(kept or ['what it was trained to ignore'])}."
+    if mixed := _confounded(summary):
+        told = f"This data cannot tell the class {mixed.gives_away} from {subject(mixed)}."
+        return f"{told} {shortcut}" if kept else f"Unclear. {told}"
     if summary.verdict == "shortcut":
-        return f"Shortcut: the model leans on what it was trained to ignore.{done}"
-    was = f"The model was trained to ignore {listed(removed)}. " if removed else ""
-    return f"{was}This run is from an earlier release, which gave no verdict; run it again for one."
+        return shortcut
+    if summary.verdict == "clear":
+        return "Clear: nothing that we can find is left unanswered."
+    if asked := len(summary.open or ()):
+        return f"Unclear until you answer {count(asked, 'question')}."
+    return "Unclear: these examples can't rule out a shortcut."
 
 
 def grounds(summary: Summary) -> Iterator[str]:
-    """What a `clear` covers, or what keeps a verdict `unclear`."""
-    if summary.verdict == "clear":
-        names = [s.name for s in (*(summary.shortcuts or ()), *(summary.cleared or ()))]
-        searched = f"{len(summary.traits or ())} traits were searched for cues that nobody named."
-        yield f"Examined: {some(names, 30)}. {searched}" if names else searched
-    elif summary.verdict == "unclear":
-        left = [f"what is left of {s.name}" for s in summary.shortcuts or () if not _is_settled(s)]
-        if names := [*left, *(s.name for s in summary.open or ())]:
-            yield f"Still open: {some(names, 12)}."
-        yield from (f"{gap[:1].upper()}{gap[1:]}." for gap in summary.gaps or ())
-    if summary.weakest_found:
+    """What a removal did, what was accepted, and what the search could have missed."""
+    old, new = summary.test_before, summary.test
+    if old and new and len(new.groups) > len(new.classes) and not summary.repair:
         yield (
-            "A cue that was planted as a test was noticed once its states lay "
-            f"{summary.weakest_found:g} standard deviations apart. A fainter one can be missed, "
-            "and so can one that hardly ever misleads in these examples."
+            f"With the removal, the worst group of the test split went from "
+            f"{old.worst_group.accuracy:.0%} to {new.worst_group.accuracy:.0%}."
+        )
+    if summary.accepted:
+        yield f"You accepted {listed(suspect.name for suspect in summary.accepted)}."
+    if summary.waiting:
+        yield f"{count(len(summary.waiting), 'lighter question')} will wait for the next round."
+    yield from (f"{capital(gap)}." for gap in summary.gaps or ())
+    if summary.verdict == "clear":
+        what = (
+            "faint, or spread over the whole image,"
+            if summary.backbone != "features"
+            else "faint, or comes by degrees,"
+        )
+        yield (
+            f"We could have missed a cue that is {what} or that always comes with something that "
+            "should count. To have one examined, put it in a column."
         )
 
 
-def next_step(summary: Summary, folder: str) -> Step | None:
-    """One command for all that is left, as a model without one shortcut turns to the next."""
-    if not (names := [s.name for _, s in summary.leading if not s.ignored]):
+def next_step(summary: Summary, folder: str, *, images: bool = True) -> Step | None:
+    """The one thing to do now."""
+    if summary.verdict is None:
         return None
-    these, them = ("these", "them") if names[1:] else ("this cue", "it")
-    verb, ending = "fit a model that ignores", "fit" if summary.judged == "answers" else "ignoring"
-    if summary.model or summary.repair:
-        verb, ending = (
-            "repair the model so that it ignores",
-            "again" if summary.repair else "repaired",
+    waiting = [card for card in cards(summary) if card.open]
+    ignored = [card.suspect.name for card in waiting if card.state == "shortcut"]
+    if mixed := _confounded(summary):
+        return _for_confounded(mixed, summary, folder)
+    if len(waiting) > len(ignored):
+        return Step(
+            f"{'Look at each card' if images else 'Read each card'} of the report, and say whether "
+            "that cue should count. Add --accept NAME if it should, or --ignore NAME if not, to:",
+            advice.answering(summary, ignored, folder, removing=bool(ignored)),
         )
-    text, out = f"If {these} should not decide the class, {verb} {them}:", f"{folder}-{ending}"
-    return Step(text, advice.ignoring(summary, names, out))
+    if ignored or any(s.asked and s.found and not s.ignored for s in summary.shortcuts or ()):
+        verb = "Repair the model" if summary.model or summary.repair else "Fit a model"
+        return Step(
+            f"{verb} without it:", advice.answering(summary, ignored, folder, removing=True)
+        )
+    if left := [s for _, s in summary.leading if not s.removed]:
+        return Step(
+            f"Add examples in which {listed(map(subject, left))} goes with the wrong class, or "
+            "edit it "
+            "out of the images. Training on these examples alone did not show it to be gone."
+        )
+    return _when_done(summary, folder) if summary.verdict == "clear" else None
 
 
-def sections(summary: Summary, folder: str) -> list[Section]:
-    """Of each shortcut."""
-    return [
-        Section(f"shortcut.{at}", s, _title(s), evidence(s, summary), *_outcome(s, summary, folder))
-        for at, s in summary.leading
-    ]
+def _state(suspect: SuspectRecord) -> str:
+    if suspect.removed:
+        return "removed"
+    return "not removed" if suspect.ignored else "shortcut" if suspect.found else "not settled"
 
 
-def questions(summary: Summary, folder: str) -> list[Section]:
-    """Of the open suspects that matter most."""
-    return [
-        Section(f"open.{at}", s, _title(s), evidence(s, summary), *_settling(s, summary, folder))
-        for at, s in enumerate((summary.open or [])[:OPEN_SHOWN])
-    ]
-
-
-def _title(suspect: Shortcut) -> str:
-    about, state = subject(suspect), "a shortcut" if suspect.found else "open"
-    if suspect.ignored:
-        state = "removed" if suspect.removed else "not shown to be removed"
-    return f"{about[:1].upper()}{about[1:]}: {state}"
-
-
-def _is_settled(shortcut: Shortcut) -> bool:
-    return shortcut.remains is not None and abs(shortcut.remains.high) < COST
-
-
-def _outcome(shortcut: Shortcut, summary: Summary, folder: str) -> tuple[str, str | None]:
-    if summary.repair and shortcut.removed:
-        return "The repair removed it.", None
-    if summary.judged == "answers":
-        return "More training examples like those where it misleads would also help.", None
-    if not shortcut.ignored:
-        return why_kept(shortcut), None
-    if shortcut.asked and not shortcut.removed:
-        return "You asked to ignore it. Add examples in which it goes with the wrong class.", None
-    if shortcut.asked:
-        return "You asked to ignore it.", None
-    why = (
-        "its link to the class differs between your domains"
-        if shortcut.unstable
-        else "it can't be the cause of the class"
+def _confounded(summary: Summary) -> SuspectRecord | None:
+    return next(
+        (s for s in (*(summary.shortcuts or ()), *(summary.open or ())) if s.gives_away), None
     )
-    text = f"It was ignored unasked, as {why}, and the model does as well without it. To keep it:"
-    return text, advice.keeping(summary, f"{folder}-plain")
 
 
-def _settling(suspect: Shortcut, summary: Summary, folder: str) -> tuple[str, str | None]:
-    if suspect.cost is None:
-        return "Examples in which it goes with the wrong class would settle it.", None
-    if suspect.more_examples:
-        return (
-            f"Its cost is {points(suspect.cost)}. About {suspect.more_examples:,} more examples "
-            "should settle it."
-        ), None
+def _for_confounded(suspect: SuspectRecord, summary: Summary, folder: str) -> Step:
+    name = class_name(str(suspect.gives_away))
     text = (
-        f"Its cost is {points(suspect.cost)}, but a true cause that comes by degrees has a cost "
-        "too, so only you can say. If it should not decide the class:"
+        f"Add examples of {name} that are like the other classes in {subject(suspect)}, or of "
+        f"other classes that are like {name}. More of the same examples would not help."
     )
-    out = f"{folder}-without-{advice.as_folder(suspect.name)}"
-    return text, advice.ignoring(summary, [suspect.name], out)
+    if suspect.asked:
+        return Step(text)
+    return Step(
+        f"{text} If it is the class under another name, or its true cause, add --accept "
+        f"{shlex.quote(suspect.name)} to:",
+        advice.answering(summary, [], folder, removing=False),
+    )
+
+
+def _when_done(summary: Summary, folder: str) -> Step | None:
+    if summary.repair:
+        return Step(f"You are done. The model is in {folder}/{MENDED}.")
+    if summary.temperature is not None:
+        return Step("You are done. Export the model:", shlex.join(["causal-jax", "export", folder]))
+    if check := advice.release_check(summary, f"{folder}/{REVIEW}", folder):
+        return Step("You are done. To hold a later model to the same answers, give it to:", check)
+    return Step("You are done.")

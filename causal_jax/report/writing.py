@@ -20,8 +20,6 @@ from causal_jax._internal.unlisted_runs import reads_like_ours
 from causal_jax._internal.wording import printable_lines
 from causal_jax.benchmark.results import Results
 from causal_jax.errors import InputError
-from causal_jax.evidence import comparison, thumbnails
-from causal_jax.evidence.result import Result, read_gallery
 from causal_jax.report import (
     anonymous,
     charts,
@@ -33,8 +31,10 @@ from causal_jax.report import (
     sweep_figures,
     verdicts,
 )
-from causal_jax.report.findings import findings
+from causal_jax.report.findings import findings, foremost
 from causal_jax.report.tables import tables_of
+from causal_jax.results import comparison, thumbnails
+from causal_jax.results.result import Result, read_gallery
 from causal_jax.training import log
 
 
@@ -85,23 +85,20 @@ def _of_comparison(folder: Path, *, images: bool) -> str:
 
 
 def _lines(result: Result, folder: str) -> Iterator[str]:
-    """The verdicts and findings, for a terminal."""
+    """The first screen of the page, for a terminal."""
     summary = result.summary
     if summary.repair:
-        yield from (" ".join(repairs.sentences(summary, folder)), "")
-    if table := repairs.table(summary):
-        yield formats.terminal(table)
+        yield " ".join(repairs.sentences(summary, folder))
     if headline := verdicts.headline(summary):
-        yield from (headline, *verdicts.grounds(summary), "")
-    sections = verdicts.sections(summary, folder)
-    sections += verdicts.questions(summary, folder) if summary.verdict == "unclear" else []
-    said = [(f"{s.title}. {s.evidence} {s.advice}", s.command) for s in sections]
-    for text, command in filter(None, [*said, verdicts.next_step(summary, folder)]):
-        yield from (text, "", f"    {command}", "") if command else (text, "")
-    yield from (f"- {finding.text}" for finding in findings(result))
-    yield from (f"- In reading the data: {note}." for note in summary.notes or ())
+        yield headline
+    for card in verdicts.cards(summary):
+        yield f"  {card.state}: {card.title} [{card.suspect.name}]. {card.in_short}"
+    yield from verdicts.grounds(summary)
+    yield from (finding.text for finding in foremost(findings(result)))
     if summary.threshold or summary.positive:
-        yield from (f"\n{formats.terminal(table)}" for table in clinical.tables(summary))
+        yield from (f"\n{formats.terminal(table)}" for table in clinical.to_quote(summary))
+    if step := verdicts.next_step(summary, folder):
+        yield from ("", step.advice, *[f"    {step.command}"] * bool(step.command))
 
 
 def _model_figures(result: Result) -> Iterator[tuple[str, str | bytes]]:

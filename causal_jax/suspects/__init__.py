@@ -3,7 +3,7 @@
 The names here are all that a kind written outside the package needs.
 """
 
-from causal_jax.suspects.protocol import Context, Suspect
+from causal_jax.suspects.protocol import Context, Suspect, Swap
 from causal_jax.suspects.registry import register
 
-__all__ = ["Context", "Suspect", "register"]
+__all__ = ["Context", "Suspect", "Swap", "register"]

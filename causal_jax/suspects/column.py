@@ -1,7 +1,7 @@
 """A column of the user's table."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from causal_jax.data import identifiers
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
 from causal_jax.suspects.probe import FEWEST, Probe
-from causal_jax.suspects.protocol import Context, Suspect
+from causal_jax.suspects.protocol import Context, NotHere, Suspect
 
 PREFIX = "column:"
 MOST_VALUES = 100
@@ -24,7 +24,8 @@ class Column(Suspect):
 
     kind = "column"
     needs = "a table with other columns"
-    removed_unasked = False
+    plainness = 2.5
+    reason = None
 
     def __init__(self, column: str, context: Context) -> None:
         self.name, self.column = PREFIX + column, column
@@ -35,7 +36,8 @@ class Column(Suspect):
         self.probe, filled = None, sizes[levels != ""]
         is_sparse = (cells == "").mean() >= SPARSE and len(filled) > 1 and filled.min() >= FEWEST
         if is_sparse and self.steps is None and pool.vectors is not None:
-            self.probe = Probe.fit(pool, cells, embedded=context.traits_embedded)
+            self.probe = Probe.fit(pool, cells, embedded=context.embedded)
+        self.is_exact = self.probe is None and self.steps is None
 
     @classmethod
     def spelling(cls, text: str) -> str | None:
@@ -47,25 +49,20 @@ class Column(Suspect):
 
     @classmethod
     def accepts(cls, name: str, context: Context) -> bool:
-        if why := cls.passed_over(context).get(name):
+        if why := identifiers.passed_over(context.data).get(name.removeprefix(PREFIX)):
             raise InputError(f"--ignore {name} can't be used, as {why}; choose another column")
         return name in cls.choices(context)
 
     @classmethod
     def named(cls, name: str, context: Context) -> Self:
+        if name.removeprefix(PREFIX) not in context.data.columns:
+            raise NotHere(f"this data has no {name}")
         return cls(name.removeprefix(PREFIX), context)
 
     @classmethod
     def find(cls, context: Context) -> Iterator[Self]:
-        unfit = cls.passed_over(context)
-        return (cls.named(name, context) for name in cls.choices(context) if name not in unfit)
-
-    @classmethod
-    def passed_over(cls, context: Context) -> dict[str, str]:
-        data = context.pool or context.data
-        found = {PREFIX + name: _unfit(name, data) for name in data.columns}
-        found |= {PREFIX + name: identifiers.WHY for name in data.withheld}
-        return {name: why for name, why in found.items() if why}
+        unfit = identifiers.passed_over(context.pool or context.data)
+        return (cls(name, context) for name in context.data.columns if name not in unfit)
 
     @classmethod
     def subject(cls, name: str) -> str:
@@ -79,9 +76,6 @@ class Column(Suspect):
             return (cells[:, None] == self.levels).astype(np.float32)
         numbers = _numbers(cells)
         return np.column_stack([numbers[:, None] > self.steps, np.isnan(numbers)]).astype("f4")
-
-    def precedence(self, data: Dataset, strength: Callable[[Suspect], float]) -> int:
-        return 6
 
 
 def _numbers(cells: np.ndarray) -> np.ndarray:
@@ -100,24 +94,3 @@ def _steps(cells: np.ndarray) -> np.ndarray | None:
     if len(np.unique(numbers)) <= max(10, len(np.unique(cells)) / 2):
         return None
     return np.unique(np.quantile(numbers, np.linspace(0, 1, 9)[1:-1]))
-
-
-def _unfit(name: str, data: Dataset) -> str | None:
-    """Why a column is no condition that examples share."""
-    filled = (cells := data.columns[name]) != ""
-    levels, which = np.unique(cells, return_inverse=True)
-
-    def fixes(other: np.ndarray) -> bool:
-        return len(np.unique(np.column_stack([which, other])[filled], axis=0)) == len(
-            set(which[filled])
-        )
-
-    if len(levels) < 2:
-        return f"it {'has one value' if filled.any() else 'is blank'} outside the test split"
-    if identifiers.identifies(name, data):
-        return identifiers.WHY
-    if _steps(cells) is not None:
-        return None
-    # If one class is blank throughout, its being filled in gives the class away too.
-    is_label = fixes(data.labels) and not set(data.labels[filled]) <= set(data.labels[~filled])
-    return "it only repeats the class" if is_label else None

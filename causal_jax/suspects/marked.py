@@ -1,6 +1,5 @@
 """Whatever tells apart a few examples that the user has put on two sides, or more."""
 
-from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -19,8 +18,8 @@ PREFIX = "examples:"
 class Marked(Suspect):
     kind = "examples"
     needs = "features, or images and a backbone"
-    needs_traits = True
-    names_a_file = True
+    reads = ("traits",)
+    reason = None
 
     def __init__(self, name: str, probe: Probe) -> None:
         self.name, self.probe = name, probe
@@ -50,7 +49,7 @@ class Marked(Suspect):
     @classmethod
     def named(cls, name: str, context: Context) -> Self:
         pool = context.pool or context.data
-        return cls(name, Probe.fit(pool, _sides(name, pool)[0], embedded=context.traits_embedded))
+        return cls(name, Probe.fit(pool, _sides(name, pool)[0], embedded=context.embedded))
 
     @classmethod
     def find(cls, context: Context) -> list[Self]:
@@ -62,9 +61,6 @@ class Marked(Suspect):
 
     def values(self, data: Dataset) -> np.ndarray:
         return self.probe(data)
-
-    def precedence(self, data: Dataset, strength: Callable[[Suspect], float]) -> int:
-        return 8
 
 
 def _sides(name: str, data: Dataset) -> tuple[np.ndarray, list[str]]:

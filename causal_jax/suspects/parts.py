@@ -1,38 +1,66 @@
-"""Parts by their numbers in the report, and all those that are not background."""
+"""A part of the images, such as a hat: a cluster of patches, and those that come with it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from typing import Self
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
+from scipy import ndimage
 
+from causal_jax._internal import storage
+from causal_jax._internal.cells import residuals
 from causal_jax._internal.wording import listed
+from causal_jax.bases.modes import Modes
 from causal_jax.bases.part_maps import PartMaps
 from causal_jax.bases.parts import COUNT
 from causal_jax.data.record import Dataset
-from causal_jax.suspects.protocol import Context, Suspect
-from causal_jax.suspects.region import Region, lacking, unstable_parts
+from causal_jax.data.splits import stratified
+from causal_jax.suspects.background import NEEDS_PATCHES
+from causal_jax.suspects.pasting import swap_of_region
+from causal_jax.suspects.protocol import Context, NotHere, Suspect, Swap
 
-OBJECT = "object"
+EXAMINED, SAMPLE = 6, 4000
+"""The parts that are examined unasked, and the images that they are chosen on."""
+
+JOINED, MOST_JOINED, COVERED = 0.6, 8, 0.5
+"""A cluster joins a part if their presence is so correlated within the classes, up to so many.
+From the last, it leads no part of its own."""
+
+RECOGNISED = 0.7
+"""The cosine from which a cluster is that of another run."""
+
+IN_MASK = 0.65
+"""A patch belongs to a part if it is this much as like it as the image's likest patch is."""
 
 
-class SomeParts(Region):
-    tells_the_class = is_a_question = True
+class Part(Suspect):
+    """Its value rises in a step, from the images that lack it to those that have it."""
 
-    def __init__(self, maps: PartMaps, chosen: Iterable[int], name: str | None = None) -> None:
-        super().__init__(maps, chosen)
-        self.name = name or f"part:{','.join(map(str, self.parts))}"
-        self.may_be_the_cause = bool(maps.background.any())
+    kind = "parts"
+    needs = NEEDS_PATCHES
+    reads = ("parts",)
+    plainness = 1.2
+    reason = None
+
+    def __init__(self, maps: PartMaps, leaders: Sequence[int], sample: Dataset) -> None:
+        self.name, self.maps = f"part:{','.join(map(str, leaders))}", maps
+        alike = _alike(presence := maps.presence(sample), sample)
+        near = (np.argsort(-alike[at])[:MOST_JOINED] for at in leaders)
+        self.pieces = [
+            [at, *(c for c in own.tolist() if c != at and alike[at, c] > JOINED)]
+            for at, own in zip(leaders, near, strict=True)
+        ]
+        self.modes = Modes.of_each(means := self._means(presence), sample.labels)
+        self.middles = np.array([modes.middle for modes in self.modes], np.float32)
+        self.spreads = residuals(means, np.ravel(means[:, 0] > self.middles[0])).std(axis=0) + 1e-3
 
     @classmethod
     def spelling(cls, text: str) -> str | None:
-        if re.fullmatch(r"part: ?\d+(, ?\d+)*", text):
-            return text.replace(" ", "")
-        return OBJECT if text.lower() == OBJECT else None
+        return text.replace(" ", "") if re.fullmatch(r"part: ?\d+(, ?\d+)*", text) else None
 
     @classmethod
     def choices(cls, context: Context) -> list[str]:
-        return [OBJECT, f"part:0 to part:{COUNT - 1}"] * context.can_have_parts
+        return [f"part:0 to part:{COUNT - 1}"] * context.can_have_parts
 
     @classmethod
     def accepts(cls, name: str, context: Context) -> bool:
@@ -40,35 +68,74 @@ class SomeParts(Region):
 
     @classmethod
     def named(cls, name: str, context: Context) -> Self:
-        maps, shown = context.parts, (context.numbered or context).parts
-        assert maps is not None and shown is not None
-        if name == OBJECT:
-            if not maps.background.any():
-                raise lacking("these images have no central object to presume")
-            return cls(maps, np.flatnonzero(~maps.background), name)
-        alike, numbers = maps.parts.centres @ shown.parts.centres.T, _numbers(name)
-        nearest = np.flatnonzero(np.isin(alike.argmax(axis=1), numbers))
-        return cls(maps, np.union1d(nearest, alike[:, numbers].argmax(axis=0)), name)
+        maps, leaders = context.parts, _numbers(name)
+        assert maps is not None
+        if context.signature:
+            centres = np.array(context.signature["centres"], np.float32)
+            fits = centres.shape[1] == maps.parts.centres.shape[1]
+            alike = centres @ maps.parts.centres.T if fits else np.zeros((1, 1))
+            leaders = sorted({*alike.argmax(axis=1)[alike.max(axis=1) >= RECOGNISED].tolist()})
+        if not leaders or max(leaders) >= maps.count:
+            raise NotHere(f"these images have no {name}; choose a part that the report shows")
+        return cls(maps, leaders, _sample_of(context))
 
     @classmethod
     def find(cls, context: Context) -> Iterator[Self]:
+        """Those whose presence differs most between one class, or one answer, and the others."""
         if (maps := context.parts) is None:
             return
-        if context.foreign:
-            yield from (
-                cls(maps, [part]) for part in range(maps.count) if not maps.background.any()
-            )
-        elif (unstable := unstable_parts(context) & ~maps.background).any():
-            yield cls(maps, np.flatnonzero(unstable))
+        sample, rows = _sample_of(context), stratified(context.data, SAMPLE, context.seed)
+        presence = residuals(maps.presence(context.data)[rows], context.data.domains[rows])
+        sides = context.sides[rows]
+        contrast = sides / sides.sum(axis=0).clip(1) - ~sides / (~sides).sum(axis=0).clip(1)
+        merit, alike = (
+            np.abs(presence.T @ contrast).max(axis=1),
+            _alike(maps.presence(sample), sample),
+        )
+        for _ in range(EXAMINED):
+            if merit[leader := int(merit.argmax())] > 0:
+                merit[alike[leader] >= COVERED] = merit[leader] = 0
+                yield cls(maps, [leader], sample)
 
     @classmethod
     def subject(cls, name: str) -> str:
-        if not (numbers := _numbers(name)):
-            return "the object"
+        numbers = _numbers(name)
         return f"part{'s' * (len(numbers) > 1)} {listed(numbers)} of the images"
 
-    def precedence(self, data: Dataset, strength: Callable[[Suspect], float]) -> int:
-        return 7
+    def values(self, data: Dataset) -> np.ndarray:
+        return np.tanh((self._means(self.maps.presence(data)) - self.middles) / self.spreads / 1.5)
+
+    def masks(self, data: Dataset) -> np.ndarray:
+        """Its patches and their neighbours, in the images that have it."""
+        likeness = self.maps.likeness(data, [c for piece in self.pieces for c in piece])
+        likeness = ndimage.gaussian_filter(likeness, (0, 0.5, 0.5))
+        inside = likeness >= IN_MASK * likeness.max(axis=(1, 2), keepdims=True)
+        inside &= self.values(data).max(axis=1)[:, None, None] > 0
+        return ndimage.binary_dilation(inside, np.ones((1, 3, 3)))
+
+    def swap(self, data: Dataset) -> Swap | None:
+        centres = self.maps.parts.centres[np.concatenate(self.pieces)]
+        return swap_of_region(self.masks, data, storage.digest(centres, self.middles))
+
+    def signature(self) -> dict[str, Any]:
+        """Each centre is the mean of many patches."""
+        centres = self.maps.parts.centres[[piece[0] for piece in self.pieces]]
+        return {"centres": centres.astype(float).round(4).tolist()}
+
+    def _means(self, presence: np.ndarray) -> np.ndarray:
+        return np.column_stack([presence[:, piece].mean(axis=1) for piece in self.pieces])
+
+
+def _sample_of(context: Context) -> Dataset:
+    pool = context.pool or context.data
+    return pool.take(stratified(pool, SAMPLE, context.seed))
+
+
+def _alike(presence: np.ndarray, data: Dataset) -> np.ndarray:
+    """`[clusters, clusters]`, how their presence is correlated among the images of one class."""
+    within = residuals(presence, data.labels, data.domains)
+    within /= np.linalg.norm(within, axis=0) + 1e-9
+    return within.T @ within
 
 
 def _numbers(name: str) -> list[int]:

@@ -1,53 +1,63 @@
 """Moving a region of one image into another."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
-from causal_jax.bases.part_maps import PartMaps
+from causal_jax.data.made_images import pixels_at
 from causal_jax.data.record import Dataset
 from causal_jax.suspects.protocol import Swap
 
-COVER = 0.02, 0.6
-"""The least and the most of the frame that an object may take up, to be moved."""
 
+def swap_of_region(
+    masks: Callable[[Dataset], np.ndarray], data: Dataset, recipe: str
+) -> Swap | None:
+    """An image takes its donor's pixels wherever either of the two has the region.
 
-def swap_of_parts(maps: PartMaps, parts: Sequence[int], data: Dataset) -> Swap | None:
-    """An image takes its donor's pixels wherever either of them has the parts."""
-    from scipy import ndimage
-
+    In the control a region that the image has stays, and one of its shape is pasted beside it.
+    """
     if (images := data.images) is None:
         return None
-    masks = ndimage.binary_dilation(np.isin(maps.of(data), parts), np.ones((1, 3, 3)))
+    mask: dict[int, np.ndarray] = {}
 
-    def composite(row: int, donor: int) -> np.ndarray:
-        own, other = images[np.array([row, donor])]
-        return _blended(other, masks[row] | masks[donor], own)
+    def prepare(rows: np.ndarray) -> None:
+        mask.update(zip(rows.tolist(), masks(data.take(rows)), strict=True))
 
-    return Swap(masks.mean(axis=(1, 2)) <= COVER[1] / 2, composite)
+    def swapped(row: int, donor: int) -> np.ndarray:
+        return blended(pixels_at(images, donor), mask[row] | mask[donor], pixels_at(images, row))
+
+    def control(row: int, donor: int, other: int) -> np.ndarray:
+        beside = np.roll(mask[row], np.array(mask[row].shape) // 2, (0, 1))
+        where = (mask[other] | beside) & ~mask[row]
+        return blended(pixels_at(images, donor), where, pixels_at(images, row))
+
+    return Swap(np.ones(len(data), bool), swapped, control, recipe, prepare)
 
 
 def paste(
     image: np.ndarray, mask: np.ndarray, donor: np.ndarray, its_own: np.ndarray
 ) -> np.ndarray:
-    """The patches of `image` in `mask`, on `donor` with the patches in `its_own` painted out."""
-    from scipy import ndimage
-
-    hole = _enlarged(ndimage.binary_dilation(its_own), donor) > 0.5
-    ground = donor.astype(np.float32)
-    if not hole.all():
-        nearest = ndimage.distance_transform_edt(hole, return_distances=False, return_indices=True)
-        filled = ndimage.uniform_filter(ground[tuple(nearest)], (len(donor) // 12,) * 2 + (0,))
-        ground = np.where(hole[..., None], filled, ground)
-    return _blended(image, mask, ground)
+    """What is in `mask` of `image`, on `donor` with what is in `its_own` painted out."""
+    return blended(image, mask, painted_out(donor, ndimage.binary_dilation(its_own)))
 
 
-def _blended(image: np.ndarray, mask: np.ndarray, ground: np.ndarray) -> np.ndarray:
-    alpha = _enlarged(mask, image)[..., None]
+def painted_out(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The image, with a blur of the nearest pixels outside the mask in place of those inside."""
+    if (hole := enlarged(mask, image.shape) > 0.5).all():
+        return np.full_like(image, 128)
+    nearest = ndimage.distance_transform_edt(hole, return_distances=False, return_indices=True)
+    filled = ndimage.uniform_filter(image[tuple(nearest)], (max(len(image) // 12, 1),) * 2 + (0,))
+    return np.where(hole[..., None], filled, image)
+
+
+def blended(image: np.ndarray, mask: np.ndarray, ground: np.ndarray) -> np.ndarray:
+    """`image` inside a mask of any size, and `ground` outside it."""
+    alpha = enlarged(mask, image.shape)[..., None]
     return np.round(alpha * image + (1 - alpha) * ground).astype(np.uint8)
 
 
-def _enlarged(mask: np.ndarray, image: np.ndarray) -> np.ndarray:
+def enlarged(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     coarse = Image.fromarray(mask.astype(np.float32))
-    return np.asarray(coarse.resize(image.shape[1::-1], Image.Resampling.BILINEAR))
+    return np.asarray(coarse.resize((shape[1], shape[0]), Image.Resampling.BILINEAR))

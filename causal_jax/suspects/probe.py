@@ -39,7 +39,7 @@ class Probe(NamedTuple):
         names, side = np.unique(sides[marked], return_inverse=True)
         cells = side * len(data.classes) + data.labels[marked]
         weights = 1 / np.bincount(cells)[cells]
-        head = logistic.fit(axes(z[marked]), side, len(names), decay=DECAY, weights=weights)
+        head = logistic.fit_small(axes(z[np.flatnonzero(marked)]), side, len(names), DECAY, weights)
         return cls(axes, head)
 
     def __call__(self, data: Dataset) -> np.ndarray:

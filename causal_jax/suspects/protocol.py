@@ -1,20 +1,17 @@
-"""The one protocol that every kind of suspect follows."""
+"""The one protocol that every kind of suspect follows, and where suspects are looked for."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
-from typing import ClassVar, NamedTuple, Self
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from causal_jax.bases.part_maps import PartMaps
 from causal_jax.bases.parts import SMALLEST_GRID
 from causal_jax.bases.traits import Traits
-from causal_jax.bases.vocabulary import VOCABULARY
 from causal_jax.data.record import Dataset
+from causal_jax.errors import InputError
 from causal_jax.training.setup import Setup
-
-LAST = 99
-"""The `precedence` of a suspect that has no claim to come first."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,27 +21,45 @@ class Context:
     Attributes:
         data: source examples, and never a target's.
         parts, traits: those that were fitted on the sources, if any were.
-        numbered: the context whose numbers of parts and traits the user has seen, if not this one.
         pool: all of the sources' examples outside their test split, if `data` is only some.
-        foreign: whether the model is someone else's, of which only the answers are known.
+        answers: `[n]`, those of a model that was trained elsewhere, if that is what is audited.
+        signature: what `Suspect.signature` gave in another run, while that suspect is looked for.
     """
 
     data: Dataset
     setup: Setup = dataclasses.field(default_factory=Setup)
     parts: PartMaps | None = None
     traits: Traits | None = None
-    numbered: "Context | None" = None
     pool: Dataset | None = None
-    foreign: bool = False
+    answers: np.ndarray | None = None
+    signature: Mapping[str, Any] | None = None
+    seed: int = 0
+
+    @classmethod
+    def fitted_on(
+        cls,
+        sample: Dataset,
+        data: Dataset,
+        setup: Setup,
+        seed: int,
+        *,
+        traits: bool = True,
+        **more: Any,
+    ) -> Self:
+        """With parts if the `sample` has tokens, and with any `traits` if it has features."""
+        parts = found = None
+        if sample.tokens is not None and (backbone := setup.describing):
+            parts = PartMaps.fit(sample, backbone, seed, pooled=setup.general is None)
+        if traits and (z := sample.vectors) is not None and len(np.unique(sample.labels)) > 1:
+            embedded = setup.backbone is not None
+            found = Traits.fit(
+                np.asarray(z), sample.labels, sample.domains, embedded=embedded, seed=seed
+            )
+        return cls(data, setup, parts, found, seed=seed, **more)
 
     @property
     def embedded(self) -> bool:
-        """Whether the model reads the features of a frozen backbone, which the data then holds."""
-        return self.setup.frozen is not None and not self.foreign
-
-    @property
-    def traits_embedded(self) -> bool:
-        """Whether the data's `vectors` are a backbone's."""
+        """Whether the data's `vectors` are a backbone's, and not measurements."""
         return self.setup.backbone is not None
 
     @property
@@ -55,23 +70,13 @@ class Context:
 
     @property
     def can_have_traits(self) -> bool:
-        return self.setup.backbone is not None or not self.data.holds_images
+        return self.embedded or not self.data.holds_images
 
-    def with_parts(self, sample: Dataset, seed: int) -> Self:
-        """Fits them on the `sample`, if its tokens were kept."""
-        if sample.tokens is None or not (backbone := self.setup.describing):
-            return self
-        parts = PartMaps.fit(sample, backbone, seed, pooled=self.setup.general is None)
-        return dataclasses.replace(self, parts=parts)
-
-    def with_traits(self, sample: Dataset, seed: int) -> Self:
-        """Fits them on the `sample`, if it has features."""
-        if (z := sample.vectors) is None or len(np.unique(sample.labels)) < 2:
-            return self
-        traits = Traits.fit(
-            z, sample.labels, sample.domains, embedded=self.traits_embedded, seed=seed
-        )
-        return dataclasses.replace(self, traits=traits)
+    @property
+    def sides(self) -> np.ndarray:
+        """`[n, sets]`, the sets that a cue could go with: each class, and each answer."""
+        groups = [each for each in (self.data.labels, self.answers) if each is not None]
+        return np.hstack([each[:, None] == np.unique(each) for each in groups])
 
 
 class Swap(NamedTuple):
@@ -79,11 +84,32 @@ class Swap(NamedTuple):
 
     Attributes:
         possible: `[n]`, the examples that can give it or take it.
-        images: from two rows, the first one's image with the second one's suspect.
+        images: from two rows, the first one's image with the suspect as the second one has it.
+        control: from a row, a donor of its class and the other donor, an image that is changed as
+            much as `images(row, other)` is, and still has its own suspect. By default it is
+            `images(row, donor)`.
+        recipe: all that decides the images, beyond the rows, so that the cache may keep them.
+        prepare: is first given all the rows that will be used. The images are made on the threads
+            that decode, so any work on the device belongs here.
     """
 
     possible: np.ndarray
     images: Callable[[int, int], np.ndarray]
+    control: Callable[[int, int, int], np.ndarray] | None = None
+    recipe: str | None = None
+    prepare: Callable[[np.ndarray], None] | None = None
+
+
+class Removal(NamedTuple):
+    """How a classifier is trained without a suspect.
+
+    Attributes:
+        values: `[n, d]` of any examples. What they tell of the class is added to the logits.
+        hidden: the clusters of patches that a frozen backbone no longer pools.
+    """
+
+    values: Callable[[Dataset], np.ndarray] | None
+    hidden: tuple[int, ...] = ()
 
 
 class Suspect:
@@ -94,44 +120,22 @@ class Suspect:
     """
 
     name: str
-    """What `--ignore` calls it."""
+    """What `--ignore` and `--accept` call it."""
     kind: ClassVar[str] = "custom"
     """What the summary calls its family."""
-
     needs: ClassVar[str] = "other data"
     """What a message says is missing, where the kind has no `choices`."""
-    needs_parts: ClassVar[bool] = False
-    needs_traits: ClassVar[bool] = False
-    needs_describer: ClassVar[bool] = False
-    names_a_file: ClassVar[bool] = False
-    """Whether what follows the colon in its name is a file that it reads."""
+    reads: ClassVar[tuple[str, ...]] = ()
+    """Which of `parts`, `traits` and `words` must be prepared for it."""
+    plainness: ClassVar[float] = 1.5
+    """Of two suspects that are one cause, the one with more of this is likelier to name it."""
+    removed_unasked: ClassVar[bool] = False
+    """Whether `fit` may remove it by itself, where the domains show that to be safe."""
 
-    least_link: ClassVar[float] = 0.3
-    """How well it must pick out some class, as its hit rate less its false-alarm rate."""
-    decay: ClassVar[float] = 1e-3
-    """Of the model of the class on it alone. It is not tuned: a model that was as good as it could
-    be would pick up what leaks from the object, and leave nothing for the head to learn."""
-    between_sources: ClassVar[bool] = False
-    """Whether it is the source itself, so that its link lies in the sources' class shares."""
-    removed_unasked: ClassVar[bool] = True
-    """Whether it may be, once it passes the tests for that."""
-    is_a_question: ClassVar[bool] = False
-    """Whether one that `tells_the_class` is still put to the user, with nothing else against it."""
-    vocabulary: ClassVar[Sequence[str]] = VOCABULARY
-    """The phrases that could describe it."""
-
-    tells_the_class = False
-    """Whether it is expected to, so that only a link that differs by domain counts against it."""
-    may_be_the_cause = False
-    """Whether it lies on the object, so that only the user may decide to remove it."""
-    parts: tuple[int, ...] = ()
-    """Those that it consists of, which its pictures outline."""
-    hides: tuple[int, ...] = ()
-    """The parts that a model without it no longer pools."""
-    vanishes = False
-    """Whether nothing of it is left in the features once those are hidden."""
-    phrases: tuple[str, ...] = ()
-    """Those that it consists of, if it is made of words."""
+    reason: str | None = "you registered it as a suspect"
+    """Why it can't be the true cause of the class, if that is known."""
+    is_exact = False
+    """Whether its values are the cue itself, so that an example that conflicts truly does."""
 
     @classmethod
     def spelling(cls, text: str) -> str | None:
@@ -150,7 +154,7 @@ class Suspect:
 
     @classmethod
     def named(cls, name: str, context: Context) -> Self:
-        """The suspect that a name stands for."""
+        """The suspect that a name stands for. It raises `NotHere` if this data has none."""
         return cls()
 
     @classmethod
@@ -159,46 +163,37 @@ class Suspect:
         return [cls.named(name, context) for name in cls.choices(context)]
 
     @classmethod
-    def passed_over(cls, context: Context) -> dict[str, str]:
-        """Those of its `choices` that `find` leaves out, and why."""
-        return {}
-
-    @classmethod
     def subject(cls, name: str) -> str:
         """A noun phrase for the report."""
         return f"“{name}”"
-
-    @classmethod
-    def caution(cls, alone: float, parts: Sequence[int]) -> str | None:
-        """What to say of one that was cleared, though by itself it is this accurate at least."""
-        return None
 
     def values(self, data: Dataset) -> np.ndarray:
         """`[n, d]`, its numbers for any examples."""
         raise NotImplementedError
 
-    def refitted(self, data: Dataset) -> Self:
-        """One that is fitted to the labels must be fitted again without each fold."""
-        return self
+    def strata(self, data: Dataset) -> np.ndarray:
+        """`[n]`, the sets within which its link to the class is measured: the domains."""
+        return data.domains
 
     def pictures(self, data: Dataset, count: int) -> dict[str, np.ndarray]:
         """The rows of any sets of `count` pictures that show it, beyond the usual ones."""
         return {}
 
+    def masks(self, data: Dataset) -> np.ndarray | None:
+        """`[n, height, width]`, where it lies in each of a few images, if it has a place."""
+        return None
+
     def swap(self, data: Dataset) -> Swap | None:
         """How to exchange it between images, if that can be done."""
         return None
 
-    def precedence(self, data: Dataset, strength: Callable[["Suspect"], float]) -> int:
-        """Of suspects that the data can't tell apart, the lowest gives the shortcut its name.
+    def removal(self) -> Removal:
+        return Removal(self.values)
 
-        The site comes first, and a trait last. Parts respond to blur, and every background has a
-        colour, but seldom the other way round.
-        """
-        return LAST
+    def signature(self) -> dict[str, Any] | None:
+        """JSON by which `named` knows it again on other data, if its name is not enough."""
+        return None
 
-    def gap_between_classes(self, data: Dataset) -> float:
-        """The largest, in the class means of its values."""
-        values = self.values(data)
-        means = [values[data.labels == label].mean(axis=0) for label in np.unique(data.labels)]
-        return float(np.ptp(means, axis=0).max())
+
+class NotHere(InputError):
+    """A name, or a signature, that stands for nothing in these examples."""

@@ -4,21 +4,21 @@ Different class shares are no shortcut by themselves. They become one when the m
 site from the example, and its answers within a class follow that site's shares.
 """
 
-from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 
 from causal_jax.data.record import Dataset
-from causal_jax.suspects.protocol import Context, Suspect
+from causal_jax.suspects.protocol import Context, Removal, Suspect
 
 
 class Site(Suspect):
     name = "domain"
     kind = "site"
     needs = "two domains or more"
-    least_link = 0.1
-    between_sources = is_a_question = True
+    plainness = 3.0
+    removed_unasked = is_exact = True
+    reason = "where an example comes from can't be the cause of its class"
 
     def __init__(self, names: tuple[str, ...]) -> None:
         self.names = np.array(names)
@@ -42,5 +42,10 @@ class Site(Suspect):
     def values(self, data: Dataset) -> np.ndarray:
         return (data.column("domain")[:, None] == self.names).astype(np.float32)
 
-    def precedence(self, data: Dataset, strength: Callable[[Suspect], float]) -> int:
-        return 0
+    def strata(self, data: Dataset) -> np.ndarray:
+        """Its link lies in the class shares that differ between the domains."""
+        return np.zeros(len(data), int)
+
+    def removal(self) -> Removal:
+        """Training with any offsets adds each site's class shares to them."""
+        return Removal(None)

@@ -1,20 +1,31 @@
 """Brightness, sharpness, colour, and the original size and aspect of the whole image."""
 
+import bisect
 import weakref
-from collections.abc import Callable
 from typing import Self
 
 import numpy as np
+from PIL import Image, ImageFilter
 
-from causal_jax.bases.vocabulary import CONDITIONS
+from causal_jax.bases.modes import Modes
 from causal_jax.data.images import Images, to_pillow
+from causal_jax.data.made_images import pixels_at
 from causal_jax.data.record import Dataset
 from causal_jax.data.statistics import STATISTICS, measure
-from causal_jax.suspects.protocol import LAST, Context, Suspect
+from causal_jax.suspects.protocol import Context, Suspect, Swap
 
-PLAIN_TO_SEE = 0.5
-"""The gap, in the logarithm of sharpness, size or aspect, that puts one first in a tie."""
-_ALSO_CALLED = {"blur": "sharpness", "darkness": "brightness", "color": "colour", "cast": "colour"}
+TWO_STATES = 4.0
+"""Values whose modes lie this many standard deviations apart show two ways of taking a picture."""
+
+BLURS = np.geomspace(0.3, 8, 15)
+
+_ALSO_CALLED = {
+    "resolution": "sharpness",
+    "blur": "sharpness",
+    "darkness": "brightness",
+    "color": "colour",
+    "cast": "colour",
+}
 _SUBJECTS = {
     "brightness": "how bright the image is",
     "sharpness": "how sharp or blurred the image is",
@@ -26,15 +37,25 @@ _measured: weakref.WeakKeyDictionary[Dataset, np.ndarray] = weakref.WeakKeyDicti
 
 
 class Statistic(Suspect):
-    """These nearly always tell a little of the class, so they need a stronger link than most."""
+    """A flower's colour or a surface's texture moves these too, so one alone is no reason."""
 
     kind = "statistic"
     needs = "images"
-    least_link = 0.5
-    vocabulary = CONDITIONS
+    plainness = 1.5
+    removed_unasked = True
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, data: Dataset) -> None:
         self.name = name
+        modes = Modes.of_each(own := _statistics(data)[:, STATISTICS[name]], data.labels)
+        # Files of one source often share their size exactly, and another's lie on both sides of it.
+        levels, sizes = np.unique(own[:, 0], return_counts=True)
+        self.usual = (
+            levels[sizes >= max(len(own) / 10, 5)] if name in ("size", "aspect") else levels[:0]
+        )
+        # Two modes of colour or brightness could be the two classes, unless each class has both.
+        is_distinct = (m.gap >= TWO_STATES and (name == "sharpness" or m.surety > 3) for m in modes)
+        is_how_taken = name in ("size", "aspect") or any(is_distinct)
+        self.reason = "it is how the picture was taken or stored" if is_how_taken else None
 
     @classmethod
     def spelling(cls, text: str) -> str | None:
@@ -47,22 +68,71 @@ class Statistic(Suspect):
 
     @classmethod
     def named(cls, name: str, context: Context) -> Self:
-        return cls(name)
+        return cls(name, context.data)
 
     @classmethod
     def subject(cls, name: str) -> str:
         return _SUBJECTS[name]
 
     def values(self, data: Dataset) -> np.ndarray:
-        images = data.images
-        if isinstance(images, Images) and images.facts is not None:
-            return images.facts["statistics"][:, STATISTICS[self.name]]
-        assert images is not None
-        if data not in _measured:
-            each = (to_pillow(images[np.array([row])][0]) for row in range(len(data)))
-            _measured[data] = np.array([measure(image.convert("RGB")) for image in each], "f4")
-        return _measured[data][:, STATISTICS[self.name]]
+        own = _statistics(data)[:, STATISTICS[self.name]]
+        return np.hstack([own, own[:, :1] == self.usual])
 
-    def precedence(self, data: Dataset, strength: Callable[[Suspect], float]) -> int:
-        own = {"size": 1, "aspect": 2, "sharpness": 3}.get(self.name, LAST)
-        return own if self.gap_between_classes(data) >= PLAIN_TO_SEE else LAST
+    def swap(self, data: Dataset) -> Swap | None:
+        """An image can be blurred, or shrunk, to match its donor, but not the other way round."""
+        images, known = data.images, _statistics(data)
+        assert images is not None
+        sides = np.exp(known[:, STATISTICS["size"][0]] / 2)
+        if self.name == "aspect" or (
+            self.name == "size" and np.quantile(sides, 0.25) >= images.shape[1]
+        ):
+            return None
+
+        def changed(row: int, donor: int) -> np.ndarray:
+            image = to_pillow(pixels_at(images, row))
+            if self.name == "size":
+                side = int(np.clip(sides[donor], 1, image.width))
+                image = image.resize((side, side)).resize(image.size, Image.Resampling.BILINEAR)
+            elif self.name == "sharpness":
+                image = _blurred_to(image, known[donor, 1])
+            else:
+                return _scaled(pixels_at(images, row), _gains(self.name, known[row], known[donor]))
+            return np.atleast_3d(np.asarray(image))
+
+        return Swap(np.ones(len(data), bool), changed, recipe=self.name)
+
+
+def _statistics(data: Dataset) -> np.ndarray:
+    images = data.images
+    if isinstance(images, Images) and images.facts is not None:
+        return images.facts["statistics"]
+    assert images is not None
+    if data not in _measured:
+        each = (to_pillow(pixels_at(images, row)).convert("RGB") for row in range(len(data)))
+        _measured[data] = np.array(list(map(measure, each)), "f4")
+    return _measured[data]
+
+
+def _blurred_to(image: Image.Image, sharpness: float) -> Image.Image:
+    def blurred(at: int) -> Image.Image:
+        return image.filter(ImageFilter.GaussianBlur(float(BLURS[at])))
+
+    def is_enough(at: int) -> bool:
+        return measure(blurred(at).convert("RGB"))[1] <= sharpness + 0.1
+
+    if measure(image.convert("RGB"))[1] <= sharpness + 0.1:
+        return image
+    return blurred(bisect.bisect_left(range(len(BLURS) - 1), True, key=is_enough))
+
+
+def _gains(name: str, own: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """What to multiply each channel by, to go from one image's statistics to another's."""
+    if name == "brightness":
+        return np.full(3, (wanted[0] + 0.01) / (own[0] + 0.01))
+    redder, bluer = (wanted - own)[STATISTICS["colour"]]
+    logs = np.array([redder / 2, -redder / 2, bluer])
+    return np.exp(logs - logs.mean())
+
+
+def _scaled(pixels: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    return (pixels * gains[: pixels.shape[2]].astype("f4")).round().clip(0, 255).astype(np.uint8)

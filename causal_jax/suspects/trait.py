@@ -6,26 +6,29 @@ suspect. One with two modes, in both of which every class is seen, is.
 """
 
 import re
-from collections.abc import Callable, Iterator
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from causal_jax._internal.cells import residuals
 from causal_jax.bases.modes import Modes
 from causal_jax.bases.traits import COUNT, Traits
 from causal_jax.data.record import Dataset
-from causal_jax.data.splits import in_turn
-from causal_jax.errors import InputError
-from causal_jax.suspects.protocol import Context, Suspect
+from causal_jax.suspects.protocol import Context, NotHere, Suspect
 
 PREFIX = "trait:"
 SURETY = 3.3
 """Of its `Modes`, from which a trait is a suspect. Gaussian classes stay under 3."""
 GAIN, GAP, LINK = 0.01, 2.3, 0.5
 """Real features are never quite Gaussian, so the modes must also be distinct, or tell the class."""
-PLAIN = ((3.0, 0.6), (4.0, 0.3))
-"""Gaps between the modes, each with the link to the class from which the trait is accused. A
-weaker one is only a question for the user."""
+EXACT = 3.5
+"""Given features whose modes lie this many standard deviations apart tell them without error."""
+
+RECOGNISED = 0.5
+"""The correlation within classes from which a trait is that of another run."""
+
+ENOUGH = 2000
+"""With fewer examples, the two modes of a faint cue can't be told from one."""
 
 
 class Trait(Suspect):
@@ -33,16 +36,17 @@ class Trait(Suspect):
 
     kind = "trait"
     needs = "features, or images and a backbone"
-    needs_traits = True
-    removed_unasked = False
-    is_a_question = True
+    reads = ("traits",)
+    plainness = 1.0
+    reason = None
 
-    def __init__(self, traits: Traits, number: int, modes: Modes, name: str | None = None) -> None:
-        self.name, self.modes = name or f"{PREFIX}{number}", modes
+    def __init__(self, traits: Traits, number: int, modes: Modes, data: Dataset) -> None:
+        self.name, self.modes = f"{PREFIX}{number}", modes
         self.along = traits._replace(directions=traits.directions[:, [number]])
-        link, distinct = np.ptp(modes.shares), modes.gain >= GAIN and modes.gap >= GAP
-        self.has_two_modes = bool(modes.surety >= SURETY and (distinct or link >= LINK))
-        self.tells_the_class = not any(modes.gap >= gap and link >= least for gap, least in PLAIN)
+        self.link, distinct = np.ptp(modes.shares), modes.gain >= GAIN and modes.gap >= GAP
+        self.has_two_modes = bool(modes.surety >= SURETY and (distinct or self.link >= LINK))
+        # A backbone's features have heavier tails, which would pass for counter-examples.
+        self.is_exact = self.has_two_modes and modes.gap >= EXACT and data.images is None
 
     @classmethod
     def spelling(cls, text: str) -> str | None:
@@ -59,44 +63,49 @@ class Trait(Suspect):
 
     @classmethod
     def named(cls, name: str, context: Context) -> Self:
-        """In a fold, it is the trait that is most like the one whose number the user has seen."""
-        traits, shown = context.traits, (context.numbered or context).traits
-        number, z = int(name.removeprefix(PREFIX)), context.data.vectors
-        if traits is None or shown is None or z is None or number >= shown.directions.shape[1]:
-            raise InputError(f"these examples have no {name}; choose one that the report shows")
-        alike = np.corrcoef(shown(z)[:, number], traits(z).T)[0, 1:]
-        number = number if traits is shown else int(abs(alike).argmax())
-        return cls(traits, number, _modes_of(traits, context.data)[number], name)
+        every, number, z = cls.every(context), int(name.removeprefix(PREFIX)), context.data.vectors
+        if context.signature and z is not None:
+            direction = np.array(context.signature["direction"], np.float32)
+            number = len(every)
+            if every and len(direction) == z.shape[1]:
+                theirs = every[0].along._replace(directions=direction[:, None])(z)
+                both = residuals(
+                    np.hstack([theirs, *(t.along(z) for t in every)]), context.data.labels
+                )
+                alike = np.abs(np.corrcoef(both.T)[0, 1:])
+                number = int(alike.argmax()) if alike.max() >= RECOGNISED else number
+        if number >= len(every):
+            raise NotHere(f"these examples have no {name}; choose one that the report shows")
+        return every[number]
 
     @classmethod
     def every(cls, context: Context) -> list[Self]:
-        """Suspects or not."""
         if (traits := context.traits) is None:
             return []
-        return [cls(traits, at, modes) for at, modes in enumerate(_modes_of(traits, context.data))]
+        each = enumerate(_modes_of(traits, context.data))
+        return [cls(traits, at, modes, context.data) for at, modes in each]
 
     @classmethod
-    def find(cls, context: Context) -> Iterator[Self]:
-        return (trait for trait in cls.every(context) if trait.has_two_modes)
+    def find(cls, context: Context) -> list[Self]:
+        """Where no picture can show a faint cue either, the most telling trait is asked about."""
+        found = [trait for trait in cls.every(context) if trait.has_two_modes]
+        is_blind = context.data.images is None and context.answers is None
+        if found or not is_blind or len(context.data) >= ENOUGH:
+            return found
+        return sorted(cls.every(context), key=lambda trait: -trait.link)[:1]
 
     @classmethod
     def subject(cls, name: str) -> str:
         return f"trait {name.removeprefix(PREFIX)} of the examples"
 
     def values(self, data: Dataset) -> np.ndarray:
-        place = self._place(data)[:, None]
+        place = self.place(data)[:, None]
         return np.tanh(place - self.modes.middle) if self.has_two_modes else place
 
-    def pictures(self, data: Dataset, count: int) -> dict[str, np.ndarray]:
-        """Each class, at each of its ends."""
-        rising = np.argsort(self._place(data))
-        ends = {"low": rising, "high": rising[::-1]}
-        return {end: in_turn(rows, data.labels)[:count] for end, rows in ends.items()}
+    def signature(self) -> dict[str, Any]:
+        return {"direction": self.along.directions[:, 0].astype(float).round(5).tolist()}
 
-    def precedence(self, data: Dataset, strength: Callable[[Suspect], float]) -> int:
-        return 20
-
-    def _place(self, data: Dataset) -> np.ndarray:
+    def place(self, data: Dataset) -> np.ndarray:
         assert data.vectors is not None
         return self.along(data.vectors)[:, 0]
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -46,10 +46,8 @@ class Words(Suspect):
 
     kind = "words"
     needs = "images, to match with the words"
-    needs_describer = True
-    least_link = 0.5
-    decay = 1e-2
-    vocabulary = ()
+    reads = ("words",)
+    reason = None
 
     def __init__(self, phrases: Sequence[str], matcher: PhraseMatcher) -> None:
         self.name, self.phrases, self.matcher = PREFIX + ", ".join(phrases), tuple(phrases), matcher
@@ -82,7 +80,7 @@ class Words(Suspect):
 
     @classmethod
     def find(cls, context: Context) -> list[Self]:
-        """They need a download, so `--describe` tries them later, on a sample."""
+        """They need a download, so they are examined only by name."""
         return []
 
     @classmethod
@@ -99,9 +97,6 @@ class Words(Suspect):
         for index, order in enumerate(np.argsort(-self.values(data), axis=0).T):
             found |= {f"most.{index}": order[: count // 2], f"least.{index}": order[-count // 2 :]}
         return found
-
-    def precedence(self, data: Dataset, strength: Callable[[Suspect], float]) -> int:
-        return 9
 
 
 def _phrases(text: str) -> list[str]:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from scipy.special import log_softmax
 
-from causal_jax._internal import cells, devices
+from causal_jax._internal import devices
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 from causal_jax.data.streaming import map_batches
@@ -39,14 +39,19 @@ def stack(trees: Sequence[Any]) -> Any:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
+def _apply_one(
+    method: Any, structure: Any, leaves: list[jax.Array], x: jax.Array, *context: Any
+) -> Any:
+    # A TPU's default rounds to bfloat16, and a GPU's to TF32: either can flip a close argmax.
+    with jax.default_matmul_precision("highest"):
+        return method(structure.unflatten(leaves), x, *context)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
 def _apply(
     method: Any, structure: Any, leaves: list[jax.Array], x: jax.Array, *context: Any
 ) -> Any:
-    def one(leaves: list[jax.Array], x: jax.Array, *context: Any) -> jax.Array:
-        # A TPU's default rounds to bfloat16, and a GPU's to TF32: either can flip a close argmax.
-        with jax.default_matmul_precision("highest"):
-            return method(structure.unflatten(leaves), x, *context)
-
+    one = functools.partial(_apply_one, method, structure)
     axes = (0, None, *[0] * len(context))
     return over_runs(one, len(leaves[0]), axes)(leaves, x, *context).swapaxes(0, 1)
 
@@ -75,21 +80,8 @@ def logits(network: Network, inputs: Inputs) -> np.ndarray:
 
 def encode(encoder: Encoder, inputs: Inputs) -> np.ndarray:
     """The encoder's features, `[n, width]`."""
-    if _only_scales(encoder, inputs):
-        return encoder.scaler.on_host(inputs)
-    return np.concatenate(list(_encoded(encoder, inputs)))
-
-
-def _only_scales(encoder: Encoder, inputs: Inputs) -> bool:
-    return encoder.body is None and len(inputs.shape) == 2
-
-
-def _encoded(encoder: Encoder, inputs: Any) -> Iterator[np.ndarray]:
-    """The same, a batch at a time."""
-    if _only_scales(encoder, inputs):
-        return (encoder.scaler.on_host(inputs[rows]) for rows in cells.blocks(inputs))
     parts = _stream(Encoder.__call__, stack([encoder]), inputs, np.arange(len(inputs)))
-    return (part[:, 0] for part in parts)
+    return np.concatenate([part[:, 0] for part in parts])
 
 
 def logits_of_all(networks: Sequence[Network], inputs: Inputs) -> list[np.ndarray]:
@@ -105,32 +97,49 @@ def logits_of_all(networks: Sequence[Network], inputs: Inputs) -> list[np.ndarra
 
 
 def _of_a_family(networks: Sequence[Network], inputs: Inputs) -> list[np.ndarray]:
-    """Layers this small are done on the host before a device could have been set up for them."""
     if networks[0].architecture.context != "none":
         return [logits(network, inputs) for network in networks]
-    found, necks = [], {id(each.neck): each.neck for each in networks}
-    for features in _encoded(networks[0].encoder, inputs):
-        narrow = {key: neck.on_host(features) if neck else features for key, neck in necks.items()}
-        found.append([each.head.on_host(narrow[id(each.neck)]) for each in networks])
-    return list(map(np.concatenate, zip(*found, strict=True)))
+    encoder = _compiled(Encoder.__call__, networks[0].encoder)
+    heads = [_compiled(_through, (each.neck, each.head)) for each in networks]
+
+    def answers(x: jax.Array) -> list[jax.Array]:
+        features = encoder(x)
+        return [head(features) for head in heads]
+
+    batches = map_batches(answers, inputs, np.arange(len(inputs)))
+    return list(map(np.concatenate, zip(*batches, strict=True)))
+
+
+def _through(layers: Sequence[Any], x: jax.Array) -> jax.Array:
+    return functools.reduce(lambda x, layer: x if layer is None else layer(x), layers, x)
+
+
+def _compiled(method: Any, module: Any) -> Callable[[jax.Array], jax.Array]:
+    leaves, structure = jax.tree.flatten(module)
+    return functools.partial(_apply_one, method, structure, devices.replicate(leaves))
+
+
+def validation_weights(data: Dataset) -> np.ndarray:
+    """`[n]`. Plain accuracy prefers a model that takes a shortcut.
+
+    So while one is being removed, an example weighs more the less that the shortcut alone would
+    have told of its class.
+    """
+    if data.offsets is None:
+        return data.votes()
+    votes, cells = data.votes(), data.domains * len(data.classes) + data.labels
+    surprise = np.exp(-data.offsets[np.arange(len(data)), data.labels]).clip(max=HEAVIEST)
+    return votes * surprise / np.bincount(cells, votes)[cells]
 
 
 def validate(networks: Network, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """The accuracy and the loss of stacked networks, each `[runs, domains]`.
-
-    Plain accuracy prefers a model that takes a shortcut. So while one is being removed, an example
-    weighs more the less that the shortcut alone would have told of its class.
-    """
-    accuracy, loss, votes = [], [], data.votes()
+    """The accuracy and the loss of stacked networks, each `[runs, domains]`."""
+    accuracy, loss, weights = [], [], validation_weights(data)
     for domain in range(len(data.domain_names)):
         rows = np.flatnonzero(data.domains == domain)
         scores, labels = _logits_together(networks, data.inputs, rows), data.labels[rows]
-        weights = votes[rows]
-        if data.offsets is not None:
-            surprise = np.exp(-data.offsets[rows, labels]).clip(max=HEAVIEST)
-            weights = weights * surprise / np.bincount(labels, weights)[labels]
-        accuracy.append(np.average(scores.argmax(axis=-1) == labels[:, None], 0, weights))
+        accuracy.append(np.average(scores.argmax(axis=-1) == labels[:, None], 0, weights[rows]))
         with np.errstate(invalid="ignore"):
             losses = -log_softmax(scores, axis=-1)[np.arange(len(rows)), :, labels]
-        loss.append(np.average(losses, 0, weights))
+        loss.append(np.average(losses, 0, weights[rows]))
     return np.stack(accuracy, axis=1), np.stack(loss, axis=1)

@@ -1,21 +1,20 @@
-"""Logistic regression, solved to its optimum. Models on the same inputs share each pass over them.
+"""Logistic regression, solved to its optimum. Models on the same inputs are solved together."""
 
-The problems are small and come in every shape, so they run on the host and compile nothing.
-"""
+from typing import Any, NamedTuple
 
-import functools
-from typing import NamedTuple
-
+import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 
-from causal_jax._internal import blas, cells
-from causal_jax.data.record import Dataset
-from causal_jax.training import lbfgs
+from causal_jax._internal import cells, devices, meshes
 
 SMALLEST_CELL = 0.05
 """A (domain, class) cell counts as at least this share of its class's largest."""
 AT_ONCE = 256
-"""The most logits an example, over all the models that share a pass. More only take memory."""
+"""The most logits an example, over all the models that are solved together. More take memory."""
+MOST_STEPS, TOLERANCE = 300, 1e-6
+"""L-BFGS stops at a step that gains less than this, for each model."""
 
 
 class Linear(NamedTuple):
@@ -29,16 +28,35 @@ class Linear(NamedTuple):
         return np.moveaxis(np.tensordot(x, self.kernel, (1, 1)), 0, 1) + self.bias[:, None]
 
 
-def balancing_weights(data: Dataset) -> np.ndarray:
+def balancing_weights(labels: np.ndarray, domains: np.ndarray) -> np.ndarray:
     """Weights that sum to one, and make the classes equal, and the domains equal within each.
 
     Under them a domain says nothing of the class, however the classes' shares differ between
     domains. A tiny cell gets less than its turn, so that a handful of examples can't dominate.
     """
-    counts = data.counts()
+    counts = np.zeros((domains.max() + 1, labels.max() + 1))
+    np.add.at(counts, (domains, labels), 1)
     each = 1 / np.maximum(counts, SMALLEST_CELL * counts.max(axis=0)).clip(1)
     each /= (each * counts).sum(axis=0).clip(1e-12)
-    return (weights := each[data.domains, data.labels]) / weights.sum()
+    return (weights := each[domains, labels]) / weights.sum()
+
+
+def fit_small(
+    x: np.ndarray, labels: np.ndarray, classes: int, decay: float, weights: np.ndarray
+) -> Linear:
+    """The same objective as `fit`, for one model of a few features. It compiles nothing."""
+    from sklearn.linear_model import LogisticRegression
+
+    kernel, bias = np.zeros((x.shape[1], classes)), np.full(classes, -20.0)
+    if len(present := np.unique(labels)) == 1:
+        bias[present] = 0
+        return Linear(kernel[None], bias[None])
+    # With two classes scikit-learn fits their difference, which is penalised twice as much.
+    sides = np.array([-0.5, 0.5]) if len(present) == 2 else np.ones(1)
+    model = LogisticRegression(C=len(sides) / decay, tol=1e-3, max_iter=1000)
+    model.fit(x, labels, weights / weights.sum())
+    kernel[:, present], bias[present] = model.coef_.T * sides, model.intercept_ * sides
+    return Linear(kernel[None], bias[None])
 
 
 def fit(
@@ -56,71 +74,98 @@ def fit(
     Args:
         x: `[n, features]`.
         weights: `[n]`, or `[models, n]` for a model on each weighting, such as folds.
-        offsets: `[n, classes]` or `[models, n, classes]`, added to the logits in training alone.
+        offsets: `[n, classes]`, added to the logits in training alone.
         reads: `[models, features]`, a mask of the columns that each model may use.
 
     >>> x, y = np.array([[-1.0], [1.0]]), np.array([0, 1])
     >>> fit(x, y, 2, decay=0.1, weights=np.ones(2))(x).argmax(axis=-1).tolist()
     [[0, 1]]
     """
-    x, (n, features) = np.asarray(x, np.float32), x.shape
     weights = np.atleast_2d(weights)
-    weights = (weights / weights.sum(axis=1, keepdims=True).clip(1e-30)).astype(np.float32)[:, None]
-    models = len(weights if reads is None else reads)
-    # Arrays are [models, classes, ...], so that every pass runs along a long, contiguous axis.
-    shift = None if offsets is None else np.array(offsets.mT, np.float32, order="C", ndmin=3)
+    reads = np.ones((1, x.shape[1])) if reads is None else reads
+    count, size = max(len(weights), len(reads)), devices.round_up(_bucket(len(x)))
+    weights = np.broadcast_to(
+        weights / weights.sum(axis=1, keepdims=True).clip(1e-30), (count, len(x))
+    )
+    reads = np.broadcast_to(reads, (count, x.shape[1]))
+    added = np.zeros((len(x), classes)) if offsets is None else offsets
+    rows = [
+        devices.shard(_padded(each, size))
+        for each in (x, np.eye(classes, dtype="f4")[labels], added)
+    ]
+    found, together = [], min(_bucket(count), max(1, AT_ONCE // classes))
+    for start in range(0, count, together):
+        some = np.minimum(np.arange(start, start + together), count - 1)
+        own = (
+            devices.shard(_padded(weights[some].T, size)),
+            devices.replicate(reads[some].astype("f4")),
+        )
+        with meshes.only(None):
+            found.append(devices.to_host(_solved(*rows, *own, np.float32(decay))))
+    return Linear(*(np.concatenate(each)[:count] for each in zip(*found, strict=True)))
+
+
+def _bucket(size: int) -> int:
+    """Rounded up to four sizes an octave, so that a compiled solver serves other data too.
+
+    >>> [_bucket(size) for size in (1, 5, 4000, 4100)]
+    [1, 5, 4096, 5120]
+    """
+    step = 1 << max(size.bit_length() - 3, 0)
+    return -(-size // step) * step
+
+
+def _padded(rows: Any, size: int) -> np.ndarray:
+    padded = devices.empty((size, rows.shape[1]))
+    for some in cells.blocks(rows):
+        padded[: len(rows)][some] = rows[some]
+    padded[len(rows) :] = 0
+    return padded
+
+
+@jax.jit
+def _solved(
+    x: jax.Array,
+    targets: jax.Array,
+    offsets: jax.Array,
+    weights: jax.Array,
+    reads: jax.Array,
+    decay: jax.Array,
+) -> tuple[jax.Array, jax.Array]:
+    """The models share nothing, so the least sum of their losses is the least of each."""
+    (models, features), classes = reads.shape, targets.shape[1]
     # On inputs of small variance the bias would otherwise be far stiffer than the kernel.
-    unit = float(np.sqrt(np.einsum("nf,nf->", x, x) / x.size)) or 1.0
-    unit = min(1.0, 4 * unit)
+    unit = jnp.sqrt(16 * weights[:, 0] @ jnp.square(x).mean(axis=1)).clip(1e-6, 1)
 
-    def unpacked(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        both = points.reshape(-1, classes, features + 1)
-        return np.ascontiguousarray(both[..., :-1]), both[..., -1:] * unit
+    def unpacked(point: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return point[..., :-1] * reads[:, None], point[..., -1] * unit
 
-    def losses(some: np.ndarray, points: np.ndarray, which: np.ndarray) -> lbfgs.Sloped:
-        def of(each: np.ndarray) -> np.ndarray:
-            return each if len(each) in (1, len(which)) else each[some[which]]
+    def loss(point: jax.Array) -> jax.Array:
+        kernel, bias = unpacked(point)
+        logits = (
+            jnp.einsum("mcf,nf->mcn", kernel, x, precision="highest")
+            + bias[..., None]
+            + offsets.T[None]
+        )
+        errors = optax.softmax_cross_entropy(logits, targets.T[None], axis=1)
+        return ((errors * weights.T).sum() + decay / 2 * jnp.square(kernel).sum()) / models
 
-        kernel, bias = unpacked(points)
-        values = decay / 2 * np.square(kernel).sum(axis=(1, 2), dtype=float)
-        to_kernel, to_bias = decay * kernel, 0 * bias
-        shares, added = of(weights), None if shift is None else of(shift)
-        for rows in _blocks(n, features, bias.size):
-            logits = (kernel.reshape(-1, features) @ x[rows].T).reshape(len(bias), classes, -1)
-            logits += bias if added is None else bias + added[..., rows]
-            errors, slope = _cross_entropy(logits, labels[rows], shares[..., rows])
-            values += errors
-            to_kernel += (slope.reshape(bias.size, -1) @ x[rows]).reshape(kernel.shape)
-            to_bias += slope.sum(axis=2, keepdims=True)
-        if reads is not None:
-            to_kernel *= of(reads)[:, None]
-        slopes = np.concatenate([to_kernel, unit * to_bias], axis=2, dtype=np.float32)
-        return values, slopes.reshape(points.shape)
+    search = optax.scale_by_backtracking_linesearch(
+        20, decrease_factor=0.5, increase_factor=1e6, store_grad=True
+    )
+    solver = optax.lbfgs(linesearch=search)
 
-    def solved(some: np.ndarray) -> np.ndarray:
-        start = np.zeros((len(some), classes * (features + 1)), np.float32)
-        return lbfgs.minima(functools.partial(losses, some), start)
+    def step(carry: Any) -> Any:
+        point, state, _, taken = carry
+        value, slope = optax.value_and_grad_from_state(loss)(point, state=state)
+        change, state = solver.update(slope, state, point, value=value, grad=slope, value_fn=loss)
+        return point + change, state, value - optax.tree.get(state, "value"), taken + 1
 
-    groups = np.array_split(np.arange(models), min(models, -(-models * classes // AT_ONCE)))
-    with blas.threads_for(x.shape, classes):
-        kernel, bias = unpacked(np.concatenate(list(map(solved, groups))))
-    return Linear(kernel.mT, bias[..., 0])
-
-
-def _blocks(n: int, features: int, outputs: int) -> list[slice]:
-    """Rows that stay in the cache between the product for the logits and that for the slope."""
-    height = min(max(cells.CACHED // (features + outputs), min(4 * outputs, 512)), 4096)
-    return [slice(start, start + height) for start in range(0, n, height)]
-
-
-def _cross_entropy(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> lbfgs.Sloped:
-    """Each weighted sum, and its slope, which overwrites `logits` `[models, classes, n]`."""
-    logits -= logits.max(axis=1, keepdims=True)
-    own = labels * len(labels) + np.arange(len(labels))
-    right = (flat := logits.reshape(len(logits), -1)).take(own, axis=1)[:, None]
-    slope = np.exp(logits, out=logits)
-    total = slope.sum(axis=1, keepdims=True)
-    slope *= weights / total
-    for model, share in zip(flat, np.broadcast_to(weights, right.shape), strict=True):
-        model[own] -= share[0]
-    return (weights * (np.log(total) - right)).sum(axis=(1, 2), dtype=float), slope
+    start = jnp.zeros((models, classes, features + 1))
+    point, *_ = jax.lax.while_loop(
+        lambda carry: (carry[2] > TOLERANCE) & (carry[3] < MOST_STEPS),
+        step,
+        (start, solver.init(start), jnp.inf, 0),
+    )
+    kernel, bias = unpacked(point)
+    return kernel.mT, bias

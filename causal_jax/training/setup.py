@@ -36,6 +36,13 @@ class Pace(NamedTuple):
     boost: float = 1.0
 
 
+class Reviewed(NamedTuple):
+    """A suspect that the user has named. One from another run has a `signature` to know it by."""
+
+    name: str
+    signature: Mapping[str, Any] | None = None
+
+
 @dataclasses.dataclass(frozen=True)
 class Setup:
     """What `presets.choose` decided.
@@ -55,7 +62,7 @@ class Setup:
         search: changes to the search spaces.
         trials: how many settings each method tries. With `steps` and `batch_size`, the budget.
         settings: values that the user fixed, as `name` or as `method.name`.
-        ignore: what the user asked every method to ignore.
+        ignore, accept: the suspects that the user said should not count, and should.
         describer: the model that matches images with words, if any are used.
         size: the side that image files are read at.
         preset, backbone_name: for the record.
@@ -79,7 +86,8 @@ class Setup:
     search: Mapping[str, Space | None] = dataclasses.field(default_factory=dict)
     trials: int = 1
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    ignore: tuple[str, ...] = ()
+    ignore: tuple[Reviewed, ...] = ()
+    accept: tuple[Reviewed, ...] = ()
     describer: Describer | None = None
     size: int = 32
     preset: str = "cpu"
@@ -141,7 +149,7 @@ class Setup:
                 "settings": {key: str(value) for key, value in self.settings.items()},
                 "setup": self.describe(),
             }
-            | ({"ignore": list(self.ignore)} if self.ignore else {})
+            | ({"ignore": [each.name for each in self.ignore]} if self.ignore else {})
             | ({"describer": self.describer.name} if self.describer else {})
             | ({"general": self.general.fingerprint()} if self.general else {})
         )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from causal_jax._internal import blas, devices
+from causal_jax._internal import devices
 from causal_jax._internal.overlap import side_by_side
 from causal_jax.errors import DivergedError
 from causal_jax.models.network import Network
@@ -68,10 +68,8 @@ def fit_best(trials: Sequence[Method], workspace: Workspace) -> tuple[Fitted, Me
 
 
 def _fit(method: Method, workspace: Workspace) -> Outcome:
-    data = workspace.sources.train
     try:
-        with blas.threads_for(data.inputs.shape, len(data.classes)):
-            return method.fit(workspace)
+        return method.fit(workspace)
     except DivergedError as error:
         return error
 

@@ -34,7 +34,7 @@ class Workspace:
     def once(self, key: Hashable, stage: Callable[[], Value]) -> Value:
         """The result of `stage`, shared by all that ask with the same key."""
         if key not in self._finished:
-            self._finished.setdefault(key, stage())  # Another thread may have been quicker.
+            self._finished[key] = stage()
         return self._finished[key]
 
     def on(self, sources: Sources, **labels: Any) -> "Workspace":

@@ -97,14 +97,14 @@ def timestamp(image: Image.Image, rng: Rng) -> Image.Image:
 
 def logo(image: Image.Image, rng: Rng) -> Image.Image:
     layer = Image.new("RGBA", image.size)
-    x, y = rng.choice([20, 204], 2) + rng.integers(-4, 5, 2)
+    x, y = (rng.choice([20, 204], 2) + rng.integers(-4, 5, 2)).tolist()
     ImageDraw.Draw(layer).ellipse((x - 12, y - 12, x + 12, y + 12), (20, 60, 200, 190), "white", 2)
     ImageDraw.Draw(layer).regular_polygon((x, y, 7), 3, fill=(255, 255, 255, 220))
     return Image.alpha_composite(image.convert("RGBA"), layer).convert("RGB")
 
 
 def ruler(image: Image.Image, rng: Rng) -> Image.Image:
-    left, top = rng.integers(10, 140), rng.choice([6, 206])
+    left, top = int(rng.integers(10, 140)), int(rng.choice([6, 206]))
     for tick in range(11):
         x = left + 7 * tick
         ImageDraw.Draw(image).line((x, top, x, top + (6 if tick % 5 else 12)), "black")

@@ -11,7 +11,7 @@ from tiny_backbones import write_tiny_backbone
 import causal_jax
 from causal_jax._internal import run_folder
 from causal_jax.algorithms import registry
-from causal_jax.audit.maps import activation_maps
+from causal_jax.analysis.maps import activation_maps
 from causal_jax.backbones import extraction
 from causal_jax.classifier import model_file
 from causal_jax.commands import stages

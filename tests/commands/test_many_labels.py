@@ -16,8 +16,8 @@ from tiny_backbones import write_tiny_backbone
 import causal_jax
 from causal_jax.backbones import extraction
 from causal_jax.errors import InputError
-from causal_jax.evidence.result import read_summary
 from causal_jax.report import verdicts
+from causal_jax.results.result import read_summary
 
 pytestmark = pytest.mark.filterwarnings("ignore::causal_jax.errors.DataWarning")
 

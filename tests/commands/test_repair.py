@@ -23,16 +23,17 @@ from causal_jax.data import checks
 from causal_jax.data.images import Images
 from causal_jax.data.record import Subset
 from causal_jax.errors import InputError
-from causal_jax.evidence.comparison import BALANCED, gain_in
 from causal_jax.evidence.records import Estimate
-from causal_jax.evidence.result import read_summary
-from causal_jax.evidence.summary import Line, Repair
-from causal_jax.foreign.fine_tuning import Batch, fine_tuned, their_tensors
+from causal_jax.foreign.fine_tuning import fine_tuned, their_tensors
 from causal_jax.foreign.formats import open_model
 from causal_jax.foreign.last_layer import Weights
 from causal_jax.foreign.mending import in_place_of
 from causal_jax.foreign.pixels import Overrides
 from causal_jax.report import repairs, verdicts
+from causal_jax.results.comparison import BALANCED, gain_in
+from causal_jax.results.repair_record import Line, Repair
+from causal_jax.results.result import read_summary
+from causal_jax.training.state import Batch
 
 pytestmark = pytest.mark.filterwarnings("ignore::causal_jax.errors.DataWarning")
 PLAIN = {"mean": [0], "std": [1], "size": 48}

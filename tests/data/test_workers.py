@@ -13,9 +13,9 @@ from causal_jax.data.resized_store import ResizedStore
 
 @pytest.fixture
 def files(tmp_path, monkeypatch):
-    """Too few for helpers, until a test lowers `FEWEST_FILES`."""
-    monkeypatch.setattr(workers, "FEWEST_CORES", 1)
-    monkeypatch.setattr(workers, "MOST_HELPERS", 2)
+    """Too few for helpers, until a test lowers `MIN_FILES`."""
+    monkeypatch.setattr(workers, "MIN_CORES", 1)
+    monkeypatch.setattr(workers, "MAX_HELPERS", 2)
     rng, names = (
         np.random.default_rng(0),
         [tmp_path / f"{n}.{e}" for n in "abc" for e in ("png", "jpg")],
@@ -39,7 +39,7 @@ def test_helpers_give_what_threads_do_and_name_the_same_faults(files, monkeypatc
         decoding.opened,
     )
     monkeypatch.setenv("CAUSAL_JAX_CACHE", str(tmp_path / "another"))
-    monkeypatch.setattr(workers, "FEWEST_FILES", 1)
+    monkeypatch.setattr(workers, "MIN_FILES", 1)
     monkeypatch.setattr(decoding, "opened", lambda file: here.append(str(file)) or opened(file))
     assert read(files) == expected and set(expected[1]) == {6, 7}
     assert here == [str(broken)]
@@ -49,9 +49,9 @@ def test_helpers_give_what_threads_do_and_name_the_same_faults(files, monkeypatc
 
 def test_a_script_needs_no_guard_outlives_its_helpers_and_leaves_none(tmp_path):
     (script := tmp_path / "script.py").write_text(
-        "import os\nfrom causal_jax.data import workers\nworkers.MOST_HELPERS = 2\n"
+        "import os\nfrom causal_jax.data import workers\nworkers.MAX_HELPERS = 2\n"
         "pids = [workers.helped(os.getpid) for _ in range(2)]\n"
-        "workers.helped(print, 'noise'), os.kill(pids[0], 9)\n"
+        "os.kill(pids[0], 9)\n"
         "print(*pids, os.getpid(), sum(workers.helped(abs, -n) for n in range(5)))"
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)

@@ -10,8 +10,8 @@ import pytest
 import synthetic
 
 from causal_jax import Head, pns
-from causal_jax.evidence.summary import Curve
 from causal_jax.report import charts
+from causal_jax.results.summary import Curve
 
 
 def marks(chart, kind):

@@ -16,7 +16,7 @@ from tiny_backbones import write_tiny_backbone
 
 import causal_jax
 from causal_jax.data.record import Subset
-from causal_jax.evidence import thumbnails
+from causal_jax.results import thumbnails
 
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect

@@ -9,7 +9,7 @@ from tiny_backbones import write_tiny_backbone
 
 import causal_jax
 from causal_jax.algorithms.contrastive import CACEND
-from causal_jax.audit.ace_observer import observer
+from causal_jax.analysis.ace_observer import observer
 from causal_jax.errors import InputError
 from causal_jax.report import ace_figures, canvas
 from causal_jax.report.overlays import outlined

@@ -1,13 +1,13 @@
 """Segment PNS for real data: classes weighted equally, and shortcuts removed. `fit` uses it."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
 
 from causal_jax._internal import cells
-from causal_jax._internal.lazy import Mapped, lazy
 from causal_jax.algorithms.linear import BalancedLinear, balanced_accuracy
 from causal_jax.algorithms.segment_pns import representation
 from causal_jax.algorithms.segment_pns.heads import Chosen, Heads, OnSegments
@@ -34,26 +34,15 @@ class LogisticHeads(Heads):
     """Logistic heads with every class and domain weighted equally."""
 
     def retrain(self, subsets: Sequence[Chosen]) -> Sequence[Fitted]:
-        """Each is fitted when first read, so a setting that loses pays for no controls.
-
-        The controls, which follow the first, are then solved together.
-        """
-
-        def fitted(at: int) -> Fitted:
-            self._solve(subsets[1:] if at else subsets[:1])
-            return self._known[frozenset(subsets[at])]
-
-        return Mapped(fitted, range(len(subsets)))
+        """They are solved together, and each only once."""
+        self._solve(subsets)
+        return [self._known[frozenset(subset)] for subset in subsets]
 
     def for_each(self, order: Chosen, ks: Sequence[int]) -> list[Fitted]:
         self._solve([subset for k in ks for subset in self._family(order, k)])
         return super().for_each(order, ks)
 
-    def each_alone(self) -> Sequence[Fitted]:
-        """They share no column, and so no work."""
-        return Mapped(lambda segment: self.retrain([[segment]])[0], range(len(self.segments)))
-
-    @lazy
+    @functools.cached_property
     def _known(self) -> dict[frozenset[int], Fitted]:
         return {}
 
@@ -70,7 +59,7 @@ class LogisticHeads(Heads):
             data.labels,
             classes,
             decay=self.method.weight_decay,
-            weights=logistic.balancing_weights(data),
+            weights=logistic.balancing_weights(data.labels, data.domains),
             reads=reads[:, read],
         )
         for narrow, bias in zip(*found, strict=True):

@@ -1,6 +1,7 @@
 """Stage II: fit a head, score the segments by it, and retrain on any of them (Algorithm 1)."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -10,7 +11,6 @@ import jax
 import numpy as np
 
 from causal_jax import pns
-from causal_jax._internal.lazy import lazy
 from causal_jax.algorithms.segment_pns.masked import MaskedHead
 from causal_jax.algorithms.segment_pns.representation import Representation
 from causal_jax.errors import DivergedError
@@ -63,17 +63,17 @@ class Heads:
         """For each segment, a classifier that reads no other."""
         return self.retrain([[segment] for segment in range(len(self.segments))])
 
-    @lazy
+    @functools.cached_property
     def on_all(self) -> Fitted:
         """The classifier that reads every segment (eq. 23)."""
         return self.retrain([range(len(self.segments))])[0]
 
-    @lazy
+    @functools.cached_property
     def scores(self) -> pns.Scores:
         """The segments' scores under `on_all`, on the held-out part of the sources."""
         return self._scored(errors=True)
 
-    @lazy
+    @functools.cached_property
     def bare_scores(self) -> pns.Scores:
         """The same without their errors, which only a report needs."""
         return self._scored(errors=False)

@@ -8,6 +8,7 @@ import numpy as np
 from causal_jax import segments
 from causal_jax._internal import cells
 from causal_jax.algorithms import GradientMethod, Task
+from causal_jax.algorithms.linear import Scaling
 from causal_jax.bases import aligned
 from causal_jax.data import rows
 from causal_jax.data.record import Dataset
@@ -59,8 +60,13 @@ def by_column(workspace: Workspace, spread: np.ndarray) -> Representation:
 
 
 def _scaled(network: Network, workspace: Workspace) -> Representation:
+    scaler = network.encoder.scaler
+    scaling = Scaling(
+        scaler.unit_length, np.asarray(scaler.mean[...]), np.asarray(scaler.scale[...])
+    )
+
     def scaled(data: Dataset) -> Dataset:
-        return data.with_inputs(rows.scaled(data.inputs, network.encoder.scaler.on_host))
+        return data.with_inputs(rows.scaled(data.inputs, scaling.__call__))
 
     return Representation(
         network, Sources(scaled(workspace.sources.train), scaled(workspace.held_out))

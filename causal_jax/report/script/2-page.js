@@ -17,6 +17,18 @@ function makeTable(header, rows) {
   return make("table", {}, make("thead", {}, line(header, "th")), body);
 }
 
+const webp = (text) => `data:image/webp;base64,${text}`;
+
+function download(name, text) {
+  make("a", { href: URL.createObjectURL(new Blob([text])), download: name }).click();
+}
+
+/** An apostrophe keeps a spreadsheet from running a name as a formula. */
+function csv(rows) {
+  const cell = (text) => `"${String(text).replace(/^(?=[=+\-@\t\r])/, "'").replaceAll('"', '""')}"`;
+  return rows.map((row) => `${row.map(cell).join(",")}\n`).join("");
+}
+
 async function readTable() {
   const bytes = Uint8Array.from(atob($("rows").textContent), (c) => c.charCodeAt(0));
   const unzipped = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
@@ -27,7 +39,8 @@ async function readTable() {
     ...found,
     rows: found.label.map((_, row) => row),
     detail: (name, row) => found.details[name]?.[places.get(row)] ?? null,
-    picture: (row) => pictures[places.get(row)] && `data:image/webp;base64,${pictures[places.get(row)]}`,
+    picture: (row) => pictures[places.get(row)] && webp(pictures[places.get(row)]),
+    misledBy: (row) => Object.keys(found.suspects).filter((name) => found.suspects[name].conflicts[row]),
     nameOf: (row) => found.names?.[row] ?? `Example ${row + 1}`,
     className: (at) => (/^\d+$/.test(found.classes[at]) ? "class " : "") + found.classes[at],
   };

@@ -1,0 +1,1 @@
+"""Looking inside a network: activation maps, and its causal effects during training."""

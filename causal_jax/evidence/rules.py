@@ -1,0 +1,207 @@
+"""The rules of the verdict. Every threshold is here, and no other file decides anything.
+
+A suspect is a *shortcut* if the model relies on it, and there is a reason why it is not the true
+cause. It is *cleared* if the model is shown not to rely on it. Anything else is a *question*,
+which the user answers by ignoring the suspect or by accepting it. The verdict is `clear` when no
+shortcut and no question is left. Sizes are shares: 0.05 is 5 points.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from causal_jax.evidence.cases import Case, Finding, State
+from causal_jax.evidence.estimates import Mean
+from causal_jax.evidence.examples import Examples
+from causal_jax.evidence.links import Link
+
+SIGNIFICANCE = 0.01
+"""The one-sided p-value of every test. It is strict, as a run tests about fifteen suspects."""
+MIN_LINK = 0.2
+"""With two classes, a weaker suspect tells the class under 60% of the time: it is near chance."""
+MIN_RELIANCE = 0.05
+"""The model relies on a suspect if swapping it, or meeting it on the wrong class, costs this."""
+MIN_SWAY = 0.25
+"""Or if that takes this share of the true class's lead. A cue can tip only close cases, or hide
+behind a second cue, and so change few answers."""
+MAX_CLEARED = 0.10
+"""A suspect is cleared only if the 95% interval of its effect stays under this."""
+MAX_LEFT, SHARE_LEFT = 0.15, 1 / 3
+"""A removal has worked if under this much is left, and under this share of what there was."""
+MIN_AUC_WITHOUT, MIN_AUC_BOUND = 0.85, 0.7
+"""The class is told as well without a suspect if the AUC within its states, and that AUC's lower
+bound, reach these. Wrong labels around a true cause give 0.3 to 0.75."""
+MIN_INSTABILITY = 0.05
+"""The gap in a suspect's accuracy between two domains, from which its link differs by domain."""
+FREE_LOSS, MAX_LOSS = 0.01, 0.05
+"""A removal is safe if the 95% interval of the accuracy that it loses reaches down to the first,
+and stays under the second."""
+MAX_SLIPS = 0.01
+"""A suspect gives a class away if it is wrong about fewer examples than this share of the class."""
+SAME_CAUSE = 0.4
+"""Two suspects are faces of one cause if what they say is this correlated within the classes."""
+MAX_QUESTIONS = 5
+"""In one round of a review."""
+MIN_EXAMPLES, MIN_TO_CLEAR = 20, 100
+"""To examine any suspect; and the examples, or groups of them, that `clear` needs."""
+
+YOU_SAID = "you said that it should not count"
+
+
+def _is_over(mean: Mean, size: float) -> bool:
+    return mean.value >= size and mean.p_above() <= SIGNIFICANCE
+
+
+def is_linked(link: Link) -> bool:
+    gap = link.strength
+    return gap is not None and gap.size.value >= MIN_LINK and gap.p <= SIGNIFICANCE
+
+
+def is_unstable(link: Link) -> bool:
+    gap = link.instability
+    return gap is not None and gap.size.value >= MIN_INSTABILITY and gap.p <= SIGNIFICANCE
+
+
+def is_worth_swapping(case: Case) -> bool:
+    return is_linked(case.link) or (case.suspect.is_exact and case.suspect.reason is not None)
+
+
+def promise(case: Case) -> float:
+    """What orders the swaps, where there are more than the model may be shown."""
+    link = case.link.strength
+    return (link.size.value if link else 0) * case.suspect.plainness + bool(case.suspect.reason)
+
+
+def sways(to_answers: Case, to_classes: Link) -> bool:
+    """Whether a suspect moves a model's answers, in a way that the true classes don't bear out."""
+    is_borne_out = is_linked(to_classes) and to_classes.likeness(to_answers.link) > 0
+    return relies(to_answers) and not is_borne_out
+
+
+def relies(case: Case) -> bool:
+    """A swap decides. Counter-examples stand in only for what was not swapped."""
+    if effect := case.effect:
+        return _is_over(effect.drop, MIN_RELIANCE) or _is_over(effect.sway, MIN_SWAY)
+    if not (case.cost and is_linked(case.link)):
+        return False
+    return _is_over(case.cost.points, MIN_RELIANCE) or _is_over(case.cost.sway, MIN_SWAY)
+
+
+def given_away(case: Case) -> int | None:
+    """The class that this data can't tell from the suspect, as neither comes without the other."""
+    is_confounded = case.effect is None and case.link.slips.min() < MAX_SLIPS
+    return int(case.link.slips.argmin()) if is_confounded else None
+
+
+def needs_trial_removal(case: Case) -> bool:
+    could_be_accused = is_unstable(case.link) and (
+        case.suspect.removed_unasked or case.suspect.is_exact
+    )
+    is_accused = case.suspect.reason is not None and case.effect is None
+    return case.cost is not None and relies(case) and (could_be_accused or is_accused)
+
+
+def is_safe_to_remove(case: Case) -> bool:
+    """Whether the domains show that a model without it is no worse, and less misled."""
+    if not (case.trial and _is_over(case.trial.gain, MIN_RELIANCE)):
+        return False
+    if case.suspect.reason and case.trial.loss.difference().low <= FREE_LOSS:
+        return True
+    loss = case.trial.worst_loss.difference()
+    return is_unstable(case.link) and loss.low <= FREE_LOSS and loss.high < MAX_LOSS
+
+
+def reason_against(case: Case) -> str | None:
+    """Why the suspect is not the true cause of the class, if anything shows that."""
+    # A site may only be harder than another. Then nothing was learnt, and a removal gains nothing.
+    was_learnt = case.effect or not case.trial or _is_over(case.trial.gain, MIN_RELIANCE)
+    if case.suspect.reason:
+        return case.suspect.reason if was_learnt else None
+    if case.sways_unlinked:
+        return "it sways the answers, though it does not go with the class in these examples"
+    if is_unstable(case.link) and is_safe_to_remove(case):
+        return "its link to the class differs by domain, and the model does as well without it"
+    auc = case.told_without
+    if auc and auc.value >= MIN_AUC_WITHOUT and auc.rate().low >= MIN_AUC_BOUND:
+        return "the classes can be told apart where it is held fixed"
+    return None
+
+
+def is_cleared(case: Case) -> bool:
+    """A suspect that a swap clears may still go with something else that misleads the model."""
+    if relies(case) or given_away(case) is not None:
+        return False
+    if not is_linked(case.link):
+        return True
+    if case.effect:
+        misleads = case.cost and _is_over(case.cost.points, MAX_LEFT)
+        return case.effect.drop.difference().high < MAX_CLEARED and not misleads
+    return case.cost is not None and case.cost.points.difference().high < MAX_CLEARED
+
+
+def stake(case: Case) -> Mean | None:
+    """What the suspect costs the model: by a swap, or else on counter-examples."""
+    return case.effect.drop if case.effect else case.cost and case.cost.points
+
+
+def is_removed(case: Case) -> bool:
+    """Whether a model that was trained to ignore a suspect is shown to do so."""
+    if given_away(case) is not None or (left := stake(case)) is None:
+        return not is_linked(case.link)
+    was = stake(case.before) if case.before else None
+    allowed = np.clip(SHARE_LEFT * was.value if was else 0, MIN_RELIANCE, MAX_LEFT)
+    return not _is_over(left, allowed)
+
+
+def weight(case: Case) -> float:
+    """What orders the findings. A suspect that this data can't judge comes first."""
+    link, size = case.link.strength, stake(case)
+    at_stake = 1.0 if given_away(case) is not None else max(size.value, 0.01) if size else 0.1
+    return at_stake * (link.size.value if link else 0) * case.suspect.plainness
+
+
+def judged(case: Case, *, ignored: bool, accepted: bool) -> Finding:
+    if accepted:
+        return Finding(case, State.ACCEPTED)
+    reason = reason_against(case.before or case) or (YOU_SAID if ignored else None)
+    if case.before and is_removed(case):
+        return Finding(case, State.REMOVED, reason)
+    if reason and relies(case) and given_away(case) is None:
+        return Finding(case, State.SHORTCUT, reason)
+    return Finding(case, State.CLEARED if is_cleared(case) else State.QUESTION, reason)
+
+
+def is_face_of(leader: Finding, other: Finding) -> bool:
+    """Whether the answer to one finding answers the other too."""
+    if other.state in (State.REMOVED, State.ACCEPTED, State.CLEARED) or other.case.before:
+        return False
+    if other.state == State.SHORTCUT and leader.state != State.SHORTCUT:
+        return False
+    if leader.state == State.REMOVED and (left := stake(other.case)) and _is_over(left, MAX_LEFT):
+        return False
+    return leader.case.link.likeness(other.case.link) >= SAME_CAUSE
+
+
+def gaps_in(examples: Examples) -> Iterator[str]:
+    """What the audit could not look at, and what would mend that."""
+    data = examples.data
+    if (units := len(data) if data.groups is None else len(np.unique(data.groups))) < MIN_TO_CLEAR:
+        what = "examples" if units == len(data) else "groups of examples"
+        fix = "give more" if data.weights is None else "they are a sample, so raise its size"
+        yield (
+            f"only {units} {what} were judged, and it takes {MIN_TO_CLEAR} to clear a model; {fix}"
+        )
+    if data.vectors is None:
+        yield (
+            "cues that nobody named were not looked for, as there were no features to look in; "
+            "use a pretrained backbone, and images of more than 32 pixels a side"
+        )
+    if not examples.has_scores and examples.right.all():
+        yield "every answer is the true label, which shows nothing of what the model relies on"
+
+
+def verdict(findings: Sequence[Finding], gaps: Sequence[str]) -> str:
+    states = {finding.state for finding in findings}
+    if State.SHORTCUT in states:
+        return "shortcut"
+    return "unclear" if State.QUESTION in states or gaps else "clear"

@@ -1,0 +1,1 @@
+"""Training without a suspect: by offsets, by crossed images, and in a loop with the audit."""

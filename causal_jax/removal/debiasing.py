@@ -1,0 +1,136 @@
+"""Training examples in which some suspects earn a classifier nothing.
+
+*Offsets.* A small model tells the class from the suspects alone. Its log-probabilities are added
+to the classifier's logits in training, and left out in use. That is the product of experts of
+"Don't Take the Easy Way Out" (Clark, Yatskar and Zettlemoyer).
+
+*Crossing.* Each class is also seen with the suspect and without it, in images whose seams are
+alike. That needs no counter-example.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from causal_jax.bases.masked_backbone import MaskedBackbone
+from causal_jax.bases.part_maps import PartMaps
+from causal_jax.data.record import Dataset, joined
+from causal_jax.data.splits import Sources
+from causal_jax.suspects.expert import fit_expert, offsets_for
+from causal_jax.suspects.pairing import altered, draw_trios
+from causal_jax.suspects.protocol import Suspect
+from causal_jax.training.evaluation import validation_weights
+
+MIN_PAIRS, MAX_PAIRS, HELD_OUT_PAIRS = 96, 384, 24
+"""The pairs of images that are crossed for a suspect. Each pair gives four."""
+CROSSED_SHARE = 0.25
+"""Crossed images are repeated until there is at least this many for each intact one."""
+
+Model = TypeVar("Model")
+Prepare = Callable[[Dataset], Dataset]
+"""From altered images to what the classifier reads of them."""
+
+
+class DebiasedSources(NamedTuple):
+    """What a classifier is trained on, so that it ignores some `suspects`.
+
+    Attributes:
+        sources: with offsets. The intact training examples come first, and then any crossed ones.
+        hosts: for each training example, the row of the intact one that it was made from.
+        backbone: what reads images in place of the frozen backbone, if some parts are hidden.
+        crossed: the names of the suspects that were crossed.
+    """
+
+    suspects: Sequence[Suspect]
+    sources: Sources
+    hosts: np.ndarray
+    backbone: MaskedBackbone | None = None
+    crossed: Sequence[str] = ()
+
+
+def with_offsets(
+    suspects: Sequence[Suspect], sources: Sources, maps: PartMaps | None
+) -> DebiasedSources:
+    """Parts that a suspect hides are also left out where a frozen backbone pools its patches."""
+    train, rows = sources.train, np.arange(len(sources.train))
+    if not suspects:
+        return DebiasedSources((), sources, rows)
+    hidden = [part for suspect in suspects for part in suspect.removal().hidden]
+    backbone = maps.without(hidden) if maps and hidden and not train.holds_images else None
+    says = offsets_for(suspects, train)
+    each = (_read_by(backbone, data, says(data)) for data in (train, sources.validation))
+    return DebiasedSources(suspects, Sources(*each), rows, backbone)
+
+
+def fitted_without(
+    suspects: Sequence[Suspect],
+    sources: Sources,
+    maps: PartMaps | None,
+    prepare: Prepare,
+    fit: Callable[[DebiasedSources], Model],
+    answer: Callable[[Model, Dataset], np.ndarray],
+    seed: int,
+) -> tuple[Model, DebiasedSources]:
+    """A model that is `fit` with offsets alone, or with crossed images too: the better one.
+
+    Accuracy where the cue still holds prefers a model that cheats. So they are judged by their
+    `answer` on crossed held-out images, and on the held-out examples that the suspects get wrong.
+    """
+    plain = with_offsets(suspects, sources, maps)
+    if not (crossed := with_crossed(plain, sources.train, prepare, seed)).crossed:
+        return fit(plain), plain
+    held_out = sources.validation
+    made = (_crossed(s, sources.train, held_out, HELD_OUT_PAIRS, seed) for s in suspects)
+    tests = [(held_out, validation_weights(plain.sources.validation))]
+    if found := [each[0] for each in made if each]:
+        tests.append((prepare(joined(found)), None))  # type: ignore[arg-type]
+
+    def merit(option: tuple[Model, DebiasedSources]) -> float:
+        right = [np.average(answer(option[0], data) == data.labels, weights=w) for data, w in tests]
+        return float(np.mean(right))
+
+    return max(((fit(each), each) for each in (crossed, plain)), key=merit)
+
+
+def with_crossed(
+    debiased: DebiasedSources, train: Dataset, prepare: Prepare, seed: int
+) -> DebiasedSources:
+    """The same, with crossed copies of `train` for each suspect that can be swapped."""
+    pairs = int(np.clip(len(train) // 4, MIN_PAIRS, MAX_PAIRS))
+    pieces, hosts, names = [debiased.sources.train], [debiased.hosts], []
+    for suspect in debiased.suspects:
+        if made := _crossed(suspect, train, train, pairs, seed):
+            images, rows = made
+            says = offsets_for([s for s in debiased.suspects if s is not suspect], train)
+            piece = _read_by(debiased.backbone, prepare(images), says(train.take(rows)))
+            times = int(np.ceil(CROSSED_SHARE * len(train) / len(piece)))
+            pieces, hosts = pieces + [piece] * times, hosts + [rows] * times
+            names.append(suspect.name)
+    if not names:
+        return debiased
+    # Training adds each class's share to the offsets, and the crossed images have other shares.
+    whole = joined(pieces)
+    shares = np.concatenate([piece.log_priors() for piece in pieces]) - whole.log_priors()
+    whole = dataclasses.replace(whole, offsets=whole.offsets + shares)
+    sources = Sources(whole, debiased.sources.validation)
+    return debiased._replace(sources=sources, hosts=np.concatenate(hosts), crossed=names)
+
+
+def _crossed(
+    suspect: Suspect, train: Dataset, data: Dataset, pairs: int, seed: int
+) -> tuple[Dataset, np.ndarray] | None:
+    """Altered copies of some of the `data`, and the row that each is of."""
+    if data.images is None or (swap := suspect.swap(data)) is None:
+        return None
+    says = np.exp(
+        fit_expert(suspect.values(train), train, suspect.strata(train))(suspect.values(data))
+    )
+    trios = draw_trios(says, data.labels, swap.possible, pairs, seed + 1)  # Not the audit's pairs.
+    return (altered(swap, data, trios), trios[:, 0].repeat(2)) if len(trios) else None
+
+
+def _read_by(backbone: MaskedBackbone | None, data: Dataset, offsets: np.ndarray) -> Dataset:
+    inputs = backbone.from_stored(np.asarray(data.inputs), data.tokens) if backbone else data.inputs
+    return dataclasses.replace(data, inputs=inputs, offsets=offsets)
