@@ -11,7 +11,6 @@ import numpy as np
 from causal_jax._internal import meshes
 from causal_jax.errors import InputError, unknown
 from causal_jax.pns.scores import Rates, Scores
-from causal_jax.pns.trials import namespace
 
 RANKINGS = ("worst-case", "joint")
 FLOOR = 0.1
@@ -55,7 +54,7 @@ def auto_k(
     equal it keeps every segment. Under `jit` the number is an array.
     """
     score = cross_domain(scores, ranking=ranking, agreement_weight=agreement_weight)
-    rising = (xp := namespace(score)).sort(score)
+    rising = (xp := score.__array_namespace__()).sort(score)
     heights = xp.log(rising - rising[0] + FLOOR * xp.ptp(rising) + 1e-6)
     k = len(rising) - xp.diff(heights, prepend=heights[0]).round(6).argmax()
     return k if isinstance(k, jax.core.Tracer) else int(k)
@@ -77,7 +76,7 @@ def top_k(
             '"auto", ask for every segment, and use the first pns.auto_k(scores)'
         )
     check_k(k, len(score))
-    return namespace(score).argsort(-score, stable=True)[:k]
+    return score.__array_namespace__().argsort(-score, stable=True)[:k]
 
 
 def check_k(k: Any, segments: int) -> None:
