@@ -58,7 +58,7 @@ def recoloured(image: Image.Image) -> Image.Image:
 
 def scratched(image: Image.Image) -> Image.Image:
     start = RNG.uniform(0.2, 0.7, 2) * image.size
-    shade = 0 if np.mean(image.getpixel(tuple(start))) > 127 else 255
+    shade = 0 if np.asarray(image.getpixel(tuple(start))).mean() > 127 else 255
     line = (*start, *(start + image.width / 20))
     ImageDraw.Draw(image).line(line, (shade,) * 3, max(2, image.width // 80))
     return image
