@@ -32,6 +32,7 @@ class Effect(NamedTuple):
 
     Attributes:
         swap, trios: how the images were made, as `pairing.draw_trios` gives their rows.
+        size: how many of the hosts the swap could change. The means are over those.
         intact: `[trios, classes]`, the model's probabilities for each host as it is.
         chances: `[trios, 2, classes]`, the model's probabilities once swapped, and in the control.
         swapped, control: its accuracy on each.
@@ -42,6 +43,7 @@ class Effect(NamedTuple):
 
     swap: Swap
     trios: np.ndarray
+    size: int
     intact: np.ndarray
     chances: np.ndarray
     swapped: Mean
@@ -51,6 +53,11 @@ class Effect(NamedTuple):
     sf: Mean
     nc: Mean
     pns: Mean
+
+    @property
+    def points(self) -> Mean:
+        """The larger of the `drop` and the fall in accuracy. An unsure model has little to drop."""
+        return max(self.drop, self.control.minus(self.swapped), key=lambda mean: mean.value)
 
 
 def effects_of(
@@ -70,8 +77,10 @@ def _effect(swap: Swap, trios: np.ndarray, chances: np.ndarray, examples: Exampl
     labels, rows = data.labels[hosts], np.arange(len(hosts))
     units = np.unique(hosts if data.groups is None else data.groups[hosts], return_inverse=True)[1]
 
+    counted = swap.reaches(hosts, trios[:, 1]) if swap.reaches else np.ones(len(hosts))
+
     def mean(values: np.ndarray) -> Mean:
-        return Mean.of(np.asarray(values, float), np.ones(len(hosts)), units)
+        return Mean.of(np.asarray(values, float), 1.0 * counted, units)
 
     swapped, control = (rule.weighed(each) for each in chances.swapaxes(0, 1))
     swapped, control = (each / each.sum(axis=1, keepdims=True) for each in (swapped, control))
@@ -83,6 +92,7 @@ def _effect(swap: Swap, trios: np.ndarray, chances: np.ndarray, examples: Exampl
     return Effect(
         swap,
         trios,
+        int(counted.sum()),
         examples.probabilities[hosts],
         chances,
         mean(said == labels),

@@ -40,6 +40,8 @@ MAX_SLIPS = 0.01
 """A suspect gives a class away if it is wrong about fewer examples than this share of the class."""
 SAME_CAUSE = 0.4
 """Two suspects are faces of one cause if what they say is this correlated within the classes."""
+MIN_CONFLICTS, UNKNOWN_COST = 8, 0.4
+"""A suspect with fewer counter-examples is ranked as if it had this cost."""
 MAX_QUESTIONS = 5
 """In one round of a review."""
 MIN_EXAMPLES, MIN_TO_CLEAR = 20, 100
@@ -81,7 +83,8 @@ def sways(to_answers: Case, to_classes: Link) -> bool:
 def relies(case: Case) -> bool:
     """A swap decides. Counter-examples stand in only for what was not swapped."""
     if effect := case.effect:
-        return _is_over(effect.drop, MIN_RELIANCE) or _is_over(effect.sway, MIN_SWAY)
+        falls = _is_over(effect.drop, MIN_RELIANCE) or _is_over(effect.points, MIN_RELIANCE)
+        return falls or _is_over(effect.sway, MIN_SWAY)
     if not (case.cost and is_linked(case.link)):
         return False
     return _is_over(case.cost.points, MIN_RELIANCE) or _is_over(case.cost.sway, MIN_SWAY)
@@ -141,7 +144,7 @@ def is_cleared(case: Case) -> bool:
 
 def stake(case: Case) -> Mean | None:
     """What the suspect costs the model: by a swap, or else on counter-examples."""
-    return case.effect.drop if case.effect else case.cost and case.cost.points
+    return case.effect.points if case.effect else case.cost and case.cost.points
 
 
 def is_removed(case: Case) -> bool:
@@ -154,10 +157,18 @@ def is_removed(case: Case) -> bool:
 
 
 def weight(case: Case) -> float:
-    """What orders the findings. A suspect that this data can't judge comes first."""
-    link, size = case.link.strength, stake(case)
-    at_stake = 1.0 if given_away(case) is not None else max(size.value, 0.01) if size else 0.1
-    return at_stake * (link.size.value if link else 0) * case.suspect.plainness
+    """What orders the findings. A suspect that this data can't judge comes first.
+
+    The true cause has the largest effect of all, so an effect counts only up to `MAX_LEFT`. What
+    sets a harmful cue apart is that the model follows it where it points to the wrong class.
+    """
+    link = case.link.strength.size.value if case.link.strength else 0
+    if given_away(case) is not None:
+        return 1 + link * case.suspect.plainness
+    swayed = np.clip(case.effect.points.value / MAX_LEFT, 0.1, 1) if case.effect else 0.6
+    is_measured = case.cost and case.link.conflicts.sum() >= MIN_CONFLICTS
+    harm = case.cost.points.value if case.cost and is_measured else UNKNOWN_COST
+    return float(link**2 * swayed * max(harm, 0.02) * case.suspect.plainness / 4)
 
 
 def judged(case: Case, *, ignored: bool, accepted: bool) -> Finding:
@@ -179,7 +190,10 @@ def is_face_of(leader: Finding, other: Finding) -> bool:
         return False
     if leader.state == State.REMOVED and (left := stake(other.case)) and _is_over(left, MAX_LEFT):
         return False
-    return leader.case.link.likeness(other.case.link) >= SAME_CAUSE
+    # With no counter-examples two shortcuts can't be told apart, until the first is removed.
+    slips = max(each.case.link.slips.min() for each in (leader, other))
+    is_inseparable = other.state == State.SHORTCUT and slips < MAX_SLIPS
+    return is_inseparable or leader.case.link.likeness(other.case.link) >= SAME_CAUSE
 
 
 def gaps_in(examples: Examples) -> Iterator[str]:

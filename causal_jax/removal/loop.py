@@ -10,12 +10,11 @@ from causal_jax.algorithms.linear import BalancedLinear
 from causal_jax.algorithms.segment_pns.balanced import MARGIN
 from causal_jax.algorithms.segment_pns.heads import OnSegments
 from causal_jax.bases.traits import SAMPLE
-from causal_jax.commands.auditing import DRAWS
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import to_describe
 from causal_jax.errors import DivergedError, InputError
 from causal_jax.evidence import rules
-from causal_jax.evidence.audit import Audit, AuditedModel, Suspects, audit_of
+from causal_jax.evidence.audit import DRAWS, Audit, AuditedModel, Suspects, audit_of
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.interventions import IMAGES
 from causal_jax.removal.cross_fitting import cross_fitted, on_unseen, preparing

@@ -206,7 +206,7 @@ def swap_lines(audit: Audit) -> Iterator[Line]:
     for case in audit.cases:
         if case.effect and case.before and case.before.effect:
             old, new = case.before.effect.swapped, case.effect.swapped
-            name, size = case.suspect.name + SWAPPED, len(case.effect.trios)
+            name, size = case.suspect.name + SWAPPED, case.effect.size
             yield Line(name, size, [old.rate(), new.rate()], [new.minus(old).difference()])
 
 

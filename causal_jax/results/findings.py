@@ -101,5 +101,5 @@ def _swap_record(effect: Effect) -> SwapRecord:
         name: getattr(effect, name).rate() for name in ("swapped", "control", "sf", "nc", "pns")
     }
     return SwapRecord(
-        examples=len(effect.trios), drop=effect.drop.difference(), sway=effect.sway.value, **rates
+        examples=effect.size, drop=effect.drop.difference(), sway=effect.sway.value, **rates
     )

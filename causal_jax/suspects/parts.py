@@ -15,7 +15,7 @@ from causal_jax.bases.part_maps import PartMaps
 from causal_jax.bases.parts import COUNT
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import stratified
-from causal_jax.suspects.background import NEEDS_PATCHES
+from causal_jax.suspects.background import NEEDS_PATCHES, Background
 from causal_jax.suspects.pasting import swap_of_region
 from causal_jax.suspects.protocol import Context, NotHere, Suspect, Swap
 
@@ -114,8 +114,13 @@ class Part(Suspect):
         return ndimage.binary_dilation(inside, np.ones((1, 3, 3)))
 
     def swap(self, data: Dataset) -> Swap | None:
-        centres = self.maps.parts.centres[np.concatenate(self.pieces)]
-        return swap_of_region(self.masks, data, storage.digest(centres, self.middles))
+        """Scenery surrounds the object, which would otherwise be swapped with it."""
+        parts, clusters = self.maps.parts, np.concatenate(self.pieces)
+        recipe = storage.digest(parts.centres[clusters], self.middles)
+        if not parts.background[clusters].all():
+            return swap_of_region(self.masks, data, recipe)
+        objects = Background(self.maps, ~parts.background).masks
+        return swap_of_region(self.masks, data, f"{recipe} scenery", objects)
 
     def signature(self) -> dict[str, Any]:
         """Each centre is the mean of many patches."""

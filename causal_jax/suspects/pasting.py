@@ -10,28 +10,39 @@ from causal_jax.data.made_images import pixels_at
 from causal_jax.data.record import Dataset
 from causal_jax.suspects.protocol import Swap
 
+Masks = Callable[[Dataset], np.ndarray]
+
 
 def swap_of_region(
-    masks: Callable[[Dataset], np.ndarray], data: Dataset, recipe: str
+    masks: Masks, data: Dataset, recipe: str, spared: Masks | None = None
 ) -> Swap | None:
     """An image takes its donor's pixels wherever either of the two has the region.
 
     In the control a region that the image has stays, and one of its shape is pasted beside it.
+    What is `spared` in either image, such as its object, is neither covered nor brought along.
     """
     if (images := data.images) is None:
         return None
-    mask: dict[int, np.ndarray] = {}
+    mask, free = dict[int, np.ndarray](), dict[int, np.ndarray]()
 
     def prepare(rows: np.ndarray) -> None:
-        mask.update(zip(rows.tolist(), masks(data.take(rows)), strict=True))
+        own = masks(some := data.take(rows))
+        mask.update(zip(rows.tolist(), own, strict=True))
+        kept = spared(some) if spared else np.zeros_like(own)
+        free.update(zip(rows.tolist(), ~kept, strict=True))
+
+    def pasted(row: int, donor: int, where: np.ndarray) -> np.ndarray:
+        source = pixels_at(images, donor)
+        if (where & ~free[donor]).any():
+            source = painted_out(source, ndimage.binary_dilation(~free[donor]))
+        return blended(source, where & free[row], pixels_at(images, row))
 
     def swapped(row: int, donor: int) -> np.ndarray:
-        return blended(pixels_at(images, donor), mask[row] | mask[donor], pixels_at(images, row))
+        return pasted(row, donor, mask[row] | mask[donor])
 
     def control(row: int, donor: int, other: int) -> np.ndarray:
         beside = np.roll(mask[row], np.array(mask[row].shape) // 2, (0, 1))
-        where = (mask[other] | beside) & ~mask[row]
-        return blended(pixels_at(images, donor), where, pixels_at(images, row))
+        return pasted(row, donor, (mask[other] | beside) & ~mask[row])
 
     return Swap(np.ones(len(data), bool), swapped, control, recipe, prepare)
 

@@ -91,6 +91,8 @@ class Swap(NamedTuple):
         recipe: all that decides the images, beyond the rows, so that the cache may keep them.
         prepare: is first given all the rows that will be used. The images are made on the threads
             that decode, so any work on the device belongs here.
+        reaches: if it works one way only, as a blur does, whether each of some rows can be given
+            the suspect of each of their donors. The others are left out of its effect.
     """
 
     possible: np.ndarray
@@ -98,6 +100,7 @@ class Swap(NamedTuple):
     control: Callable[[int, int, int], np.ndarray] | None = None
     recipe: str | None = None
     prepare: Callable[[np.ndarray], None] | None = None
+    reaches: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
 
 class Removal(NamedTuple):

@@ -99,7 +99,11 @@ class Statistic(Suspect):
                 return _scaled(pixels_at(images, row), _gains(self.name, known[row], known[donor]))
             return np.atleast_3d(np.asarray(image))
 
-        return Swap(np.ones(len(data), bool), changed, recipe=self.name)
+        def lowers(rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
+            return known[donors, STATISTICS[self.name][0]] < known[rows, STATISTICS[self.name][0]]
+
+        reaches = lowers if self.name in ("size", "sharpness") else None
+        return Swap(np.ones(len(data), bool), changed, recipe=self.name, reaches=reaches)
 
 
 def _statistics(data: Dataset) -> np.ndarray:
