@@ -1,11 +1,13 @@
-"""Us beside PyTorch and Captum on one device, with no data and no weights.
+"""Times us and PyTorch on one device. It needs no data, no weights and no network.
 
-    python experiments/speed/accelerator.py
+    python experiments/speed/accelerator.py [--only dinov2 resnet step pns ace]
 
 A GPU gets full sizes and bfloat16, and a CPU small ones in float32. The weights are random, so the
-answers are not compared here; the other scripts in this folder do that.
+answers are not compared here; backbone_agreement.py does that.
 """
 
+import argparse
+import dataclasses
 import functools
 import os
 import tempfile
@@ -22,13 +24,10 @@ import numpy as np
 import optax
 import torch
 import transformers
-from captum.attr import FeaturePermutation
 from flax import nnx
 from PIL import Image
-from torch_backbones import read_image
 
 from causal_jax import Head, ace, pns
-from causal_jax._internal.lazy import Mapped
 from causal_jax.backbones.backbone import FAMILIES, Backbone, BackboneConfig
 from causal_jax.backbones.extraction import extract_features
 from causal_jax.data.images import Images
@@ -64,18 +63,36 @@ def both(family: str, config: Any) -> tuple[Backbone, Callable[[torch.Tensor], t
     return ours, features, theirs
 
 
-def extraction(folder: Path) -> Race:
-    """PyTorch has a `DataLoader` with a process for each core, which are started beforehand."""
-    config = transformers.Dinov2Config(hidden_size=384, num_attention_heads=6, patch_size=14)
-    ours, features, _ = both("vit", config)
+@functools.cache
+def jpeg_files(folder: Path) -> list[Path]:
+    """Smooth random pictures of 500 × 375 pixels. After the first 256 they repeat."""
     files = [folder / f"{number}.jpg" for number in range(FILES)]
     for file in files[:256]:
         coarse = Image.fromarray(RNG.integers(0, 256, (48, 64, 3), np.uint8))
         coarse.resize((500, 375), Image.Resampling.BICUBIC).save(file)
     for number, file in enumerate(files[256:]):
         file.hardlink_to(files[number])
+    return files
+
+
+@dataclasses.dataclass
+class TorchImages:
+    files: list[Path]
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, row: int) -> torch.Tensor:
+        with Image.open(self.files[row]) as image:
+            resized = image.convert("RGB").resize((224, 224), Image.Resampling.BILINEAR)
+        return torch.from_numpy(np.array(resized))
+
+
+def extraction(family: str, config: Any, folder: Path) -> Race:
+    """PyTorch has a `DataLoader` with a process for each core, which are started beforehand."""
+    (ours, features, _), files = both(family, config), jpeg_files(folder)
     loader = torch.utils.data.DataLoader(
-        Mapped(lambda file: torch.tensor(read_image(file, 224)), files),
+        TorchImages(files),
         BATCH,
         num_workers=os.cpu_count(),
         multiprocessing_context="fork",
@@ -126,18 +143,21 @@ def training_step() -> Race:
 
 
 def scoring() -> Race:
-    """Captum gives NC alone, and one of its passes is one of our 16 draws."""
+    """PyTorch swaps each segment with a random donor's, both ways. It is timed on 1 draw of 16."""
     z, kernel = (RNG.standard_normal(shape, np.float32) for shape in ((ROWS, 384), (384, 7)))
     labels, head = (z @ kernel).argmax(axis=1), Head(kernel, np.zeros(7, np.float32))
     x, weight, y = (torch.from_numpy(each).to(DEVICE) for each in (z, kernel, labels))
-    captum = FeaturePermutation(lambda rows: ((rows @ weight).argmax(dim=1) == y).float())
-    mask = torch.arange(384, device=DEVICE)[None] // 48
-    return {
-        "ours": lambda: (
-            pns.estimate(jax.random.key(0), head, z, labels, 0 * labels, segments=8, draws=16).nc
-        ),
-        "Captum": lambda: captum.attribute(x, feature_mask=mask).mean().item(),
-    }, {"Captum": 16}
+    masks = torch.eye(8, dtype=torch.bool, device=DEVICE).repeat_interleave(48, 1)
+
+    def ours() -> Any:
+        return pns.estimate(jax.random.key(0), head, z, labels, None, segments=8, draws=16).nc
+
+    def swapped() -> list[float]:
+        donors = x[torch.randperm(len(x), device=DEVICE)]
+        hybrids = (torch.where(mask, donors, x) for mask in (*masks, *~masks))
+        return torch.stack([((h @ weight).argmax(1) == y).float().mean() for h in hybrids]).tolist()
+
+    return {"ours": ours, "PyTorch": swapped}, {"PyTorch": 16}
 
 
 def penalty() -> Race:
@@ -167,18 +187,31 @@ def penalty() -> Race:
 
 
 def main() -> None:
+    folder = tempfile.TemporaryDirectory()
+    dinov2 = transformers.Dinov2Config(hidden_size=384, num_attention_heads=6, patch_size=14)
+    races: dict[str, tuple[str, Callable[[], Race]]] = {
+        "dinov2": (
+            f"Features of {FILES:,} JPEG files, DINOv2-small",
+            lambda: extraction("vit", dinov2, Path(folder.name)),
+        ),
+        "resnet": (
+            f"Features of {FILES:,} JPEG files, ResNet-50",
+            lambda: extraction("resnet", transformers.ResNetConfig(), Path(folder.name)),
+        ),
+        "step": (f"Training ResNet-50: {STEPS} × {BATCH} images", training_step),
+        "pns": (f"PNS on {ROWS:,} rows", scoring),
+        "ace": ("The ACE penalty", penalty),
+    }
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", nargs="+", choices=races, default=list(races))
+    chosen = parser.parse_args().only
     if GPU and not torch.cuda.is_available():
         raise SystemExit("JAX has a GPU and PyTorch has none; install PyTorch's CUDA build")
     warnings.filterwarnings("ignore", r"os\.fork")  # The loader's processes never use JAX.
     torch.backends.cudnn.benchmark = True
-    print(f"On {jax.devices()[0].device_kind}, with networks in {DTYPE}")
-    with tempfile.TemporaryDirectory() as folder:
-        for title, prepare in {
-            f"Features of {FILES:,} JPEG files, DINOv2-small": lambda: extraction(Path(folder)),
-            f"Training ResNet-50: {STEPS} × {BATCH} images": training_step,
-            f"PNS on {ROWS:,} rows": scoring,
-            "The ACE penalty": penalty,
-        }.items():
+    print(f"On {jax.devices()[0].device_kind} and {os.cpu_count()} cores, with networks in {DTYPE}")
+    with folder:
+        for title, prepare in map(races.__getitem__, chosen):
             contenders, scale = prepare()
             measure.show(title, measure.race(contenders, 3), scale)
 
