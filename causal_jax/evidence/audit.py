@@ -86,6 +86,7 @@ def audit_of(
     }
     earlier = {case.suspect.name: case for case in before if case.suspect.name in ignored}
     cases = [_observed(suspect, model, earlier.get(name)) for name, suspect in by_name.items()]
+    cases = [_with_covered_cost(case, cases, model.examples) for case in cases]
     cases = _with_effects(cases, model, ignored, seed)
     findings = [
         rules.judged(
@@ -119,6 +120,13 @@ def _observed(suspect: Suspect, model: AuditedModel, before: Case | None) -> Cas
         if suspect.is_exact
         else case
     )
+
+
+def _with_covered_cost(case: Case, cases: Sequence[Case], examples: Examples) -> Case:
+    others = (other for other in cases if rules.could_cover_for(case, other))
+    costs = [cost for o in others if (cost := cost_of(case.link, examples, o.link.conflicts))]
+    worst = min(costs, key=lambda cost: cost.points.p_above(), default=None)
+    return dataclasses.replace(case, covered=worst)
 
 
 def _with_effects(
@@ -161,4 +169,4 @@ def _by_cause(findings: Sequence[Finding]) -> list[Finding]:
             causes.append(finding)
         else:
             causes[at] = causes[at]._replace(faces=(*causes[at].faces, finding.case))
-    return causes
+    return list(map(rules.plainest_face, causes))

@@ -17,6 +17,7 @@ class Case:
 
     Attributes:
         told_without: the model's AUC where the suspect is held fixed.
+        covered: its largest cost where a second suspect misleads too, and so can't cover for it.
         sways_unlinked: whether it moves the answers of a model that was trained elsewhere, though
             it does not go with the class in these examples. The `link` is then to the answers.
         before: the same case, before the model was trained to ignore the suspect.
@@ -28,6 +29,7 @@ class Case:
     told_without: Mean | None = None
     sways_unlinked: bool = False
     effect: Effect | None = None
+    covered: Cost | None = None
     trial: TrialRemoval | None = None
     before: "Case | None" = None
 

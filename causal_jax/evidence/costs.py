@@ -47,15 +47,15 @@ class TrialRemoval(NamedTuple):
     worst_loss: Mean
 
 
-def cost_of(link: Link, examples: Examples) -> Cost | None:
-    """None unless some class has examples on both sides."""
-    if not (sides := _sides(link, examples))[0].any():
+def cost_of(link: Link, examples: Examples, among: np.ndarray | bool = True) -> Cost | None:
+    """In all the examples, or `among` some. None unless some class has examples on both sides."""
+    if not (sides := _sides(link, examples, among))[0].any():
         return None
     leads = leads_in(examples.rule.weighed(examples.probabilities), examples.data.labels)
     leads /= np.abs(leads).mean() + 1e-9
     agreeing, conflicting = (examples.mean(examples.right, weights) for weights in sides)
     sway = Mean.minus(*(examples.mean(leads, weights) for weights in sides))
-    return Cost(agreeing, conflicting, sway, int((link.conflicts & ~examples.right).sum()))
+    return Cost(agreeing, conflicting, sway, int((link.conflicts & among & ~examples.right).sum()))
 
 
 def leads_in(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -97,9 +97,9 @@ def trial_removal(link: Link, before: Examples, after: Examples) -> TrialRemoval
     )
 
 
-def _sides(link: Link, examples: Examples) -> list[np.ndarray]:
+def _sides(link: Link, examples: Examples, among: np.ndarray | bool = True) -> list[np.ndarray]:
     """The weights of the agreeing examples, and of the conflicting ones."""
-    labels, sides = examples.data.labels, (~link.conflicts, link.conflicts)
+    labels, sides = examples.data.labels, (~link.conflicts & among, link.conflicts & among)
     sizes = [np.bincount(labels, side) for side in sides]
     say = np.minimum(np.minimum(*sizes), FULL_SAY)
     return [side * (say / n.clip(1))[labels] for side, n in zip(sides, sizes, strict=True)]

@@ -38,8 +38,9 @@ FREE_LOSS, MAX_LOSS = 0.01, 0.05
 and stays under the second."""
 MAX_SLIPS = 0.01
 """A suspect gives a class away if it is wrong about fewer examples than this share of the class."""
-SAME_CAUSE = 0.4
-"""Two suspects are faces of one cause if what they say is this correlated within the classes."""
+SAME_CAUSE, SAME_THING = 0.4, 0.75
+"""Two suspects are faces of one cause if what they say is this correlated within the classes.
+From the second, what accuses one of them accuses the other."""
 MIN_CONFLICTS, UNKNOWN_COST = 8, 0.4
 """A suspect with fewer counter-examples is ranked as if it had this cost."""
 MAX_QUESTIONS = 5
@@ -80,6 +81,12 @@ def sways(to_answers: Case, to_classes: Link) -> bool:
     return relies(to_answers) and not is_borne_out
 
 
+def could_cover_for(case: Case, other: Case) -> bool:
+    """Two shortcuts hide each other: where one misleads, the other still gives the class."""
+    are_linked = all(each.suspect.is_exact and is_linked(each.link) for each in (case, other))
+    return are_linked and other is not case and case.link.likeness(other.link) < SAME_CAUSE
+
+
 def relies(case: Case) -> bool:
     """A swap decides. Counter-examples stand in only for what was not swapped."""
     if effect := case.effect:
@@ -87,6 +94,8 @@ def relies(case: Case) -> bool:
         return falls or _is_over(effect.sway, MIN_SWAY)
     if not (case.cost and is_linked(case.link)):
         return False
+    if case.covered and _is_over(case.covered.points, MAX_LEFT):
+        return True
     return _is_over(case.cost.points, MIN_RELIANCE) or _is_over(case.cost.sway, MIN_SWAY)
 
 
@@ -194,6 +203,16 @@ def is_face_of(leader: Finding, other: Finding) -> bool:
     slips = max(each.case.link.slips.min() for each in (leader, other))
     is_inseparable = other.state == State.SHORTCUT and slips < MAX_SLIPS
     return is_inseparable or leader.case.link.likeness(other.case.link) >= SAME_CAUSE
+
+
+def plainest_face(cause: Finding) -> Finding:
+    """The same shortcut, under the name that a person would know it by."""
+    same = (f for f in cause.faces if relies(f) and cause.case.link.likeness(f.link) >= SAME_THING)
+    plainest = max((cause.case, *same), key=lambda case: case.suspect.plainness)
+    if cause.state != State.SHORTCUT or cause.case.before or cause.reason == YOU_SAID:
+        return cause
+    faces = tuple(case for case in (cause.case, *cause.faces) if case is not plainest)
+    return cause._replace(case=plainest, faces=faces)
 
 
 def gaps_in(examples: Examples) -> Iterator[str]:

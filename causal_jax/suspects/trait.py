@@ -27,9 +27,6 @@ EXACT = 3.5
 RECOGNISED = 0.5
 """The correlation within classes from which a trait is that of another run."""
 
-ENOUGH = 2000
-"""With fewer examples, the two modes of a faint cue can't be told from one."""
-
 
 class Trait(Suspect):
     """Its value rises in a step, from one mode to the other."""
@@ -87,12 +84,13 @@ class Trait(Suspect):
 
     @classmethod
     def find(cls, context: Context) -> list[Self]:
-        """Where no picture can show a faint cue either, the most telling trait is asked about."""
-        found = [trait for trait in cls.every(context) if trait.has_two_modes]
+        """A faint cue has no clear modes. With no pictures to look in, we ask about the most
+        telling of the other traits."""
+        every = cls.every(context)
+        found = [trait for trait in every if trait.has_two_modes]
         is_blind = context.data.images is None and context.answers is None
-        if found or not is_blind or len(context.data) >= ENOUGH:
-            return found
-        return sorted(cls.every(context), key=lambda trait: -trait.link)[:1]
+        rest = sorted((t for t in every if t not in found), key=lambda trait: -trait.link)
+        return found + rest[:1] * is_blind
 
     @classmethod
     def subject(cls, name: str) -> str:
