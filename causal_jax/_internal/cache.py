@@ -22,6 +22,7 @@ DEFAULT_LIMIT = 20
 PARTS = {
     "features": r"[0-9a-f]{16}",
     "archives": r"[0-9a-f]{16}",
+    "merged": r"[0-9a-f]{16}",
     "screened": r"[0-9a-f]{16}\.npz",
     "phrases": r"[0-9a-f]{16}\.npz",
     "compiled": r".+-[0-9a-f]{64}-(cache|atime)",

@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -26,7 +27,7 @@ class BackboneConfig:
     """All that is needed to rebuild a backbone. Saved models carry it.
 
     Attributes:
-        family: one of `FAMILIES`.
+        family: one of `FAMILIES`, or `external` for one that runs in its own runtime.
         size: the side of the input, in pixels.
         mean, std: the normalisation of each channel, for pixels from 0 to 1.
         layout: the arguments of the family's constructor, as (name, value) pairs.
@@ -42,6 +43,24 @@ class BackboneConfig:
     def from_json(cls, content: dict[str, Any]) -> Self:
         return cls(**{name: _frozen(value) for name, value in content.items()})
 
+    @property
+    def is_external(self) -> bool:
+        """Whether it runs in its own runtime, and so can't be trained."""
+        return self.family not in FAMILIES
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def normalised(self, images: jax.Array) -> jax.Array:
+        """Floats `[n, size, size, 3]`, from images of any size with values from 0 to 255."""
+        if images.ndim != 4 or images.shape[3] not in (1, 3):
+            raise InputError(
+                f"a backbone can't take images of shape {images.shape}; "
+                "give [n, height, width, 1 or 3], with the channels last"
+            )
+        x, size = images.astype(jnp.float32) / 255, self.size
+        if x.shape[1:3] != (size, size):
+            x = jax.image.resize(x, (x.shape[0], size, size, x.shape[3]), "bilinear")
+        return (x - jnp.array([[[self.mean]]])) / jnp.array([[[self.std]]])
+
     def build(self, rngs: nnx.Rngs) -> "Backbone":
         return Backbone(self, rngs=rngs)
 
@@ -53,10 +72,13 @@ def _frozen(value: Any) -> Any:
 class Backbone(nnx.Module):
     """Maps images `[n, height, width, 1 or 3]` with values from 0 to 255 to `[n, self.width]`."""
 
-    def __init__(self, config: BackboneConfig, *, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self, config: BackboneConfig, net: Family | None = None, *, rngs: nnx.Rngs | None = None
+    ) -> None:
+        """Without a `net`, one of its family is made with random weights."""
         self.config = config
-        family: Any = FAMILIES[config.family]
-        self.net: Family = family(config.size, **dict(config.layout), rngs=rngs)
+        family: Any = FAMILIES.get(config.family)
+        self.net: Family = net or family(config.size, **dict(config.layout), rngs=rngs)
         self.width: int = self.net.width
 
     def __call__(self, images: jax.Array) -> jax.Array:
@@ -64,16 +86,7 @@ class Backbone(nnx.Module):
 
     def features_and_map(self, images: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The features, and patch tokens `[n, rows, columns, c]` whose mean is their last `c`."""
-        if images.ndim != 4 or images.shape[3] not in (1, 3):
-            raise InputError(
-                f"a backbone can't take images of shape {images.shape}; "
-                "give [n, height, width, 1 or 3], with the channels last"
-            )
-        x, size = images.astype(jnp.float32) / 255, self.config.size
-        if x.shape[1:3] != (size, size):
-            x = jax.image.resize(x, (x.shape[0], size, size, x.shape[3]), "bilinear")
-        x = (x - jnp.array([[[self.config.mean]]])) / jnp.array([[[self.config.std]]])
-        return self.net.features_and_map(x)
+        return self.net.features_and_map(self.config.normalised(images))
 
     @property
     def grid(self) -> tuple[int, int, int]:

@@ -3,7 +3,9 @@
 import contextlib
 import dataclasses
 import functools
+import importlib.util
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from http import HTTPStatus
@@ -14,10 +16,14 @@ import numpy as np
 import safetensors
 
 from causal_jax._internal import storage
+from causal_jax.backbones import adapters
+from causal_jax.backbones.family import Unsupported
+from causal_jax.backbones.runtimes import imported
 from causal_jax.errors import DownloadError, InputError
 
 CONFIG, PREPROCESSING = "config.json", "preprocessor_config.json"
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
+PICKLED, ADAPTER = "pytorch_model.bin", adapters.FILES[0]
 LAST_LAYERS = ("classifier", "classifier.1", "fc")
 
 
@@ -29,21 +35,14 @@ class Checkpoint(Mapping[str, np.ndarray]):
     folder: Path
 
     @classmethod
-    def find(cls, name: str | Path, also: Sequence[str] = ()) -> Self:
+    def find(cls, name: str | os.PathLike, also: Sequence[str] = ()) -> Self:
         """A folder, or else a hub name. `also` names more files that are needed."""
         folder = storage.as_path(name)
         if not (name and folder.is_dir()):
-            if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
-                raise InputError(
-                    f"the backbone {str(name)!r} is neither a folder nor a hub name such as "
-                    "'facebook/dinov2-small'"
-                )
-            folder = downloaded(name, also) or _download(name, also)
-        if (folder / "adapter_config.json").is_file():
-            raise InputError(
-                f"{name} holds a PEFT adapter, such as LoRA, which changes the model's answers; "
-                "merge it with `model.merge_and_unload().save_pretrained(folder)`, and give that"
-            )
+            hub_name = _hub_name(name)
+            folder = downloaded(hub_name, also) or _download(hub_name, also)
+        if (folder / ADAPTER).is_file():
+            folder = adapters.merged(str(name), folder, lambda base: cls.find(base).folder)
         found = cls(str(name), folder)
         with found.reading():
             for required in (CONFIG, *also, *_weight_files(folder)):
@@ -57,16 +56,37 @@ class Checkpoint(Mapping[str, np.ndarray]):
         return dict(json.loads(path.read_bytes()).items()) if path.is_file() else {}
 
     @property
+    def library(self) -> str:
+        """The one that wrote it."""
+        theirs = self.json(CONFIG)
+        return "timm" if "architecture" in theirs and "model_type" not in theirs else "transformers"
+
+    @property
     def last_layer(self) -> str | None:
-        """The name of its linear classifier, if it has one."""
-        with self.reading():
+        """The name of its linear classifier, if it has one that we can read."""
+        with contextlib.suppress(Unsupported), self.reading():
             return next((name for name in LAST_LAYERS if f"{name}.weight" in self), None)
+        return None
+
+    def needs_its_library(self, reason: Unsupported) -> None:
+        """Stops if that is not installed, and says why it is needed."""
+        try:
+            imported("torch"), imported(self.library)
+        except InputError as lack:
+            raise InputError(f"{self.name}: {reason}. So {lack}") from reason
+
+    def no_classifier(self) -> InputError:
+        return InputError(f"{self.name} is a backbone with no classifier; to train one, use fit")
+
+    def files(self, also: Sequence[str] = ()) -> list[Path]:
+        """Those that its library reads, and any in `also`."""
+        weights = _weight_files(self.folder)
+        names = (CONFIG, PREPROCESSING, *also, *weights, *[INDEX] * (len(weights) > 1))
+        return list(filter(Path.is_file, (self.folder / name for name in names)))
 
     def fingerprint(self, also: Sequence[str] = ()) -> str:
         """Changes when its configuration, its weights or the files in `also` do."""
-        names = (CONFIG, PREPROCESSING, *also, *_weight_files(self.folder))
-        files = filter(Path.is_file, (self.folder / name for name in names))
-        return storage.fingerprint(list(map(storage.checksum, files)))
+        return storage.fingerprint(list(map(storage.checksum, self.files(also))))
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
@@ -83,6 +103,8 @@ class Checkpoint(Mapping[str, np.ndarray]):
 
     @functools.cached_property
     def _homes(self) -> dict[str, Any]:
+        if _weight_files(self.folder) == [PICKLED]:
+            raise Unsupported(f"its {PICKLED} is read only by PyTorch")
         files = (
             safetensors.safe_open(self.folder / f, "numpy") for f in _weight_files(self.folder)
         )
@@ -102,9 +124,26 @@ class Checkpoint(Mapping[str, np.ndarray]):
 
 
 def _weight_files(folder: Path) -> list[str]:
-    if (folder / WEIGHTS).is_file() or not (folder / INDEX).is_file():
-        return [WEIGHTS]
+    found = next((name for name in (WEIGHTS, INDEX, PICKLED) if (folder / name).is_file()), WEIGHTS)
+    if found != INDEX:
+        return [found]
     return sorted(set(json.loads((folder / INDEX).read_bytes())["weight_map"].values()))
+
+
+def _hub_name(name: str | os.PathLike) -> str:
+    """From `owner/model`, or from a name as `timm.create_model` takes it."""
+    if isinstance(name, str):
+        if re.fullmatch(r"\w[\w.-]*/[\w.-]+", bare := re.sub("^hf[-_]hub:", "", name)):
+            return bare
+        if re.fullmatch(r"\w[\w.]*", name) and importlib.util.find_spec("timm"):
+            import timm
+
+            if timm.is_model(name) and (stated := timm.get_pretrained_cfg(name)).hf_hub_id:
+                return str(stated.hf_hub_id)
+    raise InputError(
+        f"the model {str(name)!r} is neither a folder nor a hub name such as "
+        "'facebook/dinov2-small' or 'timm/convnext_tiny.fb_in22k'"
+    )
 
 
 def downloaded(name: str, also: Sequence[str] = ()) -> Path | None:
@@ -127,22 +166,27 @@ def _download(name: str, also: Sequence[str]) -> Path:
     from huggingface_hub import errors, hf_hub_download
 
     def has(file: str) -> bool:
-        """The folder is named after the commit, so all files come from the same one."""
+        """A folder is named after its commit, so all files come from that of the first."""
         try:
-            return bool(hf_hub_download(name, file, revision=folder.name))
+            revision = found[0].parent.name if found else None
+            found.append(Path(hf_hub_download(name, file, revision=revision)))
         except errors.EntryNotFoundError as error:
             if _status(error) != HTTPStatus.NOT_FOUND:
                 raise
             return False
+        return True
 
+    found: list[Path] = []
     try:
-        folder = Path(hf_hub_download(name, CONFIG)).parent
-        for file in (PREPROCESSING, *also):
+        _, is_adapter = has(CONFIG), has(ADAPTER)
+        if not found:
+            hf_hub_download(name, CONFIG)  # Its error says why.
+        for file in (PREPROCESSING, *also, *adapters.FILES[1:] * is_adapter):
             has(file)
-        if not has(WEIGHTS) and has(INDEX):
-            for shard in _weight_files(folder):
+        if next(filter(has, (WEIGHTS, INDEX, PICKLED)), None) == INDEX:
+            for shard in _weight_files(found[0].parent):
                 has(shard)
-        return folder
+        return found[0].parent
     except errors.GatedRepoError as error:
         raise DownloadError(
             f"the model {name!r} is gated; accept its terms on its page of the Hugging Face hub, "

@@ -27,6 +27,14 @@ def _forward(dtype: str, with_tokens: bool, backbone: Backbone, images: jax.Arra
     return features, pack(tokens) if with_tokens else None
 
 
+def _external_forward(dtype: str, with_tokens: bool, backbone: Backbone, images: jax.Array) -> Any:
+    """Each host runs the whole batch, as another runtime can't share it out."""
+    images = images if images.is_fully_addressable else devices.to_host(images)
+    with jax.default_matmul_precision(dtype):
+        features, tokens = backbone.features_and_map(images)
+    return features, pack(tokens) if with_tokens else None
+
+
 def extract_features(
     backbone: Backbone,
     images: Images | np.ndarray,
@@ -59,10 +67,13 @@ def _extract(
     if len(missing) == 0:
         return features, shards.tokens if shards else None
 
-    ready = devices.replicate(backbone)
-    if len(images) > 1:  # A lone image has a program of its own, which narrows as it goes.
-        ready = narrowed(dtype, ready)
-    forward = functools.partial(_forward, dtype, with_tokens, ready)
+    if backbone.config.is_external:
+        forward = functools.partial(_external_forward, dtype, with_tokens, backbone)
+    else:
+        ready = devices.replicate(backbone)
+        if len(images) > 1:  # A lone image has a program of its own, which narrows as it goes.
+            ready = narrowed(dtype, ready)
+        forward = functools.partial(_forward, dtype, with_tokens, ready)
     done = saved = 0
     saved_at, records = time.monotonic(), list[np.ndarray]()
     with progress.bar("Extracting features", len(images), len(images) - len(missing)) as advance:

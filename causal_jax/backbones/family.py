@@ -9,12 +9,14 @@ from flax import nnx
 
 from causal_jax.errors import InputError
 
-OWN_FEATURES = "choose another backbone, or extract its features yourself and pass a features file"
-
 Config = Mapping[str, Any]
 """A checkpoint's `config.json`, or the layout that a family reads from it."""
 Tensors = Mapping[str, np.ndarray]
 Named = Iterator[tuple[str, np.ndarray]]
+
+
+class Unsupported(InputError):
+    """A checkpoint that no family in JAX follows. Its own library may."""
 
 
 class Family(nnx.Module):
@@ -49,7 +51,4 @@ def insist(theirs: Config, **supported: Any) -> None:
     """Refuses a checkpoint with an option that would change the network that we build."""
     for option, value in supported.items():
         if theirs.get(option, value) != value:
-            raise InputError(
-                f"this checkpoint has {option}={theirs[option]!r}, and only {value!r} is "
-                f"supported; {OWN_FEATURES}"
-            )
+            raise Unsupported(f"its {option}={theirs[option]!r} does not run in JAX")

@@ -39,6 +39,7 @@ def rounded(tokens: jax.Array) -> jax.Array:
     return _values(*_codes(tokens))
 
 
+@jax.jit
 def pack(tokens: jax.Array) -> jax.Array:
     """From float `[n, rows, columns, channels]` to uint8 `[n, record_size]`."""
     codes, ruler = _codes(tokens)

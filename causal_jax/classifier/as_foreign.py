@@ -7,13 +7,14 @@ import numpy as np
 
 from causal_jax._internal import storage
 from causal_jax._internal.layout import MODEL
+from causal_jax.backbones.pixels import Pixels
 from causal_jax.classifier.loading import is_of_one_label, load
 from causal_jax.classifier.many import ManyLabels, members
 from causal_jax.classifier.model import Classifier
 from causal_jax.classifier.model_file import is_model
 from causal_jax.errors import InputError
 from causal_jax.foreign.model import Foreign
-from causal_jax.foreign.pixels import Overrides, Pixels
+from causal_jax.foreign.pixels import Overrides
 
 
 def if_ours(model: Any) -> Classifier | ManyLabels | None:

@@ -6,7 +6,7 @@ from causal_jax.data.record import Dataset
 from causal_jax.evidence.examples import Examples
 from causal_jax.training.fitted import Fitted
 
-TEMPERATURES = np.geomspace(0.05, 20, 241)
+TEMPERATURES = np.geomspace(0.0025, 20, 361)
 
 
 def temperature(fitted: Fitted, data: Dataset) -> float:

@@ -16,21 +16,25 @@ from causal_jax.errors import InputError
 from causal_jax.results.result import read_summary
 
 
-def load(path: str | os.PathLike) -> Classifier | Any:
+def load(path: str | os.PathLike, *, backbone: Any = None) -> Classifier | Any:
     """Opens a saved model, given its folder or its file. It needs no network and no cache.
 
     In the folder of its fit, it also gets its whole summary, and the record of its data. A model of
     many labels is a `ManyLabels`, and the folder of one of them gives that label's classifier.
+    `backbone` is needed only if the model was fitted on a module or a function: give the same one.
     """
     file = storage.as_path(path)
     if is_of_one_label(file):
-        whole, label = load(file.resolve().parents[1]), read_summary(file)[0].label
+        whole, label = (
+            load(file.resolve().parents[1], backbone=backbone),
+            read_summary(file)[0].label,
+        )
         if isinstance(whole, ManyLabels) and label in whole.labels:
             return whole.labels[str(label)]
     file = file / MODEL if file.is_dir() else file
     if not file.is_file():
         raise InputError(f"there is no model at {path}; give the folder that `fit --out` wrote")
-    if "labels" not in (fields := model_file.read(file)):
+    if "labels" not in (fields := model_file.read(file, backbone)):
         return _with_its_records(Classifier(**fields), file.parent)
     summary = summary_in(file.parent, fields["summary"]) or fields["summary"]
     homes = {each["name"]: file.parent / each["folder"] for each in summary["labels"]}

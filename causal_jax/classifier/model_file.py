@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from flax import nnx
 
 from causal_jax._internal import devices, storage
-from causal_jax.backbones.backbone import Backbone, BackboneConfig
+from causal_jax.backbones.backbone import FAMILIES, Backbone, BackboneConfig
+from causal_jax.backbones.opening import reopened
 from causal_jax.bases.masked_backbone import KeptParts, MaskedBackbone
 from causal_jax.bases.parts import Parts
 from causal_jax.bases.traits import Traits
@@ -103,8 +103,11 @@ def is_model(file: Path) -> bool:
         return False
 
 
-def read(file: Path) -> dict[str, Any]:
-    """The fields of a `Classifier`, or of a `ManyLabels`, from a file of any version."""
+def read(file: Path, network: Any = None) -> dict[str, Any]:
+    """The fields of a `Classifier`, or of a `ManyLabels`, from a file of any version.
+
+    `network` is its backbone, if that was given in Python.
+    """
     damaged = InputError(f"{file} is damaged, or is not a model; copy it again, or fit again")
     try:
         with safetensors.safe_open(file, "numpy") as opened:
@@ -113,36 +116,41 @@ def read(file: Path) -> dict[str, Any]:
             weights = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
         if about.pop("sha256") != _checksum(about, weights):
             raise damaged
+        first = next(iter(about["labels"].values())) if "labels" in about else about
+        backbone = first["backbone"] and _backbone(first["backbone"], weights, network)
         if "labels" not in about:
-            return _unpacked(about, weights)
-        labels, backbone = {}, None
+            return _unpacked(about, weights, backbone)
+        labels = {}
         for at, (label, own) in enumerate(about["labels"].items()):
             named = {n.removeprefix(f"{at}/"): weight for n, weight in weights.items()}
             labels[label] = _unpacked(own, named, backbone)
-            backbone = getattr(labels[label]["backbone"], "base", labels[label]["backbone"])
         return {"labels": labels, "summary": about["summary"]}
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise damaged from error
 
 
+def _backbone(stored: dict[str, Any], weights: dict[str, Any], network: Any) -> Backbone:
+    def under(prefix: str) -> dict[str, Any]:
+        return {n.removeprefix(prefix): w for n, w in weights.items() if n.startswith(prefix)}
+
+    config = BackboneConfig.from_json(stored)
+    if config.family in FAMILIES:
+        return build_with(config.build, under("backbone."))
+    return reopened(config, under("backbone.net.stored."), network)
+
+
 def _unpacked(
-    about: dict[str, Any], weights: dict[str, Any], shared: Backbone | None = None
+    about: dict[str, Any], weights: dict[str, Any], backbone: Backbone | None
 ) -> dict[str, Any]:
-    config, tuned = (
-        stored and BackboneConfig.from_json(stored)
-        for stored in (about["backbone"], about["architecture"]["backbone"])
+    tuned = about["architecture"]["backbone"]
+    architecture = Architecture.from_json(
+        about["architecture"], tuned and BackboneConfig.from_json(tuned)
     )
-    architecture = Architecture.from_json(about["architecture"], tuned)
     if architecture.dtype != "float32":  # `auto` is decided by the machine that predicts.
         dtype = devices.compute_dtype(about["summary"]["precision"])
         architecture = dataclasses.replace(architecture, dtype=dtype)
-    fields = {"classes": tuple(about["classes"]), "summary": about["summary"]}
-
-    def blank(rngs: nnx.Rngs) -> dict[str, Any]:
-        backbone = Backbone(config, rngs=rngs) if config and not shared else None
-        return {"network": Network(architecture, rngs=rngs), "backbone": backbone}
-
-    fields |= build_with(blank, weights) | ({"backbone": shared} if shared else {})
+    fields = {"classes": tuple(about["classes"]), "summary": about["summary"], "backbone": backbone}
+    fields |= build_with(lambda rngs: {"network": Network(architecture, rngs=rngs)}, weights)
     fields |= {name: tuple(about[name]) for name in ("shift", "cutoffs") if about.get(name)}
     if "reference.scale" in weights:
         fields["reference"] = Reference(*(weights[f"reference.{n}"] for n in Reference._fields))

@@ -7,11 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 from jax.extend import core
-from onnx import helper, numpy_helper
+from onnx import compose, helper, inliner, numpy_helper, version_converter
 
+from causal_jax.backbones.runtimes import ONNX_OPSET, Runner
 from causal_jax.errors import InputError
 
-OPSET, IR_VERSION = 18, 9
+IR_VERSION = 9
 _ELEMENTWISE = {
     **{name: name.title() for name in "add sub mul div max min neg exp erf tanh sqrt".split()},  # noqa: SIM905
     **{"round": "Round", "lt": "Less", "stop_gradient": "Identity", "copy": "Identity"},
@@ -19,11 +20,20 @@ _ELEMENTWISE = {
 _REDUCTIONS = {"reduce_sum": "ReduceSum", "reduce_max": "ReduceMax", "reduce_min": "ReduceMin"}
 
 
-def to_onnx(function: Callable[[Any], Any], each: Any, source: str, result: str) -> Any:
-    """A model with one input and one output. `each` gives the shape and type of one example."""
+def to_onnx(
+    function: Callable[[Any], Any],
+    each: Any,
+    source: str,
+    result: str,
+    runner: Runner | None = None,
+) -> Any:
+    """A model with one input and one output. `each` gives the shape and type of one example.
+
+    `runner` is that of any backbone in another runtime, which writes its own part of the graph.
+    """
     [n] = jax.export.symbolic_shape("n")
     traced = jax.make_jaxpr(function)(jax.ShapeDtypeStruct((n, *each.shape), each.dtype))
-    graph = _Graph(source, n)
+    graph = _Graph(source, n, runner)
     [last] = graph.inline(traced, [source])
     graph.nodes.append(helper.make_node("Identity", [last], [result]))
     ends = (
@@ -31,9 +41,9 @@ def to_onnx(function: Callable[[Any], Any], each: Any, source: str, result: str)
         for name, value in ((source, traced.in_avals[0]), (result, traced.out_avals[0]))
     )
     read = {name for node in graph.nodes for name in node.input}
-    weights = [weight for weight in graph.weights if weight.name in read]
+    weights = [w for w in graph.weights if w.name in read or not w.name.startswith("v")]
     whole = helper.make_graph(graph.nodes, "causal-jax", *ends, weights)
-    opsets = [helper.make_opsetid("", OPSET)]
+    opsets = [helper.make_opsetid(*each) for each in graph.opsets.items()]
     return helper.make_model(
         whole, opset_imports=opsets, ir_version=IR_VERSION, producer_name="causal-jax"
     )
@@ -46,9 +56,11 @@ def _type(dtype: Any) -> int:
 class _Graph:
     """Values are known by their names."""
 
-    def __init__(self, source: str, n: Any) -> None:
+    def __init__(self, source: str, n: Any, runner: Runner | None) -> None:
+        self.runner = runner
         self.nodes: list[Any] = []
         self.weights: list[Any] = []
+        self.opsets = {"": ONNX_OPSET}
         self.names = (f"v{number}" for number in itertools.count())
         self.n, self.batch = n, self.node("Shape", source, end=1)
 
@@ -96,6 +108,8 @@ class _Graph:
                 return self.node(_REDUCTIONS[kind], *x, self.constant(given["axes"]), keepdims=0)
             case "jit" | "custom_jvp_call":
                 return self.inline(given.get("jaxpr") or given["call_jaxpr"], x)
+            case "pure_callback" if self.runner:
+                return self.splice(self.runner.to_onnx(equation.invars[0].aval.shape[1:]), *x)
             case "platform_index":
                 return self.constant(0)
             case "cond" if given.get("branches_platforms"):  # The last is for any platform.
@@ -149,6 +163,24 @@ class _Graph:
                     "MaxPool", *x, padding=padding, strides=strides, kernel_shape=sides
                 )
         raise InputError(f"the model uses {kind}, which can't be written as ONNX; predict in JAX")
+
+    def splice(self, model: Any, x: str) -> list[str]:
+        """Takes in another model of one input. Its notes, which may name files, are left out."""
+        model = inliner.inline_local_functions(model)
+        if any(not each.domain and each.version < ONNX_OPSET for each in model.opset_import):
+            model = version_converter.convert_version(model, ONNX_OPSET)
+        self.opsets |= {each.domain: each.version for each in model.opset_import}
+        graph = compose.add_prefix_graph(model.graph, "backbone/", inplace=True)
+        for each in (*graph.node, *graph.initializer):
+            each.ClearField("metadata_props")
+            each.ClearField("doc_string")
+        given = graph.input[0]
+        cast = helper.make_node("Cast", [x], [given.name], to=given.type.tensor_type.elem_type)
+        if given.type.tensor_type.elem_type == _type(np.uint8):
+            cast.input[0] = self.node("Round", x)
+        self.nodes += [cast, *graph.node]
+        self.weights += graph.initializer
+        return [self.node("Cast", each.name, to=_type(np.float32)) for each in graph.output]
 
     def window(self, kind: str, x: str, *more: str, padding: Any, **attributes: Any) -> str:
         """ONNX has the channels first."""

@@ -60,7 +60,10 @@ Run = Annotated[Path, Argument(help="The folder that fit wrote.", metavar="RUN")
 Targets = Annotated[str, Option(help="Domains to test on and never train on, as a,b.")]
 Backbone = Annotated[
     str | None,
-    Option(help="A hub name, a folder, or 'none' to train from scratch; DINOv2-small if unset."),
+    Option(
+        help="A timm or Transformers name or folder, an ONNX file, or 'none' to train from "
+        "scratch; DINOv2-small if unset."
+    ),
 ]
 FineTune = Annotated[bool, Option("--fine-tune", help="Train the backbone too.")]
 Size = Annotated[int | None, Option(help="The image side. Default: 224, or 32 with no backbone.")]

@@ -9,13 +9,13 @@ from PIL import Image
 
 from causal_jax._internal import run_folder, storage
 from causal_jax._internal.wording import warn
+from causal_jax.backbones.runtimes import onnx_session
 from causal_jax.bases.masked_backbone import MaskedBackbone
 from causal_jax.classifier.loading import load
 from causal_jax.classifier.many import ManyLabels, members
 from causal_jax.classifier.model import Classifier
 from causal_jax.data.readers.tasks import positive_of
 from causal_jax.errors import CausalJaxError, InputError
-from causal_jax.foreign.onnx_file import onnx_session
 
 EXACT, WITH_PARTS = 1e-3, 5e-2
 """The largest gap in a probability. Rounding can move a patch into another part."""
@@ -100,9 +100,9 @@ def _serialised(whole: Classifier | ManyLabels, samples: np.ndarray) -> bytes:
         raise InputError(
             "the model is over 2 GB, which one ONNX file can't hold; use a smaller one"
         )
-    found = to_onnx(
-        probabilities, samples[0], "images" if samples.ndim == 4 else "features", "probabilities"
-    )
+    runner = getattr(model.base.net, "runner", None) if model.backbone else None
+    source = "images" if samples.ndim == 4 else "features"
+    found = to_onnx(probabilities, samples[0], source, "probabilities", runner)
     about = {
         name: json.dumps(value, ensure_ascii=False) for name, value in _decisions(whole).items()
     }

@@ -44,7 +44,7 @@ class Reading(NamedTuple):
 class Training(NamedTuple):
     """The encoder and the budget."""
 
-    backbone: str | None = None
+    backbone: Any = None
     fine_tune: bool = False
     size: int | None = None
     settings: Mapping[str, Any] | None = None
@@ -126,10 +126,11 @@ def said_of(
 
 
 def command_words(data: Data, *records: Any, **more: Any) -> list[str] | None:
-    """The words of the command with these options, or None if the data is not in a file."""
-    if not isinstance(data, str | os.PathLike):
+    """The words of the command with these options. None if the data or the backbone has no name."""
+    options = {k: v for r in records for k, v in r._asdict().items()}
+    if not isinstance(data, str | os.PathLike) or callable(options.get("backbone")):
         return None
-    words, options = [os.fspath(data)], {k: v for r in records for k, v in r._asdict().items()}
+    words = [os.fspath(data)]
     for name, value in (options | more).items():
         option = {"columns": "--column", "settings": "--set"}.get(
             name, f"--{name.replace('_', '-')}"

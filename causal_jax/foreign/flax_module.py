@@ -10,20 +10,27 @@ import numpy as np
 import safetensors.numpy
 from flax import nnx
 
+from causal_jax.backbones.external import FlaxRunner
 from causal_jax.backbones.family import Tensors
+from causal_jax.backbones.pixels import Pixels
 from causal_jax.errors import InputError
-from causal_jax.foreign.last_layer import LastLayer, Saved, Weights
+from causal_jax.foreign.last_layer import Function, LastLayer, Saved, Weights
 from causal_jax.foreign.model import Foreign
-from causal_jax.foreign.pixels import Overrides, Pixels
+from causal_jax.foreign.pixels import Overrides
 from causal_jax.models.weights import named_weights
 
 
 def open_flax(name: str, module: Any, overrides: Overrides) -> Foreign:
-    pixels = Pixels().settled(overrides, name)
+    pixels = overrides.applied_to(Pixels(), name)
     module = nnx.clone(module)
     module.eval()  # Or its batch norm would learn from the images.
     last_layer = functools.partial(_last_layer, name, module, pixels)
-    return Foreign(name, lambda x: module(pixels.normalised(x)), pixels, None, last_layer)
+    return Foreign(name, _asking(module, pixels), pixels, None, last_layer)
+
+
+def _asking(module: Any, pixels: Pixels) -> Function:
+    runner = FlaxRunner(module)
+    return lambda images: runner(pixels.normalised(images))[0]
 
 
 def _last_layer(name: str, module: Any, pixels: Pixels) -> LastLayer:
@@ -51,7 +58,7 @@ def _last_layer(name: str, module: Any, pixels: Pixels) -> LastLayer:
             layer.bias = nnx.Param(jnp.asarray(weights.bias, last.bias.dtype))
         state = named_weights(nnx.state(mended, (nnx.Param, nnx.BatchStat)))
         safetensors.numpy.save_file(state, folder / "weights.safetensors")
-        return Saved(mended, "Flax", lambda x: mended(pixels.normalised(x)))
+        return Saved(mended, "Flax", _asking(mended, pixels))
 
     bias = None if last.bias is None else np.asarray(last.bias[...], np.float32)
     return LastLayer(Weights(np.asarray(last.kernel[...], np.float32).T, bias), features, save)

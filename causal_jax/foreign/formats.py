@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -47,10 +48,13 @@ def _named(name: str, overrides: Overrides) -> Foreign:
 
 def _file_in(path: Path) -> Path:
     """A folder such as `repair` writes stands for the one model's file in it."""
-    if not path.is_dir() or any(path.glob("*.safetensors")):
+    if not path.is_dir() or any(
+        any(path.glob(each)) for each in ("adapter_*", "*model*.safetensors")
+    ):
         return path
     files = [file for file in path.iterdir() if file.suffix.lower() in (".onnx", *pytorch.SUFFIXES)]
-    return files[0] if len(files) == 1 and files[0].name != "pytorch_model.bin" else path
+    files = [file for file in files if not re.match("pytorch_model|training_args", file.name)]
+    return files[0] if len(files) == 1 else path
 
 
 def _callable(name: str, model: Any, overrides: Overrides) -> Foreign:

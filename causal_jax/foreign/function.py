@@ -4,9 +4,10 @@ import runpy
 from typing import Any
 
 from causal_jax._internal import storage
+from causal_jax.backbones.pixels import Pixels
 from causal_jax.errors import InputError
 from causal_jax.foreign.model import Foreign
-from causal_jax.foreign.pixels import Overrides, Pixels
+from causal_jax.foreign.pixels import Overrides
 
 
 def open_function(name: str, function: Any, overrides: Overrides) -> Foreign:

@@ -8,13 +8,13 @@ import numpy as np
 from PIL import Image
 
 from causal_jax._internal import progress
+from causal_jax.backbones.pixels import Pixels
 from causal_jax.data.images import Images, to_pillow
 from causal_jax.data.record import Dataset
 from causal_jax.data.workers import workers
 from causal_jax.errors import CausalJaxError, InputError
 from causal_jax.foreign.last_layer import Function, LastLayer, Weights, gap
 from causal_jax.foreign.outputs import columns_of
-from causal_jax.foreign.pixels import Pixels
 from causal_jax.rule import Rule
 
 BATCH = 32

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -43,6 +44,8 @@ def columns_of(
             f"{model} gives {count} scores, for the {len(outputs)} classes {some(outputs)}; name "
             f"each of its outputs in order, {fix}"
         )
+    if not all(_places(name, outputs) for name in classes):
+        outputs = _unnumbered(outputs)
     found = {name: _places(name, outputs) for name in classes}
     if strangers := [name for name, places in found.items() if not places]:
         raise InputError(
@@ -54,6 +57,19 @@ def columns_of(
             f"{model} has several outputs called {some(doubles)}; name them apart, {fix}"
         )
     return [places[0] for places in found.values()]
+
+
+def _unnumbered(outputs: Sequence[str]) -> Sequence[str]:
+    """Some exporters put each output's number before its name.
+
+    >>> _unnumbered(["1: dog", "0: cat"]), _unnumbered(["3 leaves", "5 leaves"])
+    (['cat', 'dog'], ['3 leaves', '5 leaves'])
+    """
+    matches = filter(None, (re.fullmatch(r"(\d+)[\s:,.;)]+(.+)", each) for each in outputs))
+    named = {int(match[1]): match[2] for match in matches}
+    counts_up = [*range(min(named, default=0), max(named, default=0) + 1)] == sorted(named)
+    is_numbered = counts_up and len(named) == len(outputs) and min(named) <= 1
+    return [named[at] for at in sorted(named)] if is_numbered else outputs
 
 
 def _places(name: str, outputs: Sequence[str]) -> list[int]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from types import SimpleNamespace
 
 import huggingface_hub
@@ -137,8 +138,11 @@ def test_a_missing_shortcut_is_named(tmp_path):
         ("resnet", "downsample_in_bottleneck", True),
     ],
 )
-def test_a_variant_that_we_would_compute_wrongly_is_refused(tmp_path, kind, option, value):
-    with pytest.raises(InputError, match=f"{value}.*features file"):
+def test_a_variant_that_jax_would_compute_wrongly_needs_its_own_library(
+    tmp_path, monkeypatch, kind, option, value
+):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(InputError, match=rf"{value}.*needs torch.*pip install '.\[torch\]'"):
         load_backbone(write_tiny_backbone(tmp_path, kind, **{option: value}))
 
 

@@ -14,10 +14,11 @@ from PIL import Image
 import causal_jax
 from causal_jax import Dataset
 from causal_jax.backbones.hub import stated_normalisation
+from causal_jax.backbones.pixels import Pixels
 from causal_jax.errors import DataWarning, InputError
 from causal_jax.foreign.formats import open_model
 from causal_jax.foreign.outputs import columns_of
-from causal_jax.foreign.pixels import Overrides, Pixels
+from causal_jax.foreign.pixels import Overrides
 
 IMAGES = (
     np.random.default_rng(0).integers(0, 256, (40, 1, 1, 3), np.uint8).repeat(8, 1).repeat(8, 2)
