@@ -11,7 +11,6 @@ import numpy as np
 from PIL import Image
 
 from causal_jax._internal import progress
-from causal_jax.data import thumbnail_cache
 from causal_jax.data.decoding import Encoded, Held, decode, resized
 from causal_jax.data.high_depth import Levels
 from causal_jax.data.resized_store import ResizedStore
@@ -84,18 +83,9 @@ class Images:
         """Small copies, which are kept, since reports show the same images in many places."""
         keys = [(self.files[row], self.levels, self.size, side) for row in rows]
         new = {key: row for key, row in zip(keys, rows, strict=True) if key not in self._small}
-        made = workers().map(lambda row: self._thumbnail(row, side), new.values())
+        made = workers().map(lambda row: thumbnail(self.pixels(row), side), new.values())
         self._small.update(zip(new, made, strict=True))
         return np.array([self._small[key] for key in keys])
-
-    def _thumbnail(self, row: int, side: int) -> np.ndarray:
-        def make() -> np.ndarray:
-            pixels = (self.kept or {}).get((self.files[row], self.size))
-            return thumbnail(self.pixels(row) if pixels is None else pixels, side)
-
-        if self.facts is None:
-            return make()
-        return thumbnail_cache.cached(self.facts[row], [self.levels, self.size, side], make)
 
     def decoded_once(self) -> Self:
         """The same images, which stay in memory once they are read, if they all fit."""

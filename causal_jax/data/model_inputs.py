@@ -13,7 +13,7 @@ from causal_jax.data import readers, screening
 from causal_jax.data.depth import Depth
 from causal_jax.data.facts import FACTS
 from causal_jax.data.images import Images, to_pillow
-from causal_jax.data.readers import dispatch
+from causal_jax.data.readers import dispatch, memory
 from causal_jax.data.readers.options import Options
 from causal_jax.data.record import Dataset, check_inputs
 from causal_jax.data.workers import workers
@@ -38,28 +38,20 @@ class ShapedImages(Images):
 
 def gather(inputs: Any, options: Options, skip_unreadable: bool) -> tuple[list[str], Inputs]:
     """The name of each example, and the examples, from arrays or from data in any form."""
-    if isinstance(inputs, Dataset):
-        inputs = inputs.inputs
-    if isinstance(inputs, str | os.PathLike):
-        inputs = [inputs]
-    if len(inputs) == 0:
+    inputs = [inputs] if isinstance(inputs, str | os.PathLike | Image.Image) else inputs
+    if isinstance(inputs, list | tuple | np.ndarray) and not len(inputs):
         raise InputError("there is nothing to classify; give images, folders or features")
-    if not isinstance(inputs, Images) and isinstance(inputs[0], str | os.PathLike):
-        read = [_read(place, options) for place in inputs]
-        if all(isinstance(part, np.ndarray) for _, part in read):
-            if len({part.shape[1:] for _, part in read}) > 1:
-                raise InputError(
-                    "the files hold inputs of different shapes; give one kind at a time"
-                )
-            return [name for names, _ in read for name in names], np.concatenate(
-                [p for _, p in read]
-            )
-        if any(isinstance(part, np.ndarray) for _, part in read):
-            raise InputError("the paths hold both images and features; give one kind at a time")
-        inputs = Images(list(dict.fromkeys(file for _, part in read for file in part)))
-    if not isinstance(inputs, Images):
-        return [str(row) for row in range(len(inputs))], check_inputs(inputs)
-    images, bad = screening.survey(inputs, FACTS)
+    places = memory.paths_in(inputs)
+    read = [_read(source, options) for source in places or [inputs]]
+    parts: list[Any] = [part for _, part in read]
+    if len({part.shape[1:] if isinstance(part, np.ndarray) else None for part in parts}) > 1:
+        raise InputError("the paths hold inputs of different kinds or shapes; give one at a time")
+    if isinstance(images := parts[0], np.ndarray):
+        rows = np.concatenate(parts) if parts[1:] else images
+        return [name for names, _ in read for name in names], rows
+    if places:
+        images = Images(list(dict.fromkeys(f for p in parts for f in p.files)))
+    images, bad = screening.survey(images, FACTS)
     if bad:
         listing = {str(images.files[row]): reason for row, reason in bad.items()}
         screening.object_to(listing, len(images), skip_unreadable)
@@ -67,19 +59,19 @@ def gather(inputs: Any, options: Options, skip_unreadable: bool) -> tuple[list[s
     return [str(file) for file in images.files], images
 
 
-def _read(place: str | os.PathLike, options: Options) -> tuple[Sequence[str], Any]:
-    """Names and an array, or else image files."""
-    if not dispatch.holds_many(place):
-        return (), readers.find_images([os.fspath(place)])
-    if str(place).lower().endswith((".npz", ".npy")):
-        rows, names = readers.read_feature_rows(storage.as_path(place))
-    else:
-        data = dispatch.read_place(place, options)
-        if isinstance(data.inputs, Images):
-            return (), data.inputs.files
-        rows, names = data.inputs, data.paths
-    own = [f"{storage.as_path(place)}#{row}" for row in range(len(rows))]
-    return own if names is None else list(map(str, names)), rows
+def _read(source: Any, options: Options) -> tuple[list[str], Inputs]:
+    """An array and the names of its rows, or else images, which name themselves."""
+    if isinstance(source, str) and not dispatch.holds_many(source):
+        return [], Images(readers.find_images([source]))
+    if isinstance(source, Images):
+        return [], source
+    if not (memory.is_table(source) or memory.is_columns(source)) and memory.is_array(source):
+        return list(map(str, range(len(source)))), check_inputs(source)
+    data = dispatch.read_any(source, options)
+    if data.paths is not None and not isinstance(source, Dataset):
+        return data.paths.tolist(), data.inputs
+    start = f"{storage.as_path(source)}#" if isinstance(source, str) else ""
+    return [f"{start}{row}" for row in range(len(data))], data.inputs
 
 
 def shaped(inputs: Inputs, shape: tuple[int, ...], side: int | None, depth: Depth) -> Inputs:

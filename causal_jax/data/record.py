@@ -319,7 +319,8 @@ def check_inputs(inputs: ArrayLike) -> np.ndarray:
     top = 1 if array.dtype.kind in "fb" else 255
     if not (array.min() >= 0 and array.max() <= top):
         raise InputError(
-            "pixels must be integers from 0 to 255, or floats from 0 to 1; rescale them"
+            "pixels must be integers from 0 to 255, or floats from 0 to 1; give them before any "
+            "normalisation"
         )
     return np.round(array * (255 / top)).astype(np.uint8)
 

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import hashlib
 import operator
-import os
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +93,8 @@ def _facts(file: Encoded, images: Images, known: dict[bytes, np.void], kind: np.
     try:
         if (digest := hashlib.sha256((held := Held.of(file)).raw).digest()) in known:
             return known[digest]
-        size = store.size if store and store.is_worth(held.raw) else None
+        # A small file is quick to decode again. So the copies never outgrow the dataset.
+        size = store.size if store and len(held.raw) > 3 * store.size**2 else None
         facts, small = call(facts_of, held, digest, images.levels, kind, size)
     except UnreadableImage as error:
         return error.reason
@@ -106,7 +106,7 @@ def _facts(file: Encoded, images: Images, known: dict[bytes, np.void], kind: np.
 def _ledger(images: Images, kind: np.dtype) -> Path:
     """The file of known facts. Each dataset has its own, so that none grows without bound."""
     first = images.files[0]
-    folder = str(Path(first).absolute().parent) if isinstance(first, os.PathLike) else str(first)
+    folder = str(first.absolute().parent) if isinstance(first, Path) else f"{first} {len(images)}"
     key = [folder, images.levels, decoding.DECODING_VERSION, decoding.MAX_PIXELS, str(kind)]
     return storage.cache_folder() / "screened" / f"{storage.fingerprint(key)}.npz"
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from causal_jax._internal.wording import count, some, warn
 from causal_jax.data.readers import columns, names, tables
+from causal_jax.data.readers.cells import Table, key
 from causal_jax.data.readers.naming_rows import RowFinder
 from causal_jax.data.readers.options import Options
 from causal_jax.data.record import Dataset
@@ -48,11 +49,11 @@ def read_answers(
     given, rule = _of_label(table, label) if label else _of_classes(table, data, options, path)
     finder, unmatched = RowFinder(data, source.parent, origin), []
     found = np.full((len(data), len(data.classes) + 1), np.nan)
-    for place, name, said in zip(table.places, table.cells[path], given, strict=True):
+    for at, (name, said) in enumerate(zip(table.cells[path], given, strict=True)):
         if (row := finder.row_of(str(name))) is None:
             unmatched.append(name)
         elif not (np.isnan(found[row, 0]) or np.allclose(found[row], said)):
-            raise InputError(f"{place} gives a second answer for {name}; keep one")
+            raise InputError(f"{table.place(at)} gives a second answer for {name}; keep one")
         else:
             found[row] = said
     if not (answered := ~np.isnan(found[:, 0])).any():
@@ -77,14 +78,14 @@ def read_answers(
 
 
 def _of_classes(
-    table: columns.Table, data: Dataset, options: Options, path: int
+    table: Table, data: Dataset, options: Options, path: int
 ) -> tuple[np.ndarray, Rule]:
     """A column of classes beside the probabilities counts if some thresholds would give it."""
     if (chances := _probabilities(table, data.classes)) is None:
         return _classes(table, data.classes, options, path), Rule()
-    keys = list(map(columns.key, table.header))
-    named = [at for at, key in enumerate(keys) if _ANSWER.fullmatch(key)]
-    if not (stated := named or [at for at, key in enumerate(keys) if key == "label"]):
+    keys = list(map(key, table.header))
+    named = [at for at, own in enumerate(keys) if _ANSWER.fullmatch(own)]
+    if not (stated := named or [at for at, own in enumerate(keys) if own == "label"]):
         return chances, Rule()
     said = _numbered(table, stated[0], data.classes)
     if (said == len(data.classes)).all():
@@ -97,7 +98,7 @@ def _of_classes(
     return chances, rule or Rule()
 
 
-def _of_label(table: columns.Table, label: str) -> tuple[np.ndarray, Rule]:
+def _of_label(table: Table, label: str) -> tuple[np.ndarray, Rule]:
     """As `predict` writes many labels, the column `labels` lists those that pass a threshold."""
     if (found := _columns_of(table, [label])) is None:
         raise CannotExamine(f"{table.source} has no column p_{label}; add its probabilities")
@@ -110,28 +111,28 @@ def _of_label(table: columns.Table, label: str) -> tuple[np.ndarray, Rule]:
     return chances, (said.any() and Rule.behind(chances, said)) or Rule()
 
 
-def _probabilities(table: columns.Table, classes: Sequence[str]) -> np.ndarray | None:
+def _probabilities(table: Table, classes: Sequence[str]) -> np.ndarray | None:
     """From a column for each class, if there is one, and the largest of any other class's."""
     if (own := _columns_of(table, classes)) is None:
         return None
-    chances, others = _numbers(table, own), [np.zeros(len(table.places))]
+    chances, others = _numbers(table, own), [np.zeros(len(table))]
     start = table.header[own[0]][: max(len(table.header[own[0]]) - len(classes[0]), 0)]
     for at, name in enumerate(table.header):
-        if at not in own and name.startswith(start) and columns.key(name) != "confidence":
+        if at not in own and name.startswith(start) and key(name) != "confidence":
             with contextlib.suppress(InputError):
                 others += list(_numbers(table, [at]).T)
     fit_in = [x for x in others if (chances.sum(axis=1) + x).max() < 1.01]
     return np.column_stack([chances, np.max([others[0], *fit_in], axis=0)])
 
 
-def _columns_of(table: columns.Table, classes: Sequence[str]) -> list[int] | None:
+def _columns_of(table: Table, classes: Sequence[str]) -> list[int] | None:
     """Where names differ only by a sign or their case, as A+ and A- do, those decide."""
-    keys = list(map(columns.key, table.header))
+    keys = list(map(key, table.header))
     for spelling in _SPELLINGS:
         found: dict[str, int] = {}
         for name in sorted(classes, key=len, reverse=True):
-            wanted = spelling.format(columns.key(name))
-            fits = [at for at, key in enumerate(keys) if key == wanted and at not in found.values()]
+            wanted = spelling.format(key(name))
+            fits = [at for at, own in enumerate(keys) if own == wanted and at not in found.values()]
             fits = [at for at in fits if name in table.header[at]] if fits[1:] else fits
             found |= {name: min(fits, key=lambda at: len(table.header[at]))} if fits else {}
         if len(found) == len(classes):
@@ -139,12 +140,12 @@ def _columns_of(table: columns.Table, classes: Sequence[str]) -> list[int] | Non
     return None
 
 
-def _numbers(table: columns.Table, positions: Sequence[int]) -> np.ndarray:
+def _numbers(table: Table, positions: Sequence[int]) -> np.ndarray:
     cells = np.array([table.text(at) for at in positions]).T
     chances = np.vectorize(_number, otypes=[float])(cells)
     for row, at in np.argwhere(~((chances >= 0) & (chances <= 1))):
         raise InputError(
-            f"{table.places[row]} has {cells[row, at].item()!r} for {table.header[positions[at]]}; "
+            f"{table.place(row)} has {cells[row, at].item()!r} for {table.header[positions[at]]}; "
             "give a probability, from 0 to 1"
         )
     return chances
@@ -157,7 +158,7 @@ def _number(cell: str) -> float:
         return np.nan
 
 
-def _numbered(table: columns.Table, column: int, classes: Sequence[str]) -> np.ndarray:
+def _numbered(table: Table, column: int, classes: Sequence[str]) -> np.ndarray:
     """The number of the class in each cell. One past the last stands for any other."""
     places = {names.key(name): at for at, name in enumerate(classes)}
     places |= {name: at for at, name in enumerate(classes)}
@@ -165,12 +166,10 @@ def _numbered(table: columns.Table, column: int, classes: Sequence[str]) -> np.n
     return np.array([places.get(c, places.get(names.key(c), len(classes))) for c in cells])
 
 
-def _classes(
-    table: columns.Table, classes: tuple[str, ...], options: Options, path: int
-) -> np.ndarray:
+def _classes(table: Table, classes: tuple[str, ...], options: Options, path: int) -> np.ndarray:
     """One-hot, from the column of answers."""
     numbered = functools.partial(_numbered, table, classes=classes)
-    named = [at for at, name in enumerate(table.header) if _ANSWER.fullmatch(columns.key(name))]
+    named = [at for at, name in enumerate(table.header) if _ANSWER.fullmatch(key(name))]
     if (column := named[0] if named else columns.choose(table, "label", options)) is None:
         raise _lacking(table)
     rest = [] if named else [at for at in range(len(table.header)) if at not in (path, column)]
@@ -194,7 +193,7 @@ def _are_names(classes: tuple[str, ...], numbers: np.ndarray) -> bool:
     return bool((numbers < len(classes)).all()) and not all(map(str.isdecimal, classes))
 
 
-def _lacking(table: columns.Table) -> InputError:
+def _lacking(table: Table) -> InputError:
     return InputError(
         f"{table.source} has the columns {some(table.header, 20)}; it needs path, and label or a "
         "column of probabilities for each class"

@@ -2,7 +2,6 @@
 
 import contextlib
 import lzma
-import posixpath
 import re
 import shutil
 import stat
@@ -10,12 +9,12 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
 from causal_jax._internal import progress, storage
 from causal_jax.data.readers import files
-from causal_jax.data.readers.files import Route
 from causal_jax.errors import InputError
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
@@ -28,6 +27,9 @@ ALWAYS_ALLOWED = 256 * 2**20
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError)
 _UTF8_NAME = 0x800
 
+Entry = tuple[str, int, IO[bytes] | None]
+"""A file's name, its size, and its content, or None for what is no file and links to none."""
+
 
 def unpack(archive: Path) -> Path:
     """The folder that holds the archive's contents. It is reused while both are unchanged."""
@@ -36,19 +38,24 @@ def unpack(archive: Path) -> Path:
     folder = storage.cache_folder() / "archives" / key / (stem or "data")
     if _seal_of(folder).is_file():
         return folder
-    with archive.open("rb") as file:
-        try:
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(".partial", ".", folder.parent) as scratch:
-                _Unpacker(archive, staged := Path(scratch) / folder.name).run(file)
-                if not _seal_of(folder).is_file():  # Another process may have finished first.
-                    folder.with_name(_seal_of(staged).name).touch()
-                    storage.delete(folder)
-                    staged.rename(folder)
-        except (*_DAMAGE, OSError) as error:
-            if getattr(error, "errno", None):
-                raise storage.cannot_write(folder, error) from error
-            raise storage.damaged(archive, "a zip or tar archive") from error
+    progress.note(f"Unpacking {archive.name}")
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(".partial", ".", folder.parent) as scratch:
+            (staged := Path(scratch) / folder.name).mkdir()
+            _write(archive, staged)
+            if not _seal_of(folder).is_file():  # Another process may have finished first.
+                folder.with_name(_seal_of(staged).name).touch()
+                storage.delete(folder)
+                staged.rename(folder)
+    except (FileExistsError, NotADirectoryError) as error:
+        raise _refusal(archive, f"holds two things named {Path(error.filename).name!r}") from error
+    except RuntimeError as error:  # It needs a password or a codec.
+        raise _refusal(archive, f"can't be unpacked here ({error})") from error
+    except (*_DAMAGE, OSError) as error:
+        if getattr(error, "errno", None):
+            raise storage.cannot_write(folder, error) from error
+        raise storage.damaged(archive, "a zip or tar archive") from error
     return folder
 
 
@@ -59,119 +66,58 @@ def _seal_of(folder: Path) -> Path:
     return folder.with_name(f".{storage.fingerprint([folder.is_dir(), held])}.seal")
 
 
-class _Unpacker:
-    """Admits each entry before the standard library writes it. A link becomes a copy."""
-
-    def __init__(self, archive: Path, folder: Path) -> None:
-        self.archive, self.folder = archive, folder
-        self.limit = min(MAX_BYTES, max(ALWAYS_ALLOWED, MAX_GROWTH * archive.stat().st_size))
-        self.size = self.entries = 0
-        self.names: set[str] = set()
-        self.links: dict[Path, Path] = {}
-
-    def run(self, file: IO[bytes]) -> None:
-        self.folder.mkdir()
-        progress.note(f"Unpacking {self.archive.name}")
-        is_zip = file.read(2) == b"PK" and zipfile.is_zipfile(file)
-        file.seek(0)
-        try:
-            self._unzip(file) if is_zip else self._untar(file)
-            self._copy_links()
-        except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
-            raise self._refusal(f"holds two things named {Path(error.filename).name!r}") from error
-        except (RuntimeError, tarfile.FilterError) as error:  # A password, a codec or a device.
-            raise self._refusal(f"can't be unpacked here ({error})") from error
-
-    def _unzip(self, file: IO[bytes]) -> None:
-        """A zip is checked whole before anything is written."""
-        with zipfile.ZipFile(file) as zipped:
-            wanted = []
-            for info in zipped.infolist():
-                name, target = info.filename, None
-                if not info.flag_bits & _UTF8_NAME:  # macOS writes UTF-8 without saying so.
-                    with contextlib.suppress(UnicodeError):
-                        name = name.encode("cp437").decode("utf-8")
-                if stat.S_ISLNK(info.external_attr >> 16):
-                    with zipped.open(info) as link:
-                        target = _beside(name, link.read(4096).decode(errors="replace"))
-                if admitted := self._admit(name, info.file_size, target):
-                    info.filename = admitted
-                    wanted.append(info)
-            zipped.extractall(self.folder, wanted)
-
-    def _untar(self, file: IO[bytes]) -> None:
-        with tarfile.open(fileobj=file) as tar:
-            tar.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4.
-            for info in tar:
-                target = _beside(info.name, info.linkname) if info.issym() else info.linkname
-                if info.isdev():
-                    raise self._refusal(f"holds {info.name!r}, which is not a file or a folder")
-                if name := self._admit(info.name + "/" * info.isdir(), info.size, target or None):
-                    info.name = name
-                    tar.extract(info, self.folder, set_attrs=False)
-            # tarfile takes a cut or a damaged header for the end. A true end is a block of zeros.
-            tar.fileobj.seek(tar.offset)
-            if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-                raise tarfile.ReadError
-            tar.fileobj.read(2**20)  # A compressed stream is verified when its end is read.
-
-    def _admit(self, name: str, size: int, target: str | None = None) -> str | None:
-        """The name to write an entry under, or None for clutter and links."""
-        self.size += size
-        self.entries += 1
-        if self.size > self.limit:
-            raise self._refusal(
-                f"unpacks to more than {self.limit >> 20:,} MiB, the limit for its size"
-            )
-        if self.entries > MAX_ENTRIES:
-            raise self._refusal(f"has more than {MAX_ENTRIES:,} entries, which is the limit")
-        route = self._route(name, f"holds {name!r}")
-        files.refuse_depth(route, self.archive)
-        if not route or any(map(files.is_clutter, route)):
-            return None
-        if target is not None:
-            source = self._route(target, f"holds the link {name!r}")
-            self.links[self.folder.joinpath(*route)] = self.folder.joinpath(*source)
-            return None
-        if name.endswith(("/", "\\")):
-            return "/".join(route) + "/"
-        if (clean := "/".join(route)) in self.names:
-            raise self._refusal(f"holds two things named {name!r}")
-        self.names.add(clean)
-        return clean
-
-    def _route(self, name: str, subject: str) -> Route:
-        path = name.replace("\\", "/")
-        route = tuple(step for step in path.split("/") if step not in ("", "."))
-        if path.startswith("/") or ".." in route or any(re.match("[A-Za-z]:", s) for s in route):
-            raise InputError(
-                f"{self.archive} {subject}, which leads outside the archive's folder; "
-                "pack it again with relative paths and no links to other places"
-            )
-        return route
-
-    def _copy_links(self) -> None:
-        """Copies a link only when no other is still to appear at or below its target."""
-        while self.links:
-            waiting = {place for link in self.links for place in (link, *link.parents)}
-            ready = [link for link, t in self.links.items() if t not in waiting and t.exists()]
-            if not ready:
-                name = next(iter(self.links)).relative_to(self.folder).as_posix()
-                raise self._refusal(f"holds the link {name!r}, which leads nowhere or in a circle")
-            for link in ready:
-                target = self.links.pop(link)
-                for source in filter(Path.is_file, [target, *target.rglob("*")]):
-                    copy = link / source.relative_to(target)
-                    self._admit(copy.relative_to(self.folder).as_posix(), source.stat().st_size)
-                    copy.parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(source, copy)
-
-    def _refusal(self, reason: str) -> InputError:
-        return InputError(
-            f"{self.archive} {reason}; if you trust it, unpack it yourself and give the folder"
-        )
+def _write(archive: Path, folder: Path) -> None:
+    """Only plain files are written, so no later name can be led outside by a link."""
+    limit, total = min(MAX_BYTES, max(ALWAYS_ALLOWED, MAX_GROWTH * archive.stat().st_size)), 0
+    with archive.open("rb") as file:
+        entries = _of_zip if file.read(2) == b"PK" and zipfile.is_zipfile(file) else _of_tar
+    for number, (name, size, content) in enumerate(entries(archive)):
+        if (total := total + size) > limit:
+            raise _refusal(archive, f"unpacks to more than {limit >> 20:,} MiB, its limit")
+        if number >= MAX_ENTRIES:
+            raise _refusal(archive, f"has more than {MAX_ENTRIES:,} entries, which is the limit")
+        route = tuple(step for step in re.split(r"[/\\]", name) if step not in ("", "."))
+        if re.search(r"^[/\\]|(^|[/\\])[A-Za-z]:", name) or ".." in route:
+            raise _refusal(archive, f"holds {name!r}, which leads outside the archive's folder")
+        files.refuse_depth(route, archive)
+        if route and not name.endswith("\\") and not any(map(files.is_clutter, route)):
+            if content is None:
+                raise _refusal(
+                    archive, f"holds {name!r}, which is no file, nor a link to one in it"
+                )
+            folder.joinpath(*route).parent.mkdir(parents=True, exist_ok=True)
+            with folder.joinpath(*route).open("xb") as copy:
+                shutil.copyfileobj(content, copy)
 
 
-def _beside(link: str, target: str) -> str:
-    """The path from the top of the archive to the target of a symbolic link."""
-    return posixpath.normpath(posixpath.join(posixpath.dirname(link), target))
+def _of_zip(archive: Path) -> Iterator[Entry]:
+    with zipfile.ZipFile(archive) as zipped:
+        for info in (info for info in zipped.infolist() if not info.is_dir()):
+            name, is_link = info.filename, stat.S_ISLNK(info.external_attr >> 16)
+            if not info.flag_bits & _UTF8_NAME:  # macOS writes UTF-8 without saying so.
+                with contextlib.suppress(UnicodeError):
+                    name = name.encode("cp437").decode("utf-8")
+            with zipped.open(info) as content:
+                yield name, info.file_size, None if is_link else content
+
+
+def _of_tar(archive: Path) -> Iterator[Entry]:
+    """A link to another of its files reads as that file."""
+    with tarfile.open(archive) as tar:
+        for info in (info for info in tar if not info.isdir()):
+            try:
+                content = tar.extractfile(info)
+            except (KeyError, RecursionError):  # The link leads nowhere, or in a circle.
+                content = None
+            yield info.name, content.raw.size if content else 0, content  # type: ignore[attr-defined]
+        # tarfile takes a cut or a damaged header for the end. A true end is a block of zeros.
+        tar.fileobj.seek(tar.offset)
+        if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise tarfile.ReadError
+        tar.fileobj.read(2**20)  # A compressed stream is verified when its end is read.
+
+
+def _refusal(archive: Path, reason: str) -> InputError:
+    return InputError(
+        f"{archive} {reason}; if you trust it, unpack it yourself and give the folder"
+    )

@@ -4,93 +4,86 @@ import contextlib
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from causal_jax._internal import storage
-from causal_jax._internal.wording import listed, some, warn
-from causal_jax.data.readers import columns, many_labels, names
-from causal_jax.data.readers.options import MANY, NONE, ROLES, Options
+from causal_jax._internal.wording import some, warn
+from causal_jax.data.readers import names
+from causal_jax.data.readers.cells import Table
+from causal_jax.data.readers.known import KNOWN
+from causal_jax.data.readers.options import MANY, NONE, Options
+from causal_jax.data.readers.table_rows import Manifest, dataset_of
 from causal_jax.data.record import Dataset, Subset, check_inputs
-from causal_jax.errors import InputError, unknown
+from causal_jax.errors import InputError
 
 FORMAT_VERSION = 1
-_OURS = ("format_version", "name", "classes", "domain_names", "parts", "groups")
-_TASKS, _NAMES = "\0tasks", "label_names"
-_BY_SPLIT = (("{}_images", "{}_labels"), ("x_{}", "y_{}"))
-"""As MedMNIST and Keras name their arrays."""
-_ARRAYS = dict(zip(ROLES, ("paths", "labels", "domains", "split", "groups"), strict=True))
+_ROLES = {"label": "labels", "domain": "domains", "split": "split", "group": "groups"}
+_NO_COLUMNS = ("features", "paths", "parts", "label_names", "classes", "domain_names")
 
 
-def read_npz(path: str | Path, options: Options | None = None) -> Dataset:
-    """Reads labelled feature vectors, or image arrays, and keeps the order of their rows."""
-    path, options = storage.as_path(path), options or Options()
-    arrays = _load(path, options.columns, labelled=True)
-    options.account.append(
-        f"{path} gives the arrays {listed(n for n in arrays if n in _ARRAYS.values())}"
-    )
+def read_npz(path: Path, options: Options) -> Dataset:
+    """Its arrays are the columns of a table, but only their usual names give them a role."""
+    arrays = _load(path, options)
     try:
-        return _from_columns(arrays, path.stem)
+        inputs = check_inputs(arrays["features"])
+        for name in {*_ROLES.values(), "paths", "parts"} & arrays.keys():
+            if (size := len(np.atleast_1d(arrays[name]))) != len(inputs):
+                raise InputError(f"there are {len(inputs)} inputs but {size} {name}; give one each")
+        if not np.isin(arrays.get("parts", 0), list(Subset)).all():
+            raise InputError("parts must be 0 (any), 1 (train), 2 (validation) or 3 (test)")
+        each_label = _each_label(arrays, options)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-
-
-def read_feature_rows(path: str | Path) -> tuple[np.ndarray, np.ndarray | None]:
-    """The `[n, features]` rows of an .npz or .npy file, and their paths if it has any."""
-    path = storage.as_path(path)
-    arrays = _load(path, {}, labelled=False)
-    try:
-        features = check_inputs(arrays["features"])
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    paths = _paths(arrays)
-    if paths is not None and paths.shape != (len(features),):
-        raise InputError(f"{path} has {len(features)} rows but {paths.size} paths; give one a row")
-    return features, paths
-
-
-def _load(path: Path, chosen: Mapping[str, str], *, labelled: bool) -> dict[str, np.ndarray]:
-    """The arrays, with those that the user chose under the usual names of their roles."""
-    with storage.opened_arrays(path) as held:
-        held = _joined(held)
-        found = list(held)
-        usual = ("features", "paths", "format_version", *((*_ARRAYS.values(), *_OURS) * labelled))
-        arrays = {name: held[name] for name in found if name in usual}
-        for name in (name for name in found if name not in usual and labelled):
-            with contextlib.suppress(ValueError):  # It holds Python objects.
-                arrays[name] = held[name]
-    if labelled:
-        arrays |= _many_labels(arrays, chosen)
-    if "format_version" in arrays:
-        storage.check_version(arrays["format_version"].tolist(), FORMAT_VERSION, path)
-    wanted = ["features", *(name for role, name in chosen.items() if name != NONE and role != MANY)]
-    if missing := [
-        n for n in wanted + ["labels"] * (labelled and "label" not in chosen) if n not in arrays
-    ]:
-        raise InputError(
-            f"{path} has no array named {missing[0]!r}, only {some(found, 40) or 'nothing'}; write "
-            "it with np.savez(path, features=..., labels=..., domains=...), or pass --column"
-        )
-    if labelled and "groups" not in arrays and "group" not in chosen:
-        usable = [name for name in arrays if name not in chosen.values()]
-        if patients := columns.candidates(usable).get("group"):
-            arrays["groups"] = arrays[usable[patients[0]]]
-    renamed = {_ARRAYS[role]: arrays.get(name) for role, name in chosen.items() if role != MANY}
-    arrays = {n: a for n, a in (arrays | renamed).items() if a is not None}
-    if chosen:
-        arrays.pop("format_version", None)
-    unused = [name for name in found if name not in (*usual, *chosen.values(), _NAMES)]
-    if unused and labelled and "domains" not in arrays and "domain" not in chosen:
+    if "parts" in arrays:
+        arrays["split"] = np.array(["", "train", "val", "test"])[arrays["parts"].astype(int)]
+    by_row = each_label | {n: a for n, a in arrays.items() if a.shape == (len(inputs),)}
+    given = by_row.get(options.columns.get("path", "paths"))
+    paths = None if given is None else [_text(name) for name in given.tolist()]
+    columns = {name: cells.tolist() for name, cells in by_row.items() if name not in _NO_COLUMNS}
+    roles = {role: name if name in columns else NONE for role, name in _ROLES.items()}
+    roles = {role: name for role, name in roles.items() if name != NONE or role != "group"}
+    roles |= {MANY: ",".join(each_label)} if each_label else {}
+    roles |= {r: n for r, n in options.columns.items() if (r, n) != (MANY, "all") or not each_label}
+    unused = [name for name in columns if name not in (*roles.values(), *each_label)]
+    if unused and options.labelled and "domains" not in columns and "domain" not in options.columns:
         warn(
             f"{path} has no array named domains; if one of {some(unused)} is, pass "
             "--column domain=NAME"
         )
-    return arrays
+    table = Table(path, list(columns), list(columns.values()))
+    data = dataset_of(Manifest(table, inputs, paths), dataclasses.replace(options, columns=roles))
+    is_ours = {"format_version", "name", "classes", "domain_names"} <= arrays.keys()
+    if is_ours and options.labelled and not options.columns:
+        return _in_stored_order(data, arrays)
+    return dataclasses.replace(data, name=names.dataset_name(data.domain_names, path.stem))
+
+
+def _load(path: Path, options: Options) -> dict[str, np.ndarray]:
+    """An array `[n, 1]` becomes `[n]`. One of Python objects is passed over, unless needed."""
+    with storage.opened_arrays(path) as held:
+        held, arrays = _joined(held), {}
+        for name in held:
+            is_needed = name in ("features", "paths", *[*_ROLES.values()] * options.labelled)
+            with contextlib.suppress(*[ValueError] * (not is_needed)):
+                arrays[name] = held[name]
+    if "format_version" in arrays:
+        storage.check_version(arrays["format_version"].tolist(), FORMAT_VERSION, path)
+    needs_labels = options.labelled and not {"label", MANY} & {*options.columns}
+    if missing := [
+        name for name in ("features", "labels")[: 1 + needs_labels] if name not in arrays
+    ]:
+        raise InputError(
+            f"{path} has no array named {missing[0]!r}, only {some(arrays, 40) or 'nothing'}; "
+            "write it with np.savez(path, features=..., labels=...), or pass --column"
+        )
+    return {n: a[:, 0] if a.shape[1:] == (1,) and n != "features" else a for n, a in arrays.items()}
 
 
 def _joined(held: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
     """One set of arrays, from a set for each split."""
-    for inputs, labels in _BY_SPLIT:
+    for inputs, labels in (each.arrays for each in KNOWN if each.arrays):
         splits = [s for s in names.SUBSETS if {inputs.format(s), labels.format(s)} <= held.keys()]
         if splits and "features" not in held:
             x, y = ([held[name.format(split)] for split in splits] for name in (inputs, labels))
@@ -101,97 +94,35 @@ def _joined(held: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
     return held
 
 
-def _many_labels(
-    arrays: Mapping[str, np.ndarray], chosen: Mapping[str, str]
-) -> dict[str, np.ndarray]:
-    """A column for each label, if `labels` has several. They are named by `label_names`."""
-    if (labels := arrays.get("labels", np.zeros(0))).ndim != 2 or labels.shape[1] < 2:
+def _each_label(arrays: dict[str, np.ndarray], options: Options) -> dict[str, np.ndarray]:
+    """A column for each label, if `labels` has several. One-hot `labels` become classes."""
+    labels = arrays.get("labels", np.zeros(0))
+    if labels.ndim == 1 and labels.dtype.kind == "f" and (labels % 1 != 0).any():
+        raise InputError("labels hold fractions or NaN; give names or integers")
+    if labels.ndim != 2:
         return {}
-    known = arrays.get(_NAMES, np.char.add("label ", np.arange(labels.shape[1]).astype(str)))
+    known = arrays.get("label_names", np.char.mod("label %d", np.arange(labels.shape[1])))
     if known.shape != labels.shape[1:]:
         raise InputError(
-            f"there are {labels.shape[1]} labels, and {known.size} {_NAMES}; give one each"
+            f"there are {labels.shape[1]} labels, and {known.size} label_names; give one each"
         )
-    if MANY not in chosen and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
-        return {
-            "labels": known[labels.argmax(axis=1)] if _NAMES in arrays else labels.argmax(axis=1)
-        }
-    cells = {
-        str(n): list(map(columns.cell, c)) for n, c in zip(known, labels.T.tolist(), strict=True)
-    }
-    found = {
-        name: np.array(each) for name, each in many_labels.understood(cells, "the file").items()
-    }
-    wanted = [name.strip() for name in chosen.get(MANY, many_labels.ALL).split(",")]
-    if wanted != [many_labels.ALL] and (strangers := [n for n in wanted if n not in found]):
-        raise unknown("label", strangers[0], found)
-    tasks = list(found) if wanted == [many_labels.ALL] else wanted
-    return found | {"labels": np.full(len(labels), MANY), _TASKS: np.array(tasks)}
+    if MANY not in options.columns and np.isin(labels, (0, 1)).all() and {*labels.sum(1)} == {1}:
+        arrays["labels"] = arrays.get("label_names", np.arange(len(known)))[labels.argmax(axis=1)]
+        return {}
+    return dict(zip(map(_text, known.tolist()), labels.T, strict=True))
 
 
-def _from_columns(arrays: dict[str, np.ndarray], name: str) -> Dataset:
-    labels = _column(arrays, "labels")
-    domains, parts, groups = (_column(arrays, key) for key in ("domains", "parts", "groups"))
-    assert labels is not None
-    data = Dataset.from_arrays(arrays["features"], labels, domains, paths=_paths(arrays))
-    if parts is not None and not np.isin(parts, list(Subset)).all():
-        raise InputError("parts must be 0 (any), 1 (train), 2 (validation) or 3 (test)")
-    group_names = None
-    if groups is not None and groups.dtype.kind not in "iu":
-        group_names = np.array(list(map(columns.cell, groups.tolist())))
-        # An example that names no group is a group of its own.
-        groups = np.unique(groups, return_inverse=True)[1]
-        groups = np.where(group_names == "", len(groups) + np.arange(len(groups)), groups)
-    label_names = [data.classes[label] for label in data.labels]
-    domain_names = [data.domain_names[domain] for domain in data.domains]
-    if "format_version" in arrays and {"name", "classes", "domain_names"} <= arrays.keys():
-        classes, label_ids = _index(label_names, arrays["classes"])
-        places, domain_ids = _index(domain_names, arrays["domain_names"])
-        name = str(arrays["name"])
-    else:
-        domain_names = names.unify_domains(domain_names)
-        classes, label_ids = names.number(names.unify_classes(label_names, domain_names))
-        places, domain_ids = names.number(domain_names)
-        name = names.dataset_name(places, name)
-    numbered = Dataset(data.inputs, label_ids, domain_ids, classes, places, name, data.paths)
-    usual = ("features", *_ARRAYS.values(), *_OURS, _TASKS)
-    others = {
-        n: a.astype(str) for n, a in arrays.items() if n not in usual and a.shape == (len(data),)
-    }
-    data = dataclasses.replace(
-        numbered,
-        parts=parts,
-        groups=groups,
-        group_names=group_names,
-        columns=others,
-        tasks=tuple(map(str, arrays.get(_TASKS, ()))),
-    )
-    if (splits := _column(arrays, "split")) is None or parts is not None:
-        return data
-    cells = list(map(columns.cell, splits.tolist()))
-    subsets = columns.subsets_of(cells, "the file")
-    parts = np.array([subsets.get(cell, -1) for cell in cells], np.int8)
-    return dataclasses.replace(data, parts=parts).take(parts >= 0)
+def _text(name: object) -> str:
+    text = name.decode("utf-8", "replace") if isinstance(name, bytes) else str(name)
+    return text.replace("\\", "/")
 
 
-def _index(values: list[str], order: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
-    """Numbers `values` in a stored order, which may have names that no row uses."""
-    index = {str(name): position for position, name in enumerate(order)}
-    if unknown := set(values) - index.keys():
-        raise InputError(f"its stored names lack {some(sorted(unknown))}; remove format_version")
-    return tuple(index), np.array([index[value] for value in values], np.int32)
-
-
-def _column(arrays: dict[str, np.ndarray], name: str) -> np.ndarray | None:
-    """One value a row, even if it was saved as `[n, 1]`."""
-    if name not in arrays:
-        return None
-    column = np.atleast_1d(arrays[name])
-    return column[:, 0] if column.shape[1:] == (1,) else column
-
-
-def _paths(arrays: dict[str, np.ndarray]) -> np.ndarray | None:
-    if (paths := _column(arrays, "paths")) is None:
-        return None
-    paths = np.char.decode(paths, "utf-8", "replace") if paths.dtype.kind == "S" else paths
-    return np.char.replace(paths.astype(str), "\\", "/")
+def _in_stored_order(data: Dataset, arrays: Mapping[str, np.ndarray]) -> Dataset:
+    """A file of ours numbers its classes and domains, and may list some that no row uses."""
+    stored: Any = {"name": str(arrays["name"]), "groups": arrays.get("groups"), "group_names": None}
+    for numbers, field in (("labels", "classes"), ("domains", "domain_names")):
+        order, cells = arrays[field].tolist(), arrays.get(numbers, data.column("domain")).tolist()
+        if lacking := sorted({*cells} - {*order}):
+            raise InputError(f"the stored {field} lack {some(lacking)}; remove format_version")
+        stored |= {field: tuple(order), numbers: np.array([*map(order.index, cells)], "i4")}
+    return dataclasses.replace(data, **stored)

@@ -1,16 +1,20 @@
 """Finding image files among the clutter that operating systems and tools leave."""
 
 import dataclasses
+import itertools
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path, PurePath
 
 from causal_jax._internal import storage
 from causal_jax._internal.wording import count, some, warn
 from causal_jax.data.decoding import FORMATS
+from causal_jax.data.images import Images
 from causal_jax.errors import InputError
 
 EXTENSIONS = tuple(extension for family in FORMATS.values() for extension in family)
+VOLUMES = {"NIfTI": r"nii", "NRRD": r"nrrd|nhdr", "MetaImage": r"mh[ad]", "MGH": r"mg[hz]"}
 MAX_DEPTH = 100
 CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 
@@ -39,14 +43,6 @@ def entries(folder: Path) -> list[os.DirEntry[str]]:
         raise InputError(f"can't list {folder}: {error.strerror}; check its permissions") from error
 
 
-def is_folder(entry: os.DirEntry[str]) -> bool:
-    """Whether `entry` is a folder, or a link that leads to one."""
-    try:
-        return entry.is_dir()
-    except OSError:  # A link to itself.
-        return False
-
-
 @dataclasses.dataclass
 class Tree:
     """Everything under a folder."""
@@ -62,15 +58,30 @@ class Tree:
         below = ([r[1:] for r in routes if r[0] == name and len(r) > 1] for routes in kinds)
         return Tree(self.root / name, *below)
 
-    def without(self, path: Path) -> "Tree":
-        """The tree with one file or folder left out."""
-        gone = path.relative_to(self.root).parts
+    def without(self, *paths: Path) -> "Tree":
+        """The tree with some files or folders left out."""
+        gone = [path.relative_to(self.root).parts for path in paths]
         kinds = (self.images, self.others, self.folders)
-        return Tree(self.root, *([r for r in rs if r[: len(gone)] != gone] for rs in kinds))
+        return Tree(self.root, *([r for r in rs if not is_within(r, gone)] for rs in kinds))
+
+    def listing(self, routes: Sequence[Route]) -> tuple[Images, list[str]]:
+        """These files, and their paths."""
+        return Images([self.root.joinpath(*route) for route in routes]), [*map("/".join, routes)]
 
     def named(self, *suffixes: str) -> list[Path]:
         """The files that are not images, and end in one of `suffixes`."""
         return [self.root.joinpath(*r) for r in self.others if r[-1].lower().endswith(suffixes)]
+
+
+def is_within(route: Route, places: Collection[Route]) -> bool:
+    return any(route[:depth] in places for depth in range(1, len(route) + 1))
+
+
+def tree_of(paths: Sequence[str]) -> Tree:
+    """Some files, as if the folder that has them all held nothing else."""
+    found = [path.absolute() for path in find_images(paths)]
+    root = Path(os.path.commonpath([path.parent for path in found]))
+    return Tree(root, [path.relative_to(root).parts for path in found])
 
 
 def walk(root: Path) -> Tree:
@@ -81,10 +92,9 @@ def walk(root: Path) -> Tree:
         refuse_depth(route, root)
         for entry in entries(root.joinpath(*route)):
             step = (*route, entry.name)
-            if not is_folder(entry):
-                (tree.images if is_image(entry.name) or _is_dicom(entry) else tree.others).append(
-                    step
-                )
+            if not os.path.isdir(entry):  # noqa: PTH112 (It never raises.)
+                kind = tree.images if is_image(entry.name) or _is_dicom(entry) else tree.others
+                kind.append(step)
             elif (real := Path(entry.path).resolve()) in parents:
                 warn(f"skipped {entry.path}, a link to a folder that contains it")
             else:
@@ -92,13 +102,26 @@ def walk(root: Path) -> Tree:
                 visit(step, parents | {real})
 
     visit((), frozenset({root.resolve(), *root.resolve().parents}))
+    if not tree.images:
+        refuse_volumes(map("/".join, tree.others), root)
     return tree
+
+
+def refuse_volumes(names: Iterable[str], source: object) -> None:
+    """Says what they are, if any of these files is a 3D scan."""
+    for name, (kind, ending) in itertools.product(names, VOLUMES.items()):
+        if re.search(rf"\.({ending})(\.gz)?$", name, re.IGNORECASE):
+            raise InputError(
+                f"{source} has {kind} volumes, such as {name}, and only 2D images are read; save "
+                "the slices that show the class as PNG or TIFF (nibabel and SimpleITK read "
+                "volumes), and list them in a table with the columns path, label and patient_id"
+            )
 
 
 def innermost(folder: Path) -> Path:
     """Steps inside for as long as a folder holds just one other."""
     for _ in range(MAX_DEPTH):
-        inside = [entry for entry in entries(folder) if is_folder(entry)]
+        inside = [entry for entry in entries(folder) if os.path.isdir(entry)]  # noqa: PTH112
         if len(inside) != 1 or inside[0].is_symlink():
             break
         folder = Path(inside[0].path)
@@ -118,14 +141,12 @@ def _is_dicom(entry: os.DirEntry[str]) -> bool:
     if entry.name.upper() == "DICOMDIR" or entry.name.endswith((".json", ".cls", ".txt", ".xml")):
         return False
     try:
-        return entry.is_file() and _start(entry.path)[128:] == b"DICM"
+        if not entry.is_file():
+            return False
+        with Path(entry).open("rb") as file:
+            return file.read(132)[128:] == b"DICM"
     except OSError:
         return False
-
-
-def _start(path: str) -> bytes:
-    with Path(path).open("rb") as file:
-        return file.read(132)
 
 
 def warn_skipped(routes: list[Route], noun: str, why: str) -> None:
@@ -147,6 +168,7 @@ def find_images(paths: Iterable[str | Path]) -> list[Path]:
     """
     paths = [storage.as_path(path) for path in paths]
     found: list[Path] = []
+    refuse_volumes(map(str, paths), "the data")
     for path in paths:
         if path.is_dir():
             tree = walk(path)
@@ -157,5 +179,9 @@ def find_images(paths: Iterable[str | Path]) -> list[Path]:
         elif not is_clutter(path.name):
             found.append(path)
     if not found:
-        raise InputError(f"found no images in {some(paths)}; looked for {' '.join(EXTENSIONS)}")
+        raise no_images_in(some(paths))
     return list(dict.fromkeys(found))
+
+
+def no_images_in(place: object) -> InputError:
+    return InputError(f"found no images in {place}; looked for {' '.join(EXTENSIONS)}")

@@ -9,19 +9,16 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from causal_jax._internal.wording import listed, some, warn
-from causal_jax.data.readers import columns, files, names
-from causal_jax.data.readers.examples import Annotation, Example, printable
+from causal_jax._internal.wording import count, some, warn
+from causal_jax.data.readers import files, names, tags
+from causal_jax.data.readers.examples import numbered, printable, subsets_of
 from causal_jax.data.readers.files import Route, Tree
+from causal_jax.data.readers.known import KNOWN
 from causal_jax.data.readers.options import NONE, Options
-from causal_jax.data.record import Subset
+from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
 
 LAYOUT = "<domain>/<class>/<image>"
-REPEATS = "full"
-"""A split folder of Dassl's VLCS that holds the images of the other splits again."""
-
-
 MANY_FOLDERS = 5
 _ONE_GROUP = re.compile(
     r"(.*[\W_])?(video|vid|clip|movie|seq|sequence|burst|track|scan|study|series|slide|patient|"
@@ -46,48 +43,45 @@ class _Image(NamedTuple):
         return self._replace(naming=self.naming[:level] + self.naming[level + 1 :])
 
 
-def read_tree(tree: Tree, options: Options) -> list[Example]:
+def read_tree(tree: Tree, options: Options) -> Dataset:
     """The examples of a folder. Folders inside a class belong to that class."""
+    if not options.labelled:
+        files.warn_not_images(tree.others)
+        if not tree.images:
+            raise files.no_images_in(tree.root)
+        return numbered(*tree.listing(tree.images), {})
     tree = _unwrap(tree, report=True)
-    images = _known_splits(_named(_without_masks(tree.images)))
-    by_name = {role: options.pattern(role) for role in options.columns}
-    if strangers := [r for r, found in by_name.items() if not found and options.columns[r] != NONE]:
+    images = _named(_of_examples(tree.images))
+    chosen = [role for role, name in options.columns.items() if name != NONE]
+    if strangers := [role for role in chosen if not options.is_from_the_files(role)]:
         raise InputError(
             f"{tree.root} has no table with a column {options.columns[strangers[0]]!r}; give the "
             f"table as the data, or a pattern such as --column {strangers[0]}='{{}}_*.jpg'"
         )
-    images = _labelled(images)
-    levels = _levels(images, tree) if not by_name.get("label") else _levels_above_names(images)
+    if "label" in chosen and images:  # The files give the class, so folders can only be domains.
+        has_domains = options.pattern("label") and all(image.naming for image in images)
+        levels: tuple[str, ...] = ("domain",) if has_domains else ()
+    else:
+        levels = _levels(images, tree)
     loose = [image.route for image in images if len(image.naming) < len(levels)]
     images = [image for image in images if len(image.naming) >= len(levels)]
     files.warn_skipped(loose, "image", "outside any class folder")
     files.warn_not_images([route for route in tree.others if len(route) > 1])
+    options.account.append(_account(tree, images[0], levels))
+    roles = {role: [printable(i.names[at]) for i in images] for at, role in enumerate(levels)}
     if levels:
         _report_empty(tree, max(image.naming[len(levels) - 1] for image in images) + 1, levels)
-
-    shown = ["/".join(image.route) for image in images]
-    cells = {role: [printable(i.names[at]) for i in images] for at, role in enumerate(levels)}
     if levels and _hold_one_group_each(images, len(levels)):
-        cells["group"] = ["/".join(i.names) if i.names[len(levels) :] else "" for i in images]
+        roles["group"] = ["/".join(i.names) if i.names[len(levels) :] else "" for i in images]
         options.account.append("each folder inside a class gives a group")
-    cells["split"] = [image.split or "" for image in images]
-    cells = {role: cells[role] for role in cells if options.columns.get(role) != NONE}
-    cells |= {role: columns.from_names(shown, role, options) for role in by_name if by_name[role]}
-    options.account.append(_account(tree, images[0], levels, [r for r in by_name if by_name[r]]))
-    subsets = columns.subsets_of(cells.get("split", [""]), tree.root)
-    rows = ({role: column[row] for role, column in cells.items()} for row in range(len(images)))
-    return [
-        Example(
-            tree.root.joinpath(*image.route),
-            path,
-            Annotation(row["label"], row.get("domain", names.NO_DOMAIN), subset, row.get("group")),
-        )
-        for image, path, row in zip(images, shown, rows, strict=True)
-        if (subset := subsets.get(row.get("split", ""))) is not None
-    ]
+    roles["split"] = [image.split or "" for image in images]
+    inputs, paths = tree.listing([image.route for image in images])
+    roles = {role: roles[role] for role in roles if options.columns.get(role) != NONE}
+    roles |= {role: tags.from_the_files(role, inputs, paths, options) for role in chosen}
+    return numbered(inputs, paths, roles, subsets_of(roles.pop("split", [""]), tree.root))
 
 
-def names_domains_and_classes(tree: Tree) -> bool:
+def are_domains(tree: Tree) -> bool:
     """Whether the folders plainly are domains: two of them hold the same two subfolders."""
     images = _named(_unwrap(tree, report=False).images)
     return _shared_names(images) > 1 and not _hold_one_group_each(images, 1)
@@ -107,15 +101,26 @@ def _unwrap(tree: Tree, *, report: bool) -> Tree:
     return tree
 
 
-def _without_masks(routes: Sequence[Route]) -> list[Route]:
-    """Leaves out folders of masks and the like, unless one stands beside a class like `no_mask`."""
+def _of_examples(routes: list[Route]) -> list[Route]:
+    """Leaves out the folders of masks and the like, of unlabelled images, and of repeats."""
     folders = {route[:depth] for route in routes for depth in range(1, len(route))}
-    rivals = {
-        f[:-1] for f in folders if "mask" in f[-1].lower() and not names.holds_no_examples(f[-1])
-    }
-    gone = {f for f in folders if names.holds_no_examples(f[-1]) and f[:-1] not in rivals}
-    files.warn_skipped(sorted(gone), "folder", "of masks or annotations")
-    return [r for r in routes if not any(r[:depth] in gone for depth in range(1, len(r)))]
+    masks = {folder for folder in folders if names.holds_no_examples(folder[-1])}
+    # Beside a class such as `no_mask`, `masks` is a class too.
+    with_classes = {folder[:-1] for folder in folders - masks if "mask" in folder[-1].lower()}
+    with_splits = {folder[:-1] for folder in folders if names.is_split(folder[-1])}
+    repeats = {each.repeats for each in KNOWN}
+    for why, gone in {
+        "of masks or annotations": {f for f in masks if f[:-1] not in with_classes},
+        "with no label": {f for f in folders if _UNLABELLED.fullmatch(names.key(f[-1]))},
+        "taken to repeat the other splits": {
+            f for f in folders if f[-1].lower() in repeats and f[:-1] in with_splits
+        },
+    }.items():
+        if gone:
+            before, routes = len(routes), [r for r in routes if not files.is_within(r, gone)]
+            where = some(map("/".join, sorted(gone)))
+            warn(f"skipped {count(before - len(routes), 'image')} {why}: {where}")
+    return routes
 
 
 def _named(routes: Sequence[Route]) -> list[_Image]:
@@ -127,8 +132,7 @@ def _named(routes: Sequence[Route]) -> list[_Image]:
     level = 0
     while level < 3 and (here := [image for image in images if len(image.naming) > level]):
         found = {image.names[level] for image in here}
-        splits = {name for name in found if names.is_split(name) or name.lower() == REPEATS}
-        if 2 * len(splits) > len(found) and splits != {REPEATS}:
+        if 2 * sum(map(names.is_split, found)) > len(found):
             images = [
                 i.without(level)._replace(split=i.split or i.names[level])
                 if len(i.naming) > level
@@ -152,26 +156,12 @@ def _wraps(images: Sequence[_Image], level: int) -> bool:
     return deeper and lone and (not level or len(inside) > len(folders))
 
 
-def _known_splits(images: list[_Image]) -> list[_Image]:
-    """Leaves out a folder that repeats the other splits. Alone, it is no split."""
-    split = {image.names[:1] for image in images if (image.split or REPEATS).lower() != REPEATS}
-    kept, repeats = [], set()
-    for image in images:
-        if (image.split or "").lower() != REPEATS:
-            kept.append(image)
-        elif image.names[:1] in split:
-            repeats.add(image.route[: image.route.index(str(image.split)) + 1])
-        else:
-            kept.append(image._replace(split=None))
-    files.warn_skipped(sorted(repeats), "folder", "taken to repeat the other splits")
-    return kept
-
-
 def _levels(images: Sequence[_Image], tree: Tree) -> tuple[str, ...]:
     """What the folders that remain name, from the top."""
     shallow = [image for image in images if len(image.naming) == 1]
     deep = [image for image in images if len(image.naming) > 1]
     if not shallow and not deep:
+        files.refuse_volumes(map("/".join, tree.others), tree.root)
         found = "images but no class folders" if tree.images else "no images"
         others = f" (it has {some(map('/'.join, tree.others), 3)})" if tree.others else ""
         raise InputError(
@@ -210,18 +200,6 @@ def _hold_one_group_each(images: Sequence[_Image], level: int) -> bool:
     return are_many or all(map(_ONE_GROUP.fullmatch, own))
 
 
-def _labelled(images: list[_Image]) -> list[_Image]:
-    """Leaves out a folder in which a tool has put the images that have no label."""
-    gone = {i.names for i in images if any(map(_UNLABELLED.fullmatch, map(names.key, i.names)))}
-    files.warn_skipped([i.route for i in images if i.names in gone], "image", "with no label")
-    return [image for image in images if image.names not in gone]
-
-
-def _levels_above_names(images: Sequence[_Image]) -> tuple[str, ...]:
-    """When the file names give the class, folders can only be domains."""
-    return ("domain",) if all(image.naming for image in images) else ()
-
-
 def _shared_names(images: Iterable[_Image]) -> int:
     """How many names of subfolders occur in two top folders or more, as classes do in domains."""
     pairs = {image.names[:2] for image in images if len(image.naming) > 1}
@@ -229,17 +207,13 @@ def _shared_names(images: Iterable[_Image]) -> int:
     return sum(uses > 1 for uses in collections.Counter(below for _, below in cells).values())
 
 
-def _account(tree: Tree, image: _Image, levels: Sequence[str], by_name: Sequence[str]) -> str:
-    roles = dict(
-        zip(image.naming, (role.replace("label", "class") for role in levels), strict=False)
+def _account(tree: Tree, image: _Image, levels: Sequence[str]) -> str:
+    steps = ["<split>" if step == image.split else step for step in image.route[:-1]]
+    for at, role in zip(image.naming, levels, strict=False):
+        steps[at] = f"<{role.replace('label', 'class')}>"
+    return (
+        f"{tree.root} is read as {'/'.join([*steps, '<image>'])}, such as {'/'.join(image.route)}"
     )
-    steps = [
-        f"<{roles[at]}>" if at in roles else "<split>" if step == image.split else step
-        for at, step in enumerate(image.route[:-1])
-    ]
-    names_give = f", and the files' names give the {listed(by_name)}" if by_name else ""
-    layout = "/".join([*steps, "<image>"])
-    return f"{tree.root} is read as {layout}, such as {'/'.join(image.route)}{names_give}"
 
 
 def _report_empty(tree: Tree, depth: int, levels: Sequence[str]) -> None:
@@ -255,36 +229,3 @@ def _report_empty(tree: Tree, depth: int, levels: Sequence[str]) -> None:
             )
     outermost = [route for route in empty if len(route) == 1 or route[:-1] in filled]
     files.warn_skipped(outermost, "folder", "with no images")
-
-
-def in_class_folders(
-    tree: Tree, routes: Sequence[Route], known: Sequence[Example]
-) -> list[Example]:
-    """Images that no table lists, in the folders of another split that name the table's classes."""
-    classes = {example.about.label for example in known}
-    listed_splits = {split_of(example.path.split("/")) for example in known}
-    if len({example.about.domain for example in known}) > 1 or Subset.ANY in listed_splits:
-        return []
-    return [
-        Example(
-            tree.root.joinpath(*route),
-            "/".join(route),
-            Annotation(label, known[0].about.domain, subset),
-        )
-        for route in routes
-        if (subset := split_of(route)) not in (Subset.ANY, *listed_splits)
-        for label in classes.intersection(route[:-1])
-    ]
-
-
-def split_of(route: Sequence[str]) -> Subset:
-    """What the first folder that is named like a split says."""
-    return next((names.subset_named(s) for s in route[:-1] if names.is_split(s)), Subset.ANY)
-
-
-def unlabelled(tree: Tree) -> list[Example]:
-    """Every image, for a model to classify."""
-    files.warn_not_images(tree.others)
-    if not tree.images:
-        raise InputError(f"found no images in {tree.root}; looked for {' '.join(files.EXTENSIONS)}")
-    return [Example(tree.root.joinpath(*r), "/".join(r), Annotation("")) for r in tree.images]

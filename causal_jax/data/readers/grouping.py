@@ -1,17 +1,21 @@
 """Putting in one group the examples that the data itself shows to belong together.
 
-Columns may name a patient, a study or a video, and so may the names of files and folders.
+Columns and DICOM tags may name a patient, a study or a video, and so may the names
+of files and folders.
 """
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterator
 
 import numpy as np
 
-from causal_jax._internal.wording import flag, warn
+from causal_jax._internal.wording import flag, listed, warn
 from causal_jax.data import identifiers
 from causal_jax.data.links import first_linked, namesakes
+from causal_jax.data.readers import patients, tags
+from causal_jax.data.readers.options import NONE, PATIENT, Options
 from causal_jax.data.record import Dataset, Subset
 
 _IN_NAMES = {
@@ -27,27 +31,50 @@ _IN_NAMES = {
 _PLACEHOLDERS = ("", "na", "none", "unknown", "missing", "-", "-1", "?")
 
 
-def with_groups(data: Dataset, *, by_columns: bool) -> Dataset:
-    """Joins the groups that `data` has with those that its names show, and perhaps its columns."""
-    columns = dict(_columns(data)) if by_columns else {}
-    if not (sources := columns | dict(_file_names(data))):
+def with_tags_and_groups(data: Dataset, options: Options) -> Dataset:
+    """Adds any DICOM tags as columns, and joins the groups that the data has with all it shows."""
+    found, wanted = tags.read_tags(data.inputs), options.columns.get("group")
+    scanned, taken = found.pop(PATIENT, None), set(map(options.tag, options.columns))
+    if found := {tag: cells for tag, cells in found.items() if tag not in taken}:
+        options.account.append(f"the DICOM tags give the columns {listed(found)}")
+        data = dataclasses.replace(data, columns={**found, **data.columns})
+    if wanted == NONE:
         return data
-    own, each = np.arange(len(data)), list(sources.values())
+    columns = {} if wanted else dict(_columns(data))
+    sources = {f"the column {name!r} gives groups": cells for name, cells in columns.items()}
+    sources = ({} if wanted else dict(_patients(data, scanned))) | sources | dict(_file_names(data))
+    if not sources:
+        return data
+    options.account.extend(sources)
+    each = list(sources.values())
     if data.groups is not None:
-        each.insert(0, data.groups.astype(str) if data.group_names is None else data.group_names)
-    links = np.hstack([[own, namesakes(names)] for names in each])
-    group_names = each[0]
-    for names in each[1:]:
-        group_names = np.where(group_names == "", names, group_names)
-    told = (f"the column {s!r} gives groups" if s in columns else s for s in sources)
+        own = data.groups.astype(str) if data.group_names is None else data.group_names
+        # A table's groups, such as lesions, take the name of their patient, unless they are wider.
+        each.insert(int(scanned is not None and len({*each[0]}) <= len({*own})), own)
+    links = np.hstack([[np.arange(len(data)), namesakes(names)] for names in each])
     return dataclasses.replace(
         data,
         groups=np.unique(first_linked(len(data), links), return_inverse=True)[1],
-        group_names=group_names,
+        group_names=functools.reduce(lambda first, more: np.where(first == "", more, first), each),
         columns={name: cells for name, cells in data.columns.items() if name not in columns},
         withheld=(*data.withheld, *columns),
-        reading=(*data.reading, *told),
     )
+
+
+def _patients(data: Dataset, scanned: np.ndarray | None) -> Iterator[tuple[str, np.ndarray]]:
+    """Those of the DICOM tags, or failing all else those of folders such as `patient00012`."""
+    if scanned is not None and len({*scanned}) > 1:
+        yield f"the DICOM tag {PATIENT}, or else {tags.STUDY}, gives groups", scanned
+    elif data.groups is None and data.paths is not None and data.holds_images:
+        routes = (reversed(path.split("/")[:-1]) for path in data.paths.tolist())
+        found = [next(filter(patients.NAMED_SO.fullmatch, route), "") for route in routes]
+        if patients.are_patients(set(found)):
+            yield f"folders such as {found[0]} give the group", np.array(found)
+        elif scanned is not None and len(data) > 1:
+            warn(
+                f"{PATIENT} doesn't tell these scans' patients apart; if a patient has several, "
+                "name them in a table, or with --column group='{}_*'"
+            )
 
 
 def _columns(data: Dataset) -> Iterator[tuple[str, np.ndarray]]:

@@ -12,8 +12,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from causal_jax._internal.wording import count, recording, some, warn
-from causal_jax.data.readers import columns, files, names, paths, text
-from causal_jax.data.readers.examples import Annotation, Example, printable
+from causal_jax.data.images import Images
+from causal_jax.data.readers import files, names, paths, text
+from causal_jax.data.readers.cells import cell
+from causal_jax.data.readers.examples import numbered, printable
 from causal_jax.data.readers.files import Route
 from causal_jax.data.readers.options import Options
 from causal_jax.data.record import Dataset, Subset
@@ -53,7 +55,7 @@ def is_list(path: Path, options: Options) -> bool:
 
 def _label(rest: str) -> str:
     more = _FIELDS.fullmatch(rest)
-    return columns.cell(more[1] or more[2] if more else rest)
+    return cell(more[1] or more[2] if more else rest)
 
 
 def lists_in(folder: Path, options: Options) -> list[Path]:
@@ -63,21 +65,17 @@ def lists_in(folder: Path, options: Options) -> list[Path]:
     return [path for path in texts if names.subset_in(path.stem)[1] or is_list(path, options)]
 
 
-def read_lists(
-    lists: Sequence[Path], options: Options, *, root: Path | None = None
-) -> list[Example]:
+def read_lists(lists: Sequence[Path], options: Options, *, root: Path | None = None) -> Dataset:
     """The examples in `lists`, whose images are under `root`, or beside or above the lists."""
     entries = _name_classes(_name_domains(_entries(lists, options)))
     folder = lists[0].absolute().parent
     near = [folder, folder.parent] if root is None else [root]
     roots = [place / below for place in near for below in ("", "images", "kfold")]
-    listed = [entry.path for entry in entries]
+    listed, labels, domains, subsets = zip(*entries, strict=True)
     found = paths.Finder(lists[0] if len(lists) == 1 else folder, roots).locate(listed)
     options.account.append(f"{some(lists)} gives each image and its label")
-    return [
-        Example(file, path, Annotation(entry.label, entry.domain, entry.subset))
-        for file, path, entry in zip(found, paths.relative(listed, folder), entries, strict=True)
-    ]
+    roles = {"label": labels, "domain": domains}
+    return numbered(Images(found), paths.relative(listed, folder), roles, subsets)
 
 
 def apply_splits(data: Dataset, folder: Path, options: Options) -> Dataset:

@@ -85,6 +85,10 @@ def _listed(cells: Sequence[str]) -> dict[str, list[str]]:
     is_plain = not any(re.search(r"[|;,\[]", cell) for cell in distinct)
     between = r"\s+" if spaced and is_plain else r"\s*[|;,]\s*"
     lists = {cell: _items(cell, between) for cell in distinct}
+    widths, items = set(map(len, lists.values())), set().union(*lists.values())
+    if len(widths) == 1 and {*map(_key, items)} == {"0", "1"}:  # A yes or no at each place.
+        places = range(widths.pop())
+        return {f"label {at}": [_MEANINGS[_key(lists[c][at])] for c in cells] for at in places}
     uses = collections.Counter(item for cell in cells for item in lists[cell])
     spelling = {names.key(item): item for item, _ in reversed(uses.most_common())}
     has = {cell: {spelling[names.key(item)] for item in own} for cell, own in lists.items()}

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from causal_jax._internal.wording import warn
+from causal_jax.data.readers.known import KNOWN
 from causal_jax.data.record import Subset
 from causal_jax.errors import InputError
 
@@ -27,14 +28,6 @@ SUBSETS = {
 }
 _HOLDERS = "images image imgs img jpegimages data dataset files jpg jpeg png rgb".split()  # noqa: SIM905
 _NO_EXAMPLES = "masks annotations labels segmentations groundtruth gt thumbnails".split()  # noqa: SIM905
-
-BENCHMARKS = {
-    frozenset({"artpainting", "cartoon", "photo", "sketch"}): "pacs",
-    frozenset({"caltech101", "labelme", "sun09", "voc2007"}): "vlcs",
-    frozenset({"caltech", "labelme", "sun", "pascal"}): "vlcs",
-    frozenset({"art", "clipart", "product", "realworld"}): "office-home",
-    frozenset({"clipart", "painting", "real", "sketch"}): "mini-domainnet",
-}
 
 
 def tidy(name: str) -> str:
@@ -143,7 +136,8 @@ def unify_classes(labels: Sequence[str], domains: Sequence[str]) -> list[str]:
 def dataset_name(domains: Iterable[str], fallback: str) -> str:
     """The benchmark that has these domains, or else a short lower-case form of `fallback`."""
     short = re.sub(r"[\W_]+", "-", tidy(fallback).lower()).strip("-")
-    return BENCHMARKS.get(frozenset(map(key, domains)), short or "data")
+    keys = set(map(key, domains))
+    return next((each.name for each in KNOWN if {*each.domains} == keys), short or "data")
 
 
 def _alike(names: Iterable[str]) -> list[list[str]]:

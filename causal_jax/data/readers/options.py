@@ -13,6 +13,13 @@ MANY, POSITIVE = "labels", "positive"
 """Two more: the columns of many labels, and the classes that count as a yes."""
 NONE = "none"
 """In place of a column's name, it says that no column plays the role."""
+TAGS = (
+    *("Manufacturer", "ManufacturerModelName", "StationName", "InstitutionName", "Modality"),
+    *("ViewPosition", "ImageLaterality", "BodyPartExamined", "ConvolutionKernel", "PatientSex"),
+    "PhotometricInterpretation",
+)
+PATIENT = "PatientID"
+"""The DICOM tags that may be a label or a domain, and the one that may be the group."""
 
 Columns = Mapping[str, str | Sequence[str]] | Sequence[str] | None
 """For each role, a column's name or a pattern; as a mapping, or as `ROLE=NAME` texts."""
@@ -56,6 +63,17 @@ class Options:
     def listed(self, role: str) -> list[str]:
         """The names in `a,b`."""
         return [name.strip() for name in self.columns.get(role, "").split(",") if name.strip()]
+
+    def tag(self, role: str) -> str | None:
+        """The DICOM tag that was named for `role`, in any spelling."""
+        wanted = re.sub(r"[\W_]+", "", self.columns.get(role, "")).lower()
+        return next(
+            (t for t in ([PATIENT] if role == "group" else TAGS) if t.lower() == wanted), None
+        )
+
+    def is_from_the_files(self, role: str) -> bool:
+        """Whether the files' names or tags can give `role`, if no column does."""
+        return bool(self.pattern(role) or self.tag(role))
 
     def pattern(self, role: str) -> re.Pattern[str] | None:
         r"""The pattern that takes `role` from a file's name, if one was given.

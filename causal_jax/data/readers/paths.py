@@ -14,8 +14,6 @@ from causal_jax.data.readers import files, names
 from causal_jax.data.readers.files import is_image
 from causal_jax.errors import InputError
 
-__all__ = ["Finder", "clean", "is_image", "relative"]
-
 
 def clean(path: str) -> str:
     r"""`path` with forward slashes and no needless steps.
@@ -35,11 +33,11 @@ def relative(paths: Sequence[str], folder: Path) -> list[str]:
 
 
 class Finder:
-    """Looks for the files that `source` lists under each of `roots`, and then anywhere below the
-    first, for names that lack their folders or their extension."""
+    """Looks for the files that `source` lists under each of `roots`. If it is `searching`, it then
+    looks anywhere below the first, for names that lack their folders or their extension."""
 
-    def __init__(self, source: Path, roots: Sequence[Path]) -> None:
-        self.source, self.roots = source, roots
+    def __init__(self, source: Path | str, roots: Sequence[Path], searching: bool = True) -> None:
+        self.source, self.roots, self.searching = source, roots, searching
 
     @classmethod
     def beside(cls, table: Path) -> Self:
@@ -55,7 +53,7 @@ class Finder:
 
     def locate(self, paths: Sequence[str]) -> list[Path]:
         """The files. A few missing ones are kept, to be reported with all unreadable images."""
-        sample = _sample(paths)
+        files.refuse_volumes(sample := _sample(paths), self.source)
         root, hits = self._best_root(sample)
         if 2 * hits <= len(sample) and sum(bool(self._anywhere(p)) for p in sample) > hits:
             return [self._only(path) for path in paths]
@@ -71,31 +69,23 @@ class Finder:
         return self.roots[hits.index(max(hits))], max(hits)
 
     @functools.cached_property
-    def routes(self) -> list[files.Route]:
-        """Those of all the images below the first root."""
-        return files.walk(self.roots[0]).images
-
-    @functools.cached_property
     def _index(self) -> dict[str, list[files.Route]]:
-        index = collections.defaultdict(list)
-        # One download of HAM10000 has every folder twice, once in lower case.
-        for route in {
-            (*map(str.lower, r[:-1]), r[-1], self._size(r)): r for r in self.routes
-        }.values():
+        """A folder that is there twice, in another case, counts once."""
+        index, root = collections.defaultdict(list), self.roots[0]
+        routes = files.walk(root).images if self.searching else []
+        keys = ((*map(str.lower, r[:-1]), r[-1], root.joinpath(*r).lstat().st_size) for r in routes)
+        for route in dict(zip(keys, routes, strict=True)).values():
             if not any(map(names.holds_no_examples, route[:-1])):
                 name = unicodedata.normalize("NFC", route[-1])
                 for spelling in (name, name.rpartition(".")[0]):
                     index[spelling].append(route)
         return index
 
-    def _size(self, route: files.Route) -> int:
-        return self.roots[0].joinpath(*route).lstat().st_size
-
     def _anywhere(self, path: str) -> list[files.Route]:
         """The images whose paths end as `path` does. The table's own split settles a tie."""
         *folders, name = unicodedata.normalize("NFC", path).split("/")
         found = [r for r in self._index.get(name, ()) if list(r[-1 - len(folders) : -1]) == folders]
-        if found[1:] and (subset := names.subset_named(self.source.stem)):
+        if found[1:] and (subset := names.subset_named(Path(self.source).stem)):
             return [r for r in found if subset in map(names.subset_named, r[:-1])] or found
         return found
 

@@ -1,107 +1,83 @@
 """Folders that are named after patients, and so say nothing of the class or the domain."""
 
-import contextlib
+import collections
 import dataclasses
 import re
-from collections.abc import Sequence
-from pathlib import Path
-
-import numpy as np
+from collections.abc import Collection
 
 from causal_jax._internal.wording import recording, some
-from causal_jax.data.readers import columns, files, manifests, names, tables
-from causal_jax.data.readers.columns import Table
-from causal_jax.data.readers.examples import Annotation, Example
-from causal_jax.data.readers.files import Tree
+from causal_jax.data.readers import columns, files, manifests, names, paths, tables
+from causal_jax.data.readers.cells import Table, cell, key
+from causal_jax.data.readers.files import Route, Tree
 from causal_jax.data.readers.options import NONE, Options
+from causal_jax.data.readers.table_rows import Manifest, dataset_of
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
 
-_NAMED_SO = re.compile(r"(patient|pat|subject|subj?|case|participant)[\W_]*\d+", re.IGNORECASE)
+NAMED_SO = re.compile(r"(patient|pat|subject|subj?|case|participant)[\W_]*\d+", re.IGNORECASE)
 _AN_ID = re.compile(r"id|pid|mrn|folder|(patient|subject|case|study|participant|person).*")
 
 
-def by_patient(tree: Tree, options: Options) -> list[Example] | None:
+def by_patient(tree: Tree, options: Options) -> Dataset | None:
     """The examples, if a table has a column of patients that names the images' folders.
 
     The table may have a row for each image, or one for each patient.
     """
-    for source in tree.named(*tables.SUFFIXES):
-        table = None
-        with contextlib.suppress(InputError), recording(quiet=True):
-            table = tables.read_table(source, options)
-        if table is None or (at := _naming_folders(table, tree, options)) is None:
+    for source in tables.in_tree(tree):
+        try:
+            with recording(quiet=True):
+                table = tables.read_table(source, options)
+        except InputError:
             continue
-        if not columns.has_labels(table, options):
-            if _naming_folders(table, tree, options, depth=2) is None:
-                continue  # The folders above them give the domain and the class.
+        if (at := _naming_folders(table, tree, options)) is None:
+            continue
+        if columns.has_labels(table, options):
+            roles = {"group": table.header[at], **options.columns}
+            manifest = _with_images(table, at, tree, paths.Finder.beside(source), options)
+            return manifest and dataset_of(manifest, dataclasses.replace(options, columns=roles))
+        if _naming_folders(table, tree, options, depth=2) is not None:
             raise InputError(
                 f"the folders in {tree.root} are patients, as {table.header[at]!r} in "
                 f"{source.name} shows; name the column of classes with --column label=NAME, from "
                 f"{some(map(repr, table.header), 40)}"
             )
-        if any(map(files.is_image, (str(cells[0]) for cells in table.cells))):
-            return _of_listed_images(table, at, tree, options)
-        with contextlib.suppress(InputError), recording(quiet=True):
-            if (
-                table.header[manifests.open_manifest(source, options, table).column]
-                != table.header[at]
-            ):
-                return None
-        return _of_whole_folders(table, at, tree, options)
     return None
 
 
-def are_named_so(tree: Tree) -> bool:
-    """Whether the top folders are, such as `patient00012`, whose subfolders are then visits."""
-    return _are_patients({folder for route in tree.images for folder in _naming(route)[:1]})
+def are_on_top(tree: Tree) -> bool:
+    """Whether the top folders are such as `patient00012`, whose subfolders are then visits."""
+    return are_patients({folder for route in tree.images for folder in _naming(route)[:1]})
 
 
-def refuse_as_classes(examples: Sequence[Example]) -> None:
-    for what, at in (("class", 0), ("domain", 1)):
-        if _are_patients(found := {str(example.about[at]) for example in examples}):
+def refuse_as_classes(data: Dataset) -> None:
+    for what, found in (("class", data.classes), ("domain", data.domain_names)):
+        if are_patients(found):
             raise InputError(
-                f"each of {some(sorted(found), 3)} would be a {what}, and they look like patients; "
+                f"each of {some(found, 3)} would be a {what}, and they look like patients; "
                 "add a table with the columns patient_id and label, or arrange the images as "
                 "<class>/<image> and name the patients with --column group='{}_*'"
             )
 
 
-def grouped_by_folder(data: Dataset) -> Dataset:
-    """With a folder such as CheXpert's `patient00012` as the group, if nothing else gives one."""
-    if data.groups is not None or data.paths is None or not data.holds_images:
-        return data
-    routes = (path.split("/")[:-1] for path in data.paths.tolist())
-    found = [next(filter(_NAMED_SO.fullmatch, reversed(route)), "") for route in routes]
-    if not _are_patients(set(found)):
-        return data
-    account = (*data.reading, f"folders such as {found[0]} give the group")
-    return dataclasses.replace(
-        data, groups=names.number(found)[1], group_names=np.array(found), reading=account
-    )
+def are_patients(folders: Collection[str]) -> bool:
+    return len(folders) > 2 and all(map(NAMED_SO.fullmatch, folders))
 
 
-def _naming(route: files.Route) -> list[str]:
+def _naming(route: Route) -> list[str]:
     return [step for step in route[:-1] if not (names.is_split(step) or names.only_holds(step))]
-
-
-def _are_patients(folders: set[str]) -> bool:
-    return len(folders) > 2 and all(map(_NAMED_SO.fullmatch, folders))
 
 
 def _naming_folders(
     table: Table, tree: Tree, options: Options, depth: int | None = None
 ) -> int | None:
-    chosen, keys = options.columns.get("group", NONE), list(map(columns.key, table.header))
+    """The column whose values are the folders of most images, within `depth` of the top."""
+    chosen, keys = key(options.columns.get("group", NONE)), map(key, table.header)
     likely = columns.candidates(table.header).get("group", [])
-    likely += [
-        at for at, key in enumerate(keys) if _AN_ID.fullmatch(key) or key == columns.key(chosen)
-    ]
-    for at in likely:
+    for at in likely + [
+        at for at, own in enumerate(keys) if _AN_ID.fullmatch(own) or own == chosen
+    ]:
         ids = set(map(_plain, table.cells[at])) - {""}
-        inside = sum(
-            not ids.isdisjoint(map(_plain, _naming(route)[:depth])) for route in tree.images
-        )
+        inside = sum(not ids.isdisjoint(map(_plain, _naming(r)[:depth])) for r in tree.images)
         if len(ids) > 2 and 2 * inside > len(tree.images):
             return at
     return None
@@ -109,49 +85,35 @@ def _naming_folders(
 
 def _plain(name: object) -> str:
     """A spreadsheet drops the zeros that lead a number."""
-    key = columns.key(columns.cell(name))
-    return key.lstrip("0") or key[:1]
+    return (own := key(cell(name))).lstrip("0") or own[:1]
 
 
-def _as_group(table: Table, at: int, options: Options) -> Options:
-    chosen = {"group": table.header[at], **options.columns}
-    return Options(chosen, options.encoding, account=options.account)
+def _with_images(
+    table: Table, at: int, tree: Tree, finder: paths.Finder, options: Options
+) -> Manifest | None:
+    """A row stands for the image of its name in its patient's folder, or else for all in there.
 
-
-def _of_listed_images(table: Table, at: int, tree: Tree, options: Options) -> list[Example]:
-    """A bare name, such as `1.png`, lies in the folder of its row's patient."""
-    column = next(c for c, cells in enumerate(table.cells) if files.is_image(str(cells[0])))
-    homes: dict[tuple[str, str], list[files.Route]] = {}
+    None if the table has its own way to name the images.
+    """
+    ids, homes = list(map(_plain, table.cells[at])), collections.defaultdict(list)
     for route in tree.images:
         for folder in set(map(_plain, route[:-1])):
-            homes.setdefault((folder, route[-1]), []).append(route)
-    pairs = zip(map(_plain, table.cells[at]), table.text(column), strict=True)
-    found = [homes.get(pair, []) for pair in pairs]
-    source = Path(str(table.source))
-    if all(len(routes) == 1 for routes in found):
-        listing = manifests.Manifest(
-            source, table, column, [tree.root.joinpath(*r) for [r] in found]
-        )
+            homes[folder].append(route)
+    found = [homes[own] for own in ids]
+    taken = [c for c, cells in enumerate(table.cells) if files.is_image(str(cells[0]))][:1]
+    if taken:
+        pairs = zip(found, table.text(taken[0]), strict=True)
+        found = [[route for route in routes if route[-1] == name] for routes, name in pairs]
+        if set(map(len, found)) != {1}:
+            return manifests.stacked([manifests.located(table, finder, options)], tree.root)
     else:
-        listing = manifests.open_manifest(source, options, table)
-    return manifests.examples_in([listing], tree.root, _as_group(table, at, options))
-
-
-def _of_whole_folders(table: Table, at: int, tree: Tree, options: Options) -> list[Example]:
-    ids, options = list(map(_plain, table.cells[at])), _as_group(table, at, options)
-    rows: dict[str, Annotation | None] = {}
-    for place, own, about in zip(
-        table.places, ids, columns.annotations(table, ids, options, []), strict=True
-    ):
-        if (first := rows.setdefault(own, about)) and about and first[:3] != about[:3]:
-            raise InputError(
-                f"{place} gives its patient another label, domain or split than an earlier row; "
-                "add a column of paths, so that each row names its own image"
-            )
-    found = {r: next(filter(None, map(rows.get, map(_plain, r[:-1]))), None) for r in tree.images}
-    files.warn_skipped([r for r in found if not found[r]], "image", "of patients with no label")
-    if not any(found.values()):
-        raise InputError(f"{table.source} has no labelled rows; give a file that has some")
-    return [
-        Example(tree.root.joinpath(*r), "/".join(r), about) for r, about in found.items() if about
-    ]
+        try:
+            with recording(quiet=True):
+                if manifests.located(table, finder, options).taken != [at]:
+                    return None
+        except InputError:
+            pass
+    routes = [route for own in found for route in own]
+    files.warn_skipped(sorted({*tree.images} - {*routes}), "image", "of patients with no label")
+    rows = [row for row, own in enumerate(found) for _ in own]
+    return Manifest(table.take(rows), *tree.listing(routes), taken)

@@ -1,9 +1,9 @@
-"""CSV, JSON Lines, Parquet and spreadsheet files, as people and programs save them."""
+"""CSV, JSON, Parquet and spreadsheet files, as people and programs save them."""
 
+import collections
 import contextlib
 import csv
 import io
-import json
 import re
 import statistics
 import sys
@@ -13,18 +13,19 @@ from typing import NamedTuple
 
 from causal_jax._internal import storage
 from causal_jax._internal.wording import recording, warn
-from causal_jax.data.readers import columns, files, text
-from causal_jax.data.readers.columns import Table
+from causal_jax.data.readers import columns, files, json_tables, records, text
+from causal_jax.data.readers.cells import Table, cell
 from causal_jax.data.readers.options import Options
 from causal_jax.errors import InputError
 
 PARQUET = (".parquet", ".pq")
-_JSON_LINES = (".jsonl", ".ndjson")
+_JSON = (".jsonl", ".ndjson", ".json")
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
-SUFFIXES = (".csv", ".tsv", *_JSON_LINES, *PARQUET, *_SPREADSHEETS)
+SUFFIXES = (".csv", ".tsv", *_JSON, *PARQUET, *_SPREADSHEETS)
 DELIMITERS = ",;\t| "
 _TOP = 50
 """The header must be within this many rows of the top."""
+_MOST_JSON = 10
 
 Rows = Iterable[tuple[int, list[str]]]
 """The rows that are not empty, each with the number of its line."""
@@ -38,18 +39,23 @@ class _Header(NamedTuple):
     rank: tuple[int, int]
 
 
+def in_tree(tree: files.Tree) -> list[Path]:
+    """The tables in a folder. Where many JSON files lie together, each describes one image."""
+    crowds = collections.Counter(path.parent for path in tree.named(".json"))
+    found = [path for suffix in SUFFIXES for path in tree.named(suffix)]
+    return [path for path in found if path.suffix != ".json" or crowds[path.parent] <= _MOST_JSON]
+
+
 def read_table(source: Path, options: Options) -> Table:
     """The cells of a file of any of the `SUFFIXES`. Any other is taken for delimited text."""
     suffix = source.suffix.lower()
     if suffix in PARQUET:
-        from causal_jax.data.readers.parquet import table_of  # PyArrow is slow to import.
-
-        return table_of(source)
+        return records.table_of(source, records.of_parquet([source]), options)
     if suffix in _SPREADSHEETS:
         return _spreadsheet(source, options)
     content = text.read_text(source, options.encoding)
-    if suffix in _JSON_LINES:
-        return _json_lines(content, source)
+    if suffix in _JSON:
+        return records.table_of(source, json_tables.records_in(content, source), options)
     delimiter, header = _layout(content, source, options)
     return _below(header, _records(content, delimiter, source), source, delimiter)
 
@@ -63,19 +69,6 @@ def header_of(source: Path, options: Options) -> list[str]:
     return []
 
 
-def _json_lines(content: str, source: Path) -> Table:
-    records, places = [], []
-    for number, line in enumerate(content.split("\n"), 1):
-        if line.strip():
-            places.append(f"line {number} of {source}")
-            try:
-                records.append(dict(json.loads(line).items()))
-            except (ValueError, AttributeError):
-                raise InputError(f"{places[-1]} is not a JSON object; mend or remove it") from None
-    header = list(dict.fromkeys(name for record in records for name in record))
-    return Table(source, header, [[r.get(name) for r in records] for name in header], places)
-
-
 def _spreadsheet(source: Path, options: Options) -> Table:
     """The sheet with the best header."""
     import python_calamine
@@ -87,10 +80,7 @@ def _spreadsheet(source: Path, options: Options) -> Table:
         raise storage.damaged(source, "a spreadsheet") from error
     found = {}
     for name, sheet in sheets.items():
-        cells = (
-            _tidy([columns.cell(v) if isinstance(v, float) else str(v) for v in row])
-            for row in sheet
-        )
+        cells = (_tidy([cell(v) if isinstance(v, float) else str(v) for v in row]) for row in sheet)
         rows = [(line, row) for line, row in enumerate(cells, 1) if row]
         if header := _header(rows[:_TOP], options):
             found[name] = header, rows
@@ -123,7 +113,7 @@ def _below(header: _Header, rows: Rows, source: Path, delimiter: str) -> Table:
 
 def _is_remark(cells: list[str]) -> bool:
     """Whether a row is a comment, a note or a total."""
-    filled = [cell for cell in cells if cell]
+    filled = list(filter(None, cells))
     return len(filled) == 1 or bool(re.match(r"#|(grand )?totals?\b:?$", filled[0], re.IGNORECASE))
 
 
@@ -159,7 +149,8 @@ def _header(rows: list[tuple[int, list[str]]], options: Options) -> _Header | No
     for line, cells in rows:
         if len(cells) < least:
             continue
-        named = sum(columns.position(cells, name) is not None for name in options.columns.values())
+        own = Table(None, cells, [])
+        named = sum(own.position(name) is not None for name in options.columns.values())
         roles = len(columns.candidates(cells)) + named
         if roles < 2 and any(map(files.is_image, cells)):
             if not above and len(cells) <= 2:
@@ -192,7 +183,7 @@ def _records(content: str, delimiter: str, source: Path) -> Rows:
     rows, line = [], 1
     with _long_cells():
         for row in reader:
-            if any(files.is_image(piece) for cell in row for piece in _swallowed(cell, delimiter)):
+            if any(files.is_image(piece) for own in row for piece in _swallowed(own, delimiter)):
                 raise InputError(
                     f"line {line} of {source} opens a quote and doesn't close it; mend that line"
                 )
@@ -201,13 +192,13 @@ def _records(content: str, delimiter: str, source: Path) -> Rows:
     return rows
 
 
-def _swallowed(cell: str, delimiter: str) -> list[str]:
+def _swallowed(quoted: str, delimiter: str) -> list[str]:
     """The cells that the later lines of a quoted cell would be, had its quote been closed."""
-    return [piece.strip(' "') for line in cell.split("\n")[1:] for piece in line.split(delimiter)]
+    return [piece.strip(' "') for line in quoted.split("\n")[1:] for piece in line.split(delimiter)]
 
 
 def _tidy(cells: list[str]) -> list[str]:
-    cells = [cell.strip() for cell in cells]
+    cells = list(map(str.strip, cells))
     while cells and not cells[-1]:
         cells.pop()
     return cells

@@ -4,6 +4,7 @@ A source is `tfds:NAME[/CONFIG][:VERSION][@FIELD]` or `tfds:FOLDER[@FIELD]`, whe
 the domain. Only the folder is read, so nothing is looked up or downloaded.
 """
 
+import dataclasses
 import os
 import re
 from collections.abc import Iterator
@@ -13,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from causal_jax._internal import progress, storage
-from causal_jax._internal.wording import count, listed, some, warn
-from causal_jax.data.decoding import decode
-from causal_jax.data.readers import columns, names
-from causal_jax.data.readers.examples import Annotation, assemble
-from causal_jax.data.readers.options import NONE, Options
-from causal_jax.data.readers.spool import spool
+from causal_jax._internal.wording import some
+from causal_jax.data.decoding import Held, decode
+from causal_jax.data.readers import manifests, names, records
+from causal_jax.data.readers.cells import UNLABELLED, named
+from causal_jax.data.readers.examples import assemble
+from causal_jax.data.readers.options import Options
+from causal_jax.data.readers.paths import Finder
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError, unknown
 
@@ -33,20 +35,18 @@ def is_prepared(folder: Path) -> bool:
 def read_tfds(source: str, options: Options) -> Dataset:
     """All labelled examples, with the parts that the names of their splits give."""
     builder, domain = _open(source)
-    fields = _fields(builder, ({"domain": domain} if domain else {}) | dict(options.columns))
-    options.account.append(
-        f"{source} gives {listed(f'the {r} from {f!r}' for r, f in fields.items())}"
-    )
-    if "domain" not in fields and (unused := set(builder.info.features) - set(fields.values())):
-        warn(f"{source} is read as one domain; to part it by {some(sorted(unused))}, add @FIELD")
+    chosen = ({"domain": domain} if domain else {}) | dict(options.columns)
+    if (keys := builder.info.supervised_keys) and "label" not in builder.info.features:
+        chosen = {"label": keys[1]} | chosen
+    options, splits = dataclasses.replace(options, columns=chosen), builder.info.splits
+    subsets = {split: names.subset_named(split) * (len(splits) > 1) for split in splits}
     rows = (
         row
-        for split in builder.info.splits
-        for row in _rows(builder, split, fields, options.labelled)
+        for split, subset in subsets.items()
+        for row in records.in_split(_rows(builder, split), Subset(subset).name if subset else "")
     )
-    if not (examples := spool(rows)):
-        raise InputError(f"{source} has no labelled examples; choose a dataset that has some")
-    return assemble(examples, builder.name)
+    table, nowhere = records.table_of(source, rows, options), Finder(source, [Path()], False)
+    return assemble(manifests.read_rows(table, nowhere, options), builder.name)
 
 
 def read_digits(source: str, split: str) -> tuple[np.ndarray, np.ndarray]:
@@ -54,15 +54,14 @@ def read_digits(source: str, split: str) -> tuple[np.ndarray, np.ndarray]:
     builder, _ = _open(source)
     if split not in builder.info.splits:
         raise unknown(f"split of {source}", split, builder.info.splits)
-    fields = _fields(builder, {})
-    shape = builder.info.features[fields["path"]].shape
-    classes = getattr(builder.info.features[fields["label"]], "names", None)
+    described = dict(builder.info.features.items())
+    shape = getattr(described.get("image"), "shape", (None,))
+    classes = getattr(described.get("label"), "names", None)
     if None in shape or shape != (shape[0], shape[0], 1) or not classes:
         raise InputError(f"{source} does not hold square grey images with classes; use tfds:mnist")
-    index = {columns.cell(name): number for number, name in enumerate(classes)}
-    examples = spool(_rows(builder, split, fields))
-    images = [np.asarray(decode(example.file))[..., 0] for example in examples]
-    return np.stack(images), np.array([index[example.about.label] for example in examples])
+    rows = [row for row in _rows(builder, split) if row["label"] is not UNLABELLED]
+    images = [np.asarray(decode(Held(source, row["image"]["bytes"])))[..., 0] for row in rows]
+    return np.stack(images), np.array([classes.index(row["label"]) for row in rows])
 
 
 def _open(source: str) -> tuple[Any, str | None]:
@@ -90,77 +89,30 @@ def _locate(name: str) -> Path:
     if not found:
         raise InputError(
             f"TFDS has not prepared {name!r} in {home}; run `tfds build {name}`, which needs "
-            "TensorFlow, or set "
-            "TFDS_DATA_DIR to the folder that holds it"
+            "TensorFlow, or set TFDS_DATA_DIR to the folder that holds it"
         )
     if len(configs := sorted({os.path.relpath(p.parent, home) for p in found})) > 1:
         raise InputError(f"{PREFIX}{name} could be any of {some(configs)}; name one")
     return max(found, key=lambda path: [int(number) for number in path.name.split(".")])
 
 
-def _fields(builder: Any, chosen: dict[str, str]) -> dict[str, str]:
-    """The name of the field that plays each role."""
+def _rows(builder: Any, split: str) -> Iterator[dict[str, Any]]:
+    """The fields that have one value. An image stays encoded."""
     import tensorflow_datasets as tfds
-
-    described = builder.info.features
-    header = list(described)
-    fields = {role: header[found[0]] for role, found in columns.candidates(header).items()}
-    if strangers := [name for name in chosen.values() if name not in (*header, NONE)]:
-        raise unknown("field", strangers[0], header)
-    fields = {role: name for role, name in (fields | chosen).items() if name != NONE}
-    images = [name for name in header if isinstance(described[name], tfds.features.Image)]
-    if images and fields.get("path") not in images:
-        fields["path"] = "image" if "image" in images else images[0]
-    if "label" not in fields and (supervised := builder.info.supervised_keys):
-        fields["label"] = supervised[1]
-    if not images or fields.get("label") not in header:
-        raise InputError(
-            f"{builder.name} has the fields {some(header, 10)}; choose a dataset with an Image "
-            "field and a label"
-        )
-    return fields
-
-
-def _rows(
-    builder: Any, split: str, fields: dict[str, str], labelled: bool = True
-) -> Iterator[tuple[bytes, None, Annotation]]:
     from tensorflow_datasets.proto import tf_example_pb2
 
-    subset = names.subset_named(split) if len(builder.info.splits) > 1 else Subset.ANY
-    known = {role: getattr(builder.info.features[f], "names", None) for role, f in fields.items()}
-    total, unlabelled = builder.info.splits[split].num_examples, 0
+    total = builder.info.splits[split].num_examples
     with progress.bar(f"reading {builder.name}, {split}", total) as advance:
-        for number, record in enumerate(_records(builder, split), 1):
-            place = f"example {number} of {builder.name}'s split {split}"
-            stored = tf_example_pb2.Example.FromString(record).features.feature
-            row = {
-                r: columns.named(_value(stored[f], f, place), known[r]) for r, f in fields.items()
-            }
-            image: Any = row.pop("path")
-            cells = {role: columns.cell(value) for role, value in row.items()}
-            if labelled and not cells["label"]:
-                unlabelled += 1
-            else:
-                domain, own = (
-                    cells.get("domain", names.NO_DOMAIN),
-                    names.subset_named(cells.get("split", "")),
-                )
-                yield (
-                    image,
-                    None,
-                    Annotation(cells["label"], domain, own or subset, cells.get("group")),
-                )
+        for record in _records(builder, split):
+            stored, row = tf_example_pb2.Example.FromString(record).features.feature, {}
+            for name, field in builder.info.features.items():
+                kind = stored[name].WhichOneof("kind")
+                if len(values := getattr(stored[name], kind).value if kind else []) == 1:
+                    value = named(values[0], getattr(field, "names", None))
+                    is_image = isinstance(field, tfds.features.Image)
+                    row[name] = {"bytes": value} if is_image else value
             advance(1)
-    if unlabelled:
-        warn(f"skipped {count(unlabelled, 'example')} with no label in the split {split}")
-
-
-def _value(feature: Any, field: str, place: str) -> Any:
-    kind = feature.WhichOneof("kind")
-    values = getattr(feature, kind).value if kind else []
-    if len(values) != 1:
-        raise InputError(f"{place} has {len(values)} values of {field}; it must have exactly one")
-    return values[0]
+            yield row
 
 
 def _records(builder: Any, split: str) -> Iterator[bytes]:

@@ -86,22 +86,22 @@ def test_no_name_leads_outside(tmp_path, private_cache, pack, name, escape):
 @pytest.mark.parametrize("relative", [False, True])
 def test_no_link_leads_outside(tmp_path, private_cache, kind, relative):
     links = [("door", ".." if relative else str(tmp_path))]
-    with pytest.raises(InputError, match="the link 'door', which leads outside"):
+    with pytest.raises(InputError, match="'door', which is no file, nor a link to one"):
         read(tarred(tmp_path / "a.tar", {"door/out.png": b"x"}, links, kind))
     assert not kept(private_cache)
     assert not (tmp_path / "out.png").exists()
 
 
 def test_links_inside_become_copies(tmp_path, private_cache):
-    links = [("west", "north"), ("north/cat/2.png", "../../south/cat/0.png")]
+    links = [("north/cat/2.png", "../../south/cat/0.png")]
     data = read_quietly(tarred(tmp_path / "a.tar", FILES, links))
-    assert data.counts().tolist() == [[3, 2, 2], [2, 2, 2], [3, 2, 2]]
+    assert data.counts().tolist() == [[3, 2, 2], [2, 2, 2]]
     assert not any(path.is_symlink() for path in private_cache.rglob("*"))
 
 
 @pytest.mark.parametrize("target", ["..", "absent.png", "2.png"])
 def test_links_that_lead_nowhere(tmp_path, target):
-    with pytest.raises(InputError, match="nowhere or in a circle"):
+    with pytest.raises(InputError, match="no file, nor a link to one"):
         read(tarred(tmp_path / "a.tar", FILES, [("north/cat/2.png", target)]))
 
 

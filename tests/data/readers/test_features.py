@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from data.readers.samples import put, read_quietly
 
-from causal_jax.data.readers import read, read_feature_rows
+from causal_jax.data import model_inputs
+from causal_jax.data.readers import read
+from causal_jax.data.readers.options import Options
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
 
@@ -48,7 +50,8 @@ def test_a_features_file_of_format_1_opens_whole(tmp_path):
     stored |= {"labels": ["A", "b"], "domains": ["all"] * 2, "domain_names": ["all"]}
     np.savez(tmp_path / "f.npz", format_version=1, features=data.inputs, **stored)
     np.testing.assert_equal(vars(read_quietly(tmp_path / "f.npz")) | {"reading": ()}, vars(data))
-    np.testing.assert_equal(read_feature_rows(tmp_path / "f.npz"), (data.inputs, data.paths))
+    found = model_inputs.gather(tmp_path / "f.npz", Options(labelled=False), False)
+    np.testing.assert_equal(found, (data.paths.tolist(), data.inputs))
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ def test_a_damaged_image_is_named(tmp_path):
         ({"image": [b"x"], "label": [1], "domain": [[1, 2]]}, "row 1 .* several values"),
         ({"features": [[1.0], [1.0, 2.0]], "label": [1, 2]}, "all of one length"),
         ({"features": [[1.0], [None]], "label": [1, 2]}, "NaN"),
-        ({"image": pa.array([], pa.binary()), "label": []}, "no labelled rows"),
+        ({"image": pa.array([], pa.binary()), "label": []}, "lists no images"),
     ],
 )
 def test_errors_name_the_cause(tmp_path, columns, message):

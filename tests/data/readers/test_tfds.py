@@ -89,7 +89,7 @@ def test_another_field_as_the_domain():
 
 
 def test_no_domain_field_and_an_unlabelled_split():
-    with pytest.warns(DataWarning, match="1 example with no label in the split test"):
+    with pytest.warns(DataWarning, match="1 row with no label"):
         data = read("tfds:contest")
     assert (data.domain_names, len(data)) == (("all",), 18)
 
@@ -131,7 +131,7 @@ def test_the_mnist_benchmarks_take_tfds():
 def test_errors_name_the_fix(home, monkeypatch):
     with pytest.raises(InputError, match="tfds build cifar10"):
         read("tfds:cifar10")
-    with pytest.raises(InputError, match=r"unknown field 'camara' \(did you mean 'camera'"):
+    with pytest.raises(InputError, match=r"no column 'camara', only .*'camera'"):
         read("tfds:sites@camara")
     next((home / "sites/1.0.0").glob("*.array_record-*")).unlink()
     with pytest.raises(InputError, match="prepare it again"):
