@@ -65,7 +65,7 @@ def _read(source: Any, options: Options) -> tuple[list[str], Inputs]:
         return [], Images(readers.find_images([source]))
     if isinstance(source, Images):
         return [], source
-    if not (memory.is_table(source) or memory.is_columns(source)) and memory.is_array(source):
+    if not memory.is_columns(source) and memory.is_array(source):
         return list(map(str, range(len(source)))), check_inputs(source)
     data = dispatch.read_any(source, options)
     if data.paths is not None and not isinstance(source, Dataset):

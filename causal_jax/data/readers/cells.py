@@ -111,6 +111,10 @@ def named(value: object, known: Sequence[str] | None) -> object:
     """The name that a numbered column stores for `value`. Its -1 stands for no label."""
     if known and isinstance(value, list):
         return [named(each, known) for each in value]
-    if not known or not isinstance(value, int):
+    if (
+        not known
+        or (isinstance(value, str) and value in known)
+        or not names.is_integer(cell(value))
+    ):
         return value
-    return known[value] if 0 <= value < len(known) else UNLABELLED
+    return known[number] if 0 <= (number := int(cell(value))) < len(known) else UNLABELLED

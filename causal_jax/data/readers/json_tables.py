@@ -27,7 +27,9 @@ def values_in(text: str, source: Path) -> list[Any]:
 def records_in(text: str, source: Path) -> list[dict[str, Any]]:
     """From an object on each line, or from one value that holds the whole table."""
     values = values_in(text, source)
-    is_whole = len(values) == 1 and source.suffix.lower() == ".json"
+    is_whole = len(values) == 1 and (
+        source.suffix.lower() == ".json" or isinstance(values[0], list)
+    )
     found = _rows(values[0], source) if is_whole else values
     if not (isinstance(found, list) and all(isinstance(row, dict) for row in found)):
         raise InputError(

@@ -44,13 +44,15 @@ def records_of(source: Any) -> Iterator[Record]:
 def is_table(source: Any) -> bool:
     """A series has Arrow's stream too, but no columns."""
     is_frame = hasattr(source, "__arrow_c_stream__") and not hasattr(source, "dtype")
-    return is_frame or hasattr(source, "with_format")
+    return is_frame or (hasattr(source, "with_format") and hasattr(source, "features"))
 
 
 def is_columns(source: Any) -> bool:
     """Whether it is `(inputs, labels)` or `(inputs, labels, domains)`."""
     if not (isinstance(source, tuple) and len(source) in (2, 3) and _is_sequence(source[0])):
         return False
+    if is_table(source[0]):
+        return True
     first, label = _first(source[0]), _first(source[1]) if _is_sequence(source[1]) else None
     is_input = not np.isscalar(first) or isinstance(first, str | bytes)
     return is_input and getattr(label, "ndim", 0) < 2 and not isinstance(label, Image.Image)
@@ -59,7 +61,11 @@ def is_columns(source: Any) -> bool:
 def is_array(inputs: Any) -> bool:
     """Whether these are numbers all of one shape, such as features or pixels."""
     if not isinstance(inputs, list | tuple):
-        return hasattr(inputs, "__array__") and np.asarray(inputs).dtype.kind in "fiub"
+        return (
+            _is_sequence(inputs)
+            and hasattr(inputs, "__array__")
+            and np.asarray(inputs[:1]).dtype.kind in "fiub"
+        )
     try:
         is_pillow = isinstance(_first(inputs), Image.Image)
         return not is_pillow and np.asarray(inputs).dtype.kind in "fiub"
