@@ -45,7 +45,7 @@ def fit(
     out: str | os.PathLike | None = None,
     method: str | None = None,
     targets: Sequence[str] = (),
-    backbone: str | None = None,
+    backbone: Any = None,
     fine_tune: bool = False,
     size: int | None = None,
     splits: str | os.PathLike | None = None,
@@ -81,8 +81,9 @@ def fit(
             frozen backbone, `pns-balanced` on given features, and `pns` where an encoder trains.
         targets: domains to test on and never train on. With none, each domain is left out in turn
             to estimate accuracy on a new one, and then the model is trained on all.
-        backbone: a hub name, a folder, or `none` to train a small encoder from scratch. The default
-            is DINOv2-small, or `none` for arrays of images up to 32 pixels a side.
+        backbone: a timm or Transformers name or folder, an ONNX file, a PyTorch or Flax module, a
+            function, or `none` to train a small encoder from scratch. The default is DINOv2-small,
+            or `none` for arrays of images up to 32 pixels a side.
         fine_tune: whether to train the backbone too.
         size: the side that images are resized to: 224 for a backbone, and otherwise 32.
         splits: a folder of official split lists.
@@ -118,7 +119,7 @@ def fit(
     saved = output.lacks_only_its_report(plan.request)
     with output.running() as store, forecast.planned(plan.setup, *plan.loops):
         if saved and output.folder:
-            return load(output.folder)
+            return load(output.folder, backbone=plan.setup.frozen)
         with output.log(plan.request, callback).opened() as log:
             done = for_each_label(_prepared(plan), functools.partial(_fit_label, plan, store, log))
         labels: Any = {label: run.model for label, run in done.labels.items()}
