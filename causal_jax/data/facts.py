@@ -31,15 +31,29 @@ def pixel_digest(image: Image.Image, deep: HighDepth | None = None) -> bytes:
     return hashlib.sha256(repr(image.size).encode() + pixels).digest()
 
 
+def digest_of(file: decoding.Encoded) -> bytes:
+    """The SHA-256 of its bytes, or nothing if they can't be read."""
+    try:
+        return hashlib.sha256(file.read_bytes()).digest()
+    except OSError:
+        return b""
+
+
 def facts_of(
-    file: decoding.Held, digest: bytes, levels: Levels | None, kind: np.dtype, size: int | None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Its facts of that `kind`, and its pixels at any `size`."""
-    opened = decoding.opened(file)
+    file: decoding.Encoded, levels: Levels | None, kind: np.dtype, size: int | None
+) -> tuple[np.ndarray, np.ndarray | None] | str:
+    """Its facts of that `kind` and its pixels at any `size`, or else why it can't be decoded.
+
+    A file that is smaller than those pixels gets none, as it is quick to decode again.
+    """
+    try:
+        opened = decoding.opened(held := decoding.Held.of(file))
+    except decoding.UnreadableImage as error:
+        return error.reason
     image, deep = opened.rgb(levels), opened.image if isinstance(opened.image, HighDepth) else None
     ranges = (deep.used(), deep.levels) if deep and not deep.is_final else ((0, 0), (0, 0))
-    small = decoding.square(image, size) if size else None
-    digests = list(digest), list(pixel_digest(image, deep))
+    small = decoding.square(image, size) if size and len(held.raw) > 3 * size**2 else None
+    digests = list(digest_of(held)), list(pixel_digest(image, deep))
     row = *digests, *ranges, opened.cut_short, opened.is_partial, statistics.measure(image, small)
     facts = np.array((*row, likeness.look_of(image)) if kind == FACTS_AND_LOOK else row, kind)
     return facts, None if small is None else np.asarray(small)

@@ -1,11 +1,12 @@
 """Images that stay encoded until a batch needs them."""
 
 import dataclasses
+import functools
 import hashlib
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -14,8 +15,9 @@ from causal_jax._internal import progress
 from causal_jax.data.decoding import Encoded, Held, decode, resized
 from causal_jax.data.high_depth import Levels
 from causal_jax.data.resized_store import ResizedStore
+from causal_jax.data.spool import Spooled
 from causal_jax.data.statistics import STATISTICS
-from causal_jax.data.workers import are_helped, helped, workers
+from causal_jax.data.workers import are_helped, chunks, each, workers
 
 MEMORY_SHARE = 0.5
 """Of the free memory, what decoded images may take."""
@@ -52,7 +54,7 @@ class Images:
     size: int = 224
     levels: Levels | None = None
     facts: np.ndarray | None = None
-    kept: dict[tuple[Encoded, int], np.ndarray] | None = None
+    kept: dict[Hashable, Any] | None = None
     resized_store: ResizedStore | None = None
     _small: dict[Hashable, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
 
@@ -64,20 +66,39 @@ class Images:
         return len(self.files)
 
     def __getitem__(self, rows: np.ndarray | Sequence[int]) -> np.ndarray:
-        kept = {} if self.kept is None else self.kept
-        keys = [(self.files[row], self.size) for row in rows]
-        new = {key: row for key, row in zip(keys, rows, strict=True) if key not in kept}
-        kept.update(zip(new, workers().map(self.pixels, new.values()), strict=True))
-        return np.stack([kept[key] for key in keys])
+        rows, found = np.asarray(rows), np.empty((len(rows), *self.shape[1:]), np.uint8)
+        list(workers().map(lambda some: self._fill(found[some], rows[some]), chunks(len(rows))))
+        return found
 
     def pixels(self, row: int) -> np.ndarray:
-        """One image, resized."""
-        file, store = self.files[row], self.resized_store
-        if store and (pixels := store.get((file, self.levels, self.size))) is not None:
-            return pixels
-        if are_helped(len(self)) and isinstance(file, Path):
-            return helped(resized, Held.of(file), self.levels, self.size)
-        return resized(file, self.levels, self.size)
+        """One image, resized on this thread."""
+        return self._fill(np.empty((1, self.size, self.size, 3), np.uint8), [row])[0]
+
+    def _fill(self, found: np.ndarray, rows: np.ndarray | Sequence[int]) -> np.ndarray:
+        keys, lacking = [(self.files[row], self.levels, self.size) for row in rows], []
+        for at, key in enumerate(keys):
+            stores = (store for store in (self.kept, self.resized_store) if store)
+            if held := [pixels for store in stores if (pixels := store.get(key)) is not None]:
+                found[at] = held[0]
+            else:
+                lacking.append(at)
+        read = functools.partial(resized, levels=self.levels, size=self.size)
+        if len(lacking) == len(rows):
+            self._each(read, [file for file, *_ in keys], into=found)
+        elif lacking:
+            found[lacking] = self._each(read, [keys[at][0] for at in lacking])
+        if self.kept is not None:
+            self.kept.update((keys[at], found[at].copy()) for at in lacking)
+        return found
+
+    def _each(
+        self, function: Callable[..., Any], files: Sequence[Encoded], into: Any = None
+    ) -> Any:
+        """A helper reads a file itself. A lone or a made image is quicker to decode than to send."""
+        can_be_sent = len(files) > 1 and all(isinstance(f, Path | Spooled) for f in files)
+        helped = can_be_sent and are_helped(len(self))
+        sent = [Held.of(f) if helped and isinstance(f, Spooled) else f for f in files]
+        return each(function, sent, helped, into)
 
     def thumbnails(self, rows: np.ndarray, side: int) -> np.ndarray:
         """Small copies, which are kept, since reports show the same images in many places."""
@@ -98,7 +119,7 @@ class Images:
     def aspects(self) -> np.ndarray:
         """How many times as wide as high each original is."""
         if self.facts is None:
-            return np.array([image.width / image.height for image in self.map(decode, "Measuring")])
+            return np.array(list(self.map(_aspect, "Measuring")))
         return np.exp(self.facts["statistics"][:, STATISTICS["aspect"][0]])
 
     def take(self, rows: np.ndarray | Sequence[int]) -> Self:
@@ -121,12 +142,18 @@ class Images:
         return decode(self.files[row], self.levels)
 
     def map(self, function: Callable[[Encoded], Result], description: str) -> Iterator[Result]:
-        """`function` of every file, on all threads, in chunks so that Ctrl-C is heard at once."""
+        """`function` of every file, on all cores, a few at a time so that Ctrl-C is heard."""
         with progress.bar(description, len(self)) as advance:
-            for start in range(0, len(self), 256):
-                chunk = self.files[start : start + 256]
-                yield from workers().map(function, chunk)
-                advance(len(chunk))
+            for start in range(0, len(self), 1024):
+                some = self.files[start : start + 1024]
+                tasks = (some[places] for places in chunks(len(some)))
+                for results in workers().map(functools.partial(self._each, function), tasks):
+                    yield from results
+                    advance(len(results))
+
+
+def _aspect(file: Encoded) -> float:
+    return np.divide(*decode(file).size)
 
 
 def _digest(file: Encoded) -> str:

@@ -2,22 +2,18 @@
 
 import contextlib
 import dataclasses
-import hashlib
-import operator
+import functools
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from causal_jax._internal import storage
 from causal_jax._internal.wording import count, some, warn
 from causal_jax.data import decoding
-from causal_jax.data.decoding import Encoded, Held, UnreadableImage
 from causal_jax.data.depth import Depth, window_for
-from causal_jax.data.facts import FACTS_AND_LOOK, facts_of
+from causal_jax.data.facts import FACTS_AND_LOOK, digest_of, facts_of
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset, Subset
-from causal_jax.data.workers import are_helped, helped
 from causal_jax.errors import InputError, StorageError
 
 
@@ -63,44 +59,36 @@ def _taught(data: Dataset, sources: tuple[str, ...]) -> np.ndarray:
 def survey(images: Images, kind: np.dtype = FACTS_AND_LOOK) -> tuple[Images, dict[int, str]]:
     """The images with their `facts`, and the rows that don't decode, with why.
 
-    Each file is read once. It is not decoded again in later runs, unless its bytes change.
+    A file is not decoded again in later runs, unless its bytes change.
     """
     if not len(images):
         return images, {}
-    ledger = _ledger(images, kind)
-    known = _read_ledger(ledger)
-    found = list(images.map(lambda file: _facts(file, images, known, kind), "Checking images"))
-    bad = {row: reason for row, reason in enumerate(found) if isinstance(reason, str)}
-    facts = np.zeros(len(images), kind)
-    for row in (row for row in range(len(found)) if row not in bad):
-        facts[row] = found[row]
-    good = np.delete(facts, list(bad))
-    if len(new := good[[digest.tobytes() not in known for digest in good["digest"]]]):
+    known, store = _read_ledger(ledger := _ledger(images, kind)), images.resized_store
+    facts, new, bad = np.zeros(len(images), kind), [], {}
+    digests = images.map(digest_of, "Reading images") if known else [b""] * len(images)
+    for row, digest in enumerate(digests):
+        if digest in known:
+            facts[row] = known[digest]
+        else:
+            new.append(row)
+    size = store.size if store else None
+    look = functools.partial(facts_of, levels=images.levels, kind=kind, size=size)
+    for row, found in zip(new, images.take(new).map(look, "Checking images"), strict=True):
+        if isinstance(found, str):
+            bad[row] = found
+            continue
+        facts[row], small = found
+        if store and small is not None:
+            store.put((images.files[row], images.levels, store.size), small)
+    if good := [row for row in new if row not in bad]:
         with contextlib.suppress(StorageError):  # Without a cache, the next check is only slower.
-            storage.write_arrays(ledger, {"facts": np.array([*known.values(), *new], kind)})
+            storage.write_arrays(ledger, {"facts": np.array([*known.values(), *facts[good]], kind)})
     if cut := [images.files[row] for row in np.flatnonzero(facts["cut_short"]).tolist()]:
         warn(f"read {count(len(cut), 'JPEG file')} whose last bytes are missing: {some(cut)}")
     if partial := [images.files[row] for row in np.flatnonzero(facts["is_partial"]).tolist()]:
         files = f"{count(len(partial), 'file')}: {some(partial)}"
         warn(f"read only the first frame, or the first three bands, of {files}")
     return dataclasses.replace(images, facts=facts), bad
-
-
-def _facts(file: Encoded, images: Images, known: dict[bytes, np.void], kind: np.dtype) -> object:
-    """A row of this `kind` of facts, or why there is none."""
-    store = images.resized_store
-    call: Any = helped if are_helped(len(images)) else operator.call
-    try:
-        if (digest := hashlib.sha256((held := Held.of(file)).raw).digest()) in known:
-            return known[digest]
-        # A small file is quick to decode again. So the copies never outgrow the dataset.
-        size = store.size if store and len(held.raw) > 3 * store.size**2 else None
-        facts, small = call(facts_of, held, digest, images.levels, kind, size)
-    except UnreadableImage as error:
-        return error.reason
-    if store and small is not None:
-        store.put((file, images.levels, size), small)
-    return facts
 
 
 def _ledger(images: Images, kind: np.dtype) -> Path:

@@ -7,24 +7,28 @@ no `if __name__ == "__main__"`.
 
 import contextlib
 import functools
-import os
+import pickle
 import signal
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any
 
 import joblib
+import numpy as np
 from joblib.externals import loky
 
-Result = TypeVar("Result")
-
 MIN_FILES, MIN_CORES, MAX_HELPERS = 1000, 6, 32
+CHUNK = 16
+"""The most files in one task. Passing a task to a helper takes about as long as decoding one."""
 _cores = functools.cache(joblib.cpu_count)
 
 
 @functools.cache
 def workers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count() or 1, thread_name_prefix="decode")
+    """Twice as many threads as helpers, so that each helper has its next task waiting."""
+    return ThreadPoolExecutor(_cores() * (1 + are_helped(MIN_FILES)), "decode")
 
 
 def are_helped(files: int) -> bool:
@@ -32,8 +36,28 @@ def are_helped(files: int) -> bool:
     return files >= MIN_FILES and _cores() >= MIN_CORES
 
 
-def helped(function: Callable[..., Result], *arguments: Any) -> Result:
-    """`function(*arguments)` in a helper. If that fails it runs here, and raises what it would."""
+def chunks(count: int) -> list[slice]:
+    """The places of so many files, in tasks that keep every core busy."""
+    size = min(max(count // _cores(), 1), CHUNK)
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def each(
+    function: Callable[[Any], Any], items: Sequence[Any], in_a_helper: bool, into: Any = None
+) -> Any:
+    """`function` of each item, as a list, or as the rows of the array `into`.
+
+    What fails in a helper runs here, and raises what it would.
+    """
+    if in_a_helper and (found := _helped(function, items, into)) is not None:
+        return found
+    found = list(map(function, items))
+    return found if into is None or not found else np.stack(found, out=into)
+
+
+def _helped(function: Callable[[Any], Any], items: Sequence[Any], into: Any) -> Any:
+    """The results come back in a file in memory, as all helpers would have to share one pipe."""
+    in_memory = "/dev/shm" if Path("/dev/shm").is_dir() else None
     with contextlib.suppress(BrokenExecutor, OSError):
         helpers = loky.get_reusable_executor(
             min(_cores(), MAX_HELPERS),
@@ -42,12 +66,15 @@ def helped(function: Callable[..., Result], *arguments: Any) -> Result:
             initargs=(signal.SIGINT, signal.SIG_IGN),
             env={"OMP_NUM_THREADS": "1"},
         )
-        if found := helpers.submit(_attempt, function, *arguments).result():
-            return found[0]
-    return function(*arguments)
+        with tempfile.NamedTemporaryFile(dir=in_memory) as file:
+            task = function, items, Path.cwd(), Path(file.name), into is not None
+            if helpers.submit(_attempt, *task).result():
+                return pickle.load(file) if into is None else file.readinto(into) and into
+    return None
 
 
-def _attempt(function: Callable[..., Result], *arguments: Any) -> list[Result]:
-    with contextlib.suppress(Exception):  # An exception of ours may not survive pickling.
-        return [function(*arguments)]
-    return []
+def _attempt(function: Any, items: Sequence[Any], folder: Path, to: Path, as_rows: bool) -> bool:
+    with contextlib.suppress(Exception), contextlib.chdir(folder):  # Ours may not survive pickling.
+        found = list(map(function, items))
+        return bool(to.write_bytes(b"".join(found) if as_rows else pickle.dumps(found)))
+    return False
