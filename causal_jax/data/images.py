@@ -94,7 +94,7 @@ class Images:
     def _each(
         self, function: Callable[..., Any], files: Sequence[Encoded], into: Any = None
     ) -> Any:
-        """A helper reads a file itself. A lone or a made image is quicker to decode than to send."""
+        """A helper reads a file itself. A lone or made image is quicker to decode than to send."""
         can_be_sent = len(files) > 1 and all(isinstance(f, Path | Spooled) for f in files)
         helped = can_be_sent and are_helped(len(self))
         sent = [Held.of(f) if helped and isinstance(f, Spooled) else f for f in files]
