@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import msgspec
 
 from causal_jax import pns
-from causal_jax._internal import storage
+from causal_jax._internal import notebook, storage
 from causal_jax._internal.layout import EXAMPLES, GALLERY, REVIEW, SCORES, SUMMARY
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
@@ -28,7 +28,7 @@ FORMAT_VERSION = 4
 class Result:
     """The `summary`, the segments' `scores`, the `gallery`'s arrays and the table of `examples`.
 
-    Those that are `pictured` get their thumbnails when it is written.
+    Those that are `pictured` get their thumbnails when it is written or shown.
     """
 
     summary: Summary
@@ -38,6 +38,9 @@ class Result:
     review: Sequence[Cue] | None = None
     pictured: Sequence[Examples] = ()
 
+    def __post_init__(self) -> None:
+        vars(self.summary)["report"] = notebook.Report(self)
+
     def adding(self, summary: Summary, pictures: Mapping[str, Any]) -> Self:
         return dataclasses.replace(self, summary=summary, gallery={**self.gallery, **pictures})
 
@@ -45,13 +48,23 @@ class Result:
         self, answers: Mapping[str, Sequence[Examples]], splits: Mapping[str, Sequence[Dataset]]
     ) -> Self:
         """The arguments are those of `table_of`."""
-        table, pictured = table_of(answers, splits), [e for some in answers.values() for e in some]
+        table, every = table_of(answers, splits), (e for some in answers.values() for e in some)
+        pictured = [
+            dataclasses.replace(each, data=dataclasses.replace(each.data, tokens=None))
+            for each in every
+            if each.data.images is not None
+        ]
         summary = self.summary.holding(table)
         return dataclasses.replace(self, summary=summary, examples=table, pictured=pictured)
 
+    def with_thumbnails(self) -> Self:
+        return dataclasses.replace(
+            self, gallery={**self.gallery, **thumbnails_of(self.pictured)}, pictured=()
+        )
+
     def write(self, folder: Path) -> None:
         """Writes its files into an empty folder, such as `run_folder.writing` gives."""
-        gallery = {**self.gallery, **thumbnails_of(self.pictured)}
+        gallery = self.with_thumbnails().gallery
         held = {SCORES: self.scores, GALLERY: gallery, EXAMPLES: self.examples}
         files = [name for name, content in held.items() if content]
         header = {"format_version": FORMAT_VERSION, "files": files}

@@ -2,14 +2,17 @@
 
 import contextlib
 import functools
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from causal_jax._internal import storage
 from causal_jax._internal.wording import count, some, warn
-from causal_jax.data.readers import columns, names, tables
+from causal_jax.data.readers import columns, memory, names, records, tables
 from causal_jax.data.readers.cells import Table, key
 from causal_jax.data.readers.naming_rows import RowFinder
 from causal_jax.data.readers.options import Options
@@ -29,25 +32,30 @@ FLAWLESS_FROM = 50
 
 
 def read_answers(
-    source: Path,
+    source: Any,
     data: Dataset,
     encoding: str | None,
     origin: str | None = None,
     label: str | None = None,
 ) -> tuple[np.ndarray, Rule]:
-    """The probabilities that the table gives, and the rule that turns them into its answers.
+    """The probabilities in a table, or in its file, and the rule that turns them into answers.
 
     They are `[n, classes + 1]`, and NaN in a row with no answer. The last is that of any other
     class. `origin` is the name of the data's own file or folder. For one `label` of many, the table
     has a column of that label's probabilities.
     """
-    if not source.is_file():
+    options, home = Options.checked(None, encoding), Path()
+    if not isinstance(source, str | os.PathLike):
+        table = records.table_of("the table of answers", memory.records_of(source), options)
+    elif (file := storage.as_path(source)).is_file():
+        table, home = tables.read_table(file, options), file.parent
+    else:
         raise InputError(f"{source} does not exist; give a CSV file with the columns path,label")
-    table = tables.read_table(source, options := Options.checked(None, encoding))
+    source = table.source
     if (path := columns.choose(table, "path", options)) is None:
         raise _lacking(table)
     given, rule = _of_label(table, label) if label else _of_classes(table, data, options, path)
-    finder, unmatched = RowFinder(data, source.parent, origin), []
+    finder, unmatched = RowFinder(data, home, origin), []
     found = np.full((len(data), len(data.classes) + 1), np.nan)
     for at, (name, said) in enumerate(zip(table.cells[path], given, strict=True)):
         if (row := finder.row_of(str(name))) is None:
