@@ -1,4 +1,4 @@
-"""Shortcuts of three kinds: the verdict, and the worst group after the report's own advice.
+"""Shortcuts of three kinds: the verdict, and the worst group once the first finding is ignored.
 
     python experiments/shortcuts.py --waterbirds FOLDER --celeba FOLDER --ham FOLDER
 
@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 import causal_jax
 from causal_jax import Classifier
@@ -32,13 +31,13 @@ from causal_jax.data.datasets import halves
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.evidence.accuracy import evaluation
 from causal_jax.evidence.examples import Examples
-from causal_jax.removal.loop import context_of
 from causal_jax.report import formats
 from causal_jax.report.tables import Table, summarised
 from causal_jax.training import presets
 
 MARKED = 5
 """Of each class on each side."""
+IGNORING = "Ignoring the first finding"
 Fit = Callable[..., Classifier]
 
 
@@ -74,12 +73,9 @@ def worst_groups(
         causal_jax.fit, dataclasses.replace(train, columns={}), seed=seed, **choices
     )
     first = fit()
-    found = first.summary["shortcuts"]
-    advised = [shortcut["name"] for shortcut in found if not shortcut["removed"]]
-    models = {
-        "The default": first,
-        "After the printed advice": fit(ignore=advised) if advised else first,
-    }
+    found = [*first.summary["shortcuts"], *first.summary["open"]]
+    leading = [each["name"] for each in found[:1] if not each["removed"]]
+    models = {"The default": first, IGNORING: fit(ignore=leading) if leading else first}
     random = (
         f"trait:{np.random.default_rng(seed).integers(min(COUNT, len(first.summary['traits'])))}"
     )
@@ -92,17 +88,9 @@ def worst_groups(
         yield label, causal_jax.evaluate(model, test, by=task.by).worst_group.accuracy
 
     names = ", ".join(s["name"] + " removed" * s["removed"] for s in found) or "nothing"
-    after = models["After the printed advice"].summary
-    note = (
-        f"{task.name}, seed {seed}: {first.summary['verdict']} ({names}), then {after['verdict']}"
-    )
+    note = f"{task.name}, seed {seed}: {first.summary['verdict']} ({names})"
     if task.by == "domain":
         note += "; " + _left_out(first.summary, fit(settings={"remove": "never"}).summary)
-    elif (traits := context_of(place, traits=True).traits) is not None:
-        old, new = (100 * each["traits"][0]["reliance"]["value"] for each in (first.summary, after))
-        match = _match(traits(np.asarray(known.inputs))[:, 0], known, task.by)
-        note += f"; trait 0 has an AUC of {match:.2f} for the {task.by}"
-        note += f", and a PNS of {old:.1f}% and then {new:.1f}%"
     notes.append(f"{note}. The random trait was {random}.")
 
 
@@ -119,15 +107,6 @@ def _marked(fit: Fit, train: Dataset, by: str, seed: int) -> Classifier:
             "path,side\n" + "".join(f"{train.paths[r]},{sides[r]}\n" for r in rows), "utf-8"
         )
         return fit(ignore=f"examples:{file}")
-
-
-def _match(values: np.ndarray, data: Dataset, by: str) -> float:
-    """Within the classes."""
-    each = [
-        roc_auc_score(data.column(by)[own], values[own])
-        for own in (data.labels == 0, data.labels == 1)
-    ]
-    return max(float(np.mean(each)), 1 - float(np.mean(each)))
 
 
 def _left_out(ours: dict, plain: dict) -> str:

@@ -13,73 +13,45 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-from causal_jax.suspects.region import unstable_parts
-from causal_jax.suspects.removal import fit_without
-
 from causal_jax._internal import progress, run_folder, storage
 from causal_jax._internal.layout import ROWS, TABLES
-from causal_jax.algorithms.linear import BalancedLinear
 from causal_jax.benchmark.told_groups import told_the_groups
 from causal_jax.cli import options, runtime
 from causal_jax.commands import stages
 from causal_jax.data import datasets
 from causal_jax.data.datasets.waterbirds import two_sources
 from causal_jax.data.record import Dataset, Subset
-from causal_jax.evidence import reliance
 from causal_jax.evidence.accuracy import evaluation
 from causal_jax.evidence.examples import Examples
-from causal_jax.removal.loop import audited
+from causal_jax.removal.loop import cleaned, context_of
 from causal_jax.report import formats
 from causal_jax.report.tables import Table, summarised
-from causal_jax.suspects.parts import SomeParts
 from causal_jax.training import presets
 from causal_jax.training.fitted import Fitted
-from causal_jax.training.setup import Setup
+from causal_jax.training.setup import Reviewed, Setup
+from causal_jax.training.workspace import Workspace
 
-SETTINGS = {"One domain": (), "95% and 75%": (0.95, 0.75), "98% and 85%": (0.98, 0.85)}
+SETTINGS = {"One domain": (), "Two domains: 95% and 75%": (0.95, 0.75)}
+IGNORED = {"--ignore background": "background", "Control: --ignore object": "object"}
 BASELINES = {"ERM": "erm", "Balanced head": "erm-balanced", "IRM": "irm", "CACE-ND": "cace-nd"}
 Named = Iterator[tuple[str, Fitted]]
 
 
-def ours(train: Dataset, setup: Setup, seed: int, verdicts: list[str]) -> Named:
-    """The baselines, the default, and the same removal with other choices of parts."""
+def ours(train: Dataset, setup: Setup, seed: int, removed: list[str]) -> Named:
+    """The baselines, the default, and with one domain a removal beside its controls."""
     place = stages.split(dataclasses.replace(train, columns={}), train.domain_names, setup, seed)
     for label, name in BASELINES.items():
         if name != "irm" or len(train.domain_names) > 1:
             yield label, stages.fit(name, place)[0]
-    fitted, method = stages.fit("pns-parts", place)
-    final, findings = audited(fitted, method, place)
-    verdicts += [
-        f"{c.suspect.name} {'removed' if c in findings.ignored else 'reported'}"
-        for c in findings.listed
-    ]
-    yield "The default", final
+    (fitted, method), context = stages.fit("pns-parts", place), context_of(place, traits=False)
+    default = cleaned(fitted, method, place, context)
+    removed += [suspect.name for suspect in default.unasked]
+    yield "The default", default.fitted
 
-    maps, evidence = findings.evidence.context.parts, findings.evidence
-    assert maps is not None
-    background = np.flatnonzero(maps.parts.background)
-    relied = np.argsort([-estimate.value for estimate in reliance.OnParts(evidence, seed).each()])
-    choices = {
-        "--ignore background": background,
-        "Control: the object's parts": np.flatnonzero(~maps.parts.background),
-        "Control: as many parts, at random": np.random.default_rng(seed).permutation(maps.count)[
-            : len(background)
-        ],
-        "Ablation: as many parts, by PNS alone": relied[: len(background)],
-        "Ablation: the half of the background with most PNS": relied[np.isin(relied, background)][
-            : len(background) // 2
-        ],
-        "Ablation: the half with least": relied[np.isin(relied, background)][
-            len(background) // 2 :
-        ],
-        "Ablation: the unstable parts, with no PNS": np.flatnonzero(
-            unstable_parts(evidence.context)
-        ),
-    }
-    for label, parts in choices.items():
-        if len(parts):
-            yield label, fit_without([SomeParts(maps, parts)], BalancedLinear(), place, maps)
+    for label, name in IGNORED.items() if len(train.domain_names) == 1 else ():
+        told = dataclasses.replace(setup, ignore=(Reviewed(name),))
+        own = dataclasses.replace(context, setup=told)
+        yield label, cleaned(fitted, method, Workspace(place.sources, told, seed), own).fitted
 
 
 def main(
@@ -107,12 +79,12 @@ def main(
             for seed in range(seeds):
                 progress.note(f"{setting}, seed {seed}")
                 drawn = two_sources(birds, usual, seed) if usual else None
-                sources, verdicts = (
+                sources, removed = (
                     drawn.only(drawn.domain_names[:-1]) if drawn else train,
                     list[str](),
                 )
                 for name, fitted in (
-                    *ours(sources, setup, seed, verdicts),
+                    *ours(sources, setup, seed, removed),
                     *told_the_groups(sources, "place", setup, seed, None if usual else held),
                 ):
                     found = evaluation(
@@ -121,7 +93,10 @@ def main(
                     about = {"dataset": raw.name, "setting": setting, "method": name, "seed": seed}
                     scores = {"worst_group": found.worst_group.accuracy, "accuracy": found.accuracy}
                     rows.append({"format_version": 1} | about | scores)
-                notes.append(f"{setting}, seed {seed}: {', '.join(verdicts) or 'nothing found'}.")
+                notes.append(
+                    f"{setting}, seed {seed}: {', '.join(removed) or 'nothing'} was removed "
+                    "unasked."
+                )
         run_folder.write(out, {ROWS: "".join(json.dumps(row) + "\n" for row in rows)})
         table = functools.partial(_table, rows)
         print(formats.write(out, [table("worst_group", notes), table("accuracy", [])]))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jax
 import pytest
+from browsing import browser, page  # noqa: F401
 from jaxtyping import install_import_hook
 
 # Shape annotations are checked here and nowhere else.

@@ -117,3 +117,20 @@ def cued(usual, each=300, seed=0, signal=1.1, strength=3.0, width=12):
     z[:, 1] += strength * (2 * cue - 1)
     data = Dataset.from_arrays(z, np.array(CLASSES)[labels], np.array(list("abcd"))[places])
     return dataclasses.replace(data, columns={"cue": cue.astype(str)})
+
+
+STAMP = np.kron(np.random.default_rng(7).integers(0, 2, (6, 6)), np.ones((2, 2)))[..., None] * 255
+
+
+def stamped(usual, each=120, seed=0, signal=22):
+    """Blotches whose tint gives the class, and a stamp anywhere that goes with it `usual` often."""
+    rng, (labels, places) = np.random.default_rng(seed), _cells("a", each, CLASSES[:2])
+    has = np.where(rng.random(len(labels)) < usual, labels, 1 - labels)
+    coarse = rng.integers(20, 140, (len(labels), 6, 6, 3))
+    coarse[..., 1] += signal * labels[:, None, None]
+    pixels = np.stack([Image.fromarray(x.astype("u1")).resize((48, 48)) for x in coarse])
+    for image in (pixels[row] for row in np.flatnonzero(has)):
+        top, left = rng.integers(2, 34, 2)
+        image[top : top + 12, left : left + 12] = STAMP
+    data = Dataset.from_arrays(pixels, np.array(CLASSES)[labels], np.array(["a"])[places])
+    return dataclasses.replace(data, columns={"stamp": has.astype(str)})

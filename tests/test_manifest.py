@@ -119,7 +119,13 @@ def test_an_unlisted_run_is_overwritten_only_as_far_as_is_certain(tmp_path, vers
         old[mine],
         old[run / "summary.json"],
     )
-    assert kept.keys() == {"model.safetensors", "seen.npz", "summary.json", "examples.parquet"}
+    assert kept.keys() == {
+        "model.safetensors",
+        "seen.npz",
+        "summary.json",
+        "examples.parquet",
+        "review.json",
+    }
 
 
 def test_predict_replaces_unasked_only_its_own_answer_to_the_same_question(command):

@@ -37,24 +37,3 @@ def test_two_items_run_at_once_on_a_lone_cpu(monkeypatch):
     monkeypatch.setattr(overlap.devices, "lone_cpu", lambda: True)
     both = threading.Barrier(2, timeout=60)
     assert sorted(overlap.queued(lambda _: both.wait(), range(2))) == [0, 1]
-
-
-@pytest.mark.usefixtures("any_devices")
-@pytest.mark.parametrize("at_once", [False, True])
-def test_meanwhile_is_map_and_does_each_item_once(at_once):
-    done = []
-    with overlap.meanwhile(lambda x: done.append(x) or -x, range(9), at_once=at_once) as results:
-        assert results() == [-x for x in range(9)]
-    assert sorted(done) == list(range(9))
-
-
-def test_meanwhile_shares_out_the_items_and_drops_them_on_an_error(monkeypatch):
-    monkeypatch.setattr(overlap.devices, "lone_cpu", lambda: True)
-    both = threading.Barrier(2, timeout=60)
-    with overlap.meanwhile(lambda _: both.wait(), range(2), at_once=True) as results:
-        assert sorted(results()) == [0, 1]
-    begun, pause = [], threading.Event().wait
-    work = overlap.meanwhile(lambda x: begun.append(x) or pause(0.05), range(999), at_once=True)
-    with pytest.raises(KeyboardInterrupt), work:
-        raise KeyboardInterrupt
-    assert len(begun) < 999

@@ -4,7 +4,6 @@ import pytest
 
 from causal_jax import Head, Parts, pns
 from causal_jax.backbones import tokens as packing
-from causal_jax.bases.parts import marks_in
 from causal_jax.errors import InputError
 
 KEY = jax.random.key(0)
@@ -65,14 +64,3 @@ def test_packed_tokens_take_under_a_byte_and_come_back_within_half_a_step(grid):
     back = np.asarray(packing.unpack(records, grid))
     assert (abs(back - tokens) <= np.ptp(tokens, axis=(1, 2), keepdims=True) / 29).all()
     np.testing.assert_allclose(back, packing.rounded(tokens), atol=1e-6)
-
-
-@pytest.mark.parametrize(("rows", "columns", "is_mark"), [(0, 0, True), (3, 3, False)])
-def test_a_mark_is_what_keeps_to_one_place_away_from_the_middle(rows, columns, is_mark):
-    tokens, _ = planted(centred=False, n=200)
-    stamp = np.s_[::2, rows : rows + 2, columns : columns + 2]
-    tokens[stamp] += 12 * np.eye(6, dtype="f4")[5]
-    parts = Parts.fit(KEY, tokens, 8)
-    marked = marks_in(maps := np.asarray(parts.assign(tokens)), len(parts.centres))[maps]
-    assert marked[stamp].mean() == is_mark
-    assert marked.mean() <= is_mark * 4 / 64

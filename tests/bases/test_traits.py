@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from scipy.stats import norm
-from sklearn.decomposition import FastICA
 
 from causal_jax._internal import cells
 from causal_jax.bases.modes import Modes
@@ -11,13 +10,12 @@ from causal_jax.bases.traits import Traits, independent
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_independent_components_are_scikit_learns(seed):
+def test_the_independent_components_are_the_sources(seed):
     rng = np.random.default_rng(seed)
     sources = np.c_[rng.laplace(size=(900, 2)), rng.integers(2, size=900), rng.random(900)]
     mixed = 5 + sources @ rng.normal(size=(4, 4))
-    theirs = FastICA(4, random_state=seed).fit_transform(mixed)
-    alike = np.corrcoef((mixed @ independent(mixed, seed)).T, theirs.T)[:4, 4:]
-    assert (abs(alike).max(axis=0) > 0.999).all()
+    alike = np.corrcoef((mixed @ independent(mixed, seed)).T, sources.T)[:4, 4:]
+    assert (abs(alike).max(axis=0) > 0.99).all()
     assert independent(mixed[:, [0, 0, 0]], seed).shape == (3, 1)
 
 

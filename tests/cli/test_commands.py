@@ -32,7 +32,7 @@ def test_inspect_counts_by_domain_and_class(command):
 def test_fit_predict_and_report(command):
     code, shown = command("fit data.npz --out run --targets c,d --trials 1 --set keep=2")
     assert code == 0
-    assert "kept 2 of 8" in shown
+    assert "unseen domains" in shown and "kept 2 of 8" in Path("run/report.html").read_text("utf-8")
     assert command("predict run data.npz --out found.csv")[0] == 0
     with Path("found.csv").open(newline="") as file:
         found = list(csv.DictReader(file))
@@ -150,7 +150,7 @@ def test_the_shortcut_demo_draws_its_data_and_removes_what_it_finds(command, mon
     write_tiny_backbone(Path("tiny"), "dinov2")
     code, shown = command("demo --shortcut --backbone tiny --out run")
     assert code == 0
-    assert "You asked to ignore it" in shown
+    assert shown.startswith("Clear") and "removed: The background" in shown
     summary = json.loads(Path("run/summary.json").read_text())
     assert [s["name"] for s in summary["shortcuts"] if s["asked"]] == asked[1]["ignore"] != []
     assert "is for the plain demo" in command("demo --shortcut --steps 5")[0]

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 import safetensors.numpy
 import synthetic
@@ -48,21 +49,23 @@ def test_a_trait_keeps_its_number_in_the_next_command(command, line):
     np.testing.assert_allclose(next(gaps)[0], next(gaps)[0], rtol=0.05)
 
 
-def test_what_was_removed_unasked_can_be_kept(command):
-    synthetic.write_features(Path("cued.npz"), synthetic.cued((0.97, 0.7), 600, 1, 1.4))
-    first, second, *_ = followed(command, "fit cued.npz --trials 1")
-    assert [run["shortcuts"][0]["removed"] for run in (first, second)] == [True, False]
-
-
-def test_a_part_is_the_same_in_an_audit_and_in_the_fit_that_it_advises(command):
+def test_a_part_is_the_same_in_an_audit_and_in_a_fit(command):
     data = synthetic.scenes((0.8,), each=60)
     files = sorted(synthetic.write_folder(Path("d"), data).rglob("*.png"), key=lambda f: f.name)
     said = np.array(data.classes)[(data.columns["ground"] == "water").astype(int)]
     rows = (f"{file},{answer}\n" for file, answer in zip(files, said, strict=True))
     Path("answers.csv").write_text("path,label\n" + "".join(rows))
     write_tiny_backbone(Path("tiny"), "dinov2", patch_size=32, image_size=224)
-    first, second = followed(command, "audit d --predictions answers.csv --backbone tiny")
-    assert [part["area"] for part in first["parts"]] == [part["area"] for part in second["parts"]]
+    for line in ("audit d --predictions answers.csv", "fit d --trials 1"):
+        assert command(f"{line} --backbone tiny --out {line[:3]}")[0] == 0
+    audit, fit = (
+        parts_by_name(pyarrow.parquet.read_table(f"{n}/examples.parquet")) for n in ("aud", "fit")
+    )
+    assert audit == {name: fit[name] for name in audit}
+
+
+def parts_by_name(table):
+    return dict(zip(table["name"].to_pylist(), table["parts"].to_pylist(), strict=True))
 
 
 def test_parts_come_from_the_general_backbone_if_the_users_was_fine_tuned(tmp_path, monkeypatch):
@@ -72,10 +75,8 @@ def test_parts_come_from_the_general_backbone_if_the_users_was_fine_tuned(tmp_pa
     weights["fc.weight"] = np.zeros((2, 4), np.float32)
     safetensors.numpy.save_file(weights, own / "model.safetensors")
     monkeypatch.setattr(presets, "DEFAULT_BACKBONE", str(general))
-    data, options = synthetic.scenes(), {"size": 48, "trials": 1, "ignore": "background"}
+    data, options = synthetic.scenes(each=40), {"size": 48, "trials": 1, "ignore": "background"}
     ours, theirs = (causal_jax.fit(data, backbone=str(b), **options) for b in (general, own))
-    assert [p["area"] for p in ours.summary["parts"]] == [
-        p["area"] for p in theirs.summary["parts"]
-    ]
+    assert parts_by_name(ours.to_arrow()) == parts_by_name(theirs.to_arrow())
     theirs.save(tmp_path / "saved")
     assert len(causal_jax.load(tmp_path / "saved").predict(data.inputs[:3]).labels) == 3

@@ -20,14 +20,6 @@ def figures(model):
     return {key: value for key, value in model.summary.items() if key != "provenance"}
 
 
-def test_folds_give_the_same_beside_the_model_as_before_it(monkeypatch):
-    data = synthetic.cued((0.95, 0.8, 0.5), each=60)
-    beside = causal_jax.fit(data)
-    monkeypatch.setattr(stages, "is_quick", lambda *_: False)
-    assert figures(beside) == figures(causal_jax.fit(data))
-    assert list(beside.summary["unseen"]) == ["a", "b", "c"]
-
-
 def test_a_fold_is_thinned_only_where_every_cell_keeps_plenty(monkeypatch):
     monkeypatch.setattr(folds, "AMPLE", 400)
     monkeypatch.setattr(folds, "AMPLE_CELL", 50)

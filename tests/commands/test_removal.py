@@ -18,9 +18,9 @@ from causal_jax.backbones import extraction
 from causal_jax.commands import stages
 from causal_jax.errors import DataWarning, InputError
 from causal_jax.models import Classifier
+from causal_jax.removal.loop import _less_reliant_head
 from causal_jax.suspects import Context
 from causal_jax.suspects.column import Column
-from causal_jax.suspects.removal import least_swayed
 from causal_jax.training import presets
 
 SCENES, FAIR = synthetic.scenes(), synthetic.scenes((0.5,), each=100, seed=1)
@@ -36,22 +36,21 @@ def worst(model, data, by):
     return causal_jax.evaluate(model, data, by=by).worst_group.accuracy
 
 
-def test_one_domain_reports_the_background_and_ignoring_it_mends_the_worst_group(
+def test_one_domain_asks_about_the_background_and_ignoring_it_mends_the_worst_group(
     tiny, tmp_path, monkeypatch
 ):
-    plain = causal_jax.fit(SCENES, **tiny)
-    found = plain.summary["shortcuts"][0]
-    assert (found["name"], found["removed"]) == ("background", False)
-
+    plain = causal_jax.fit(data := dataclasses.replace(SCENES, columns={}), **tiny)
+    first = [*plain.summary["shortcuts"], *plain.summary["open"]][0]
+    assert "background" in (first["name"], *first["faces"])
+    causal_jax.fit(data, ignore="background", out=tmp_path, **tiny)
     with monkeypatch.context() as patch:
-        patch.delattr(extraction, "map_batches")  # The backbone does not run again.
-        causal_jax.fit(SCENES, ignore="background", out=tmp_path, **tiny)
+        patch.delattr(extraction, "map_batches")  # The altered images are cached too.
+        causal_jax.fit(data, ignore="background", **tiny)
     mended = causal_jax.load(tmp_path)
     assert worst(mended, FAIR, "ground") > worst(plain, FAIR, "ground") + 0.15
     fresh = mended.predict(FAIR.inputs).probabilities
     np.testing.assert_allclose(fresh, mended.probabilities(FAIR), atol=0.02)
-    assert np.flatnonzero(~mended.backbone.pool.kept).tolist() == found["parts"]
-    assert mended.parts.masks(mended.tokens(FAIR.inputs[:2])).shape == (2, 24, 6, 6)
+    assert mended.summary["shortcuts"][-1]["removed"] and not mended.backbone.pool.kept.all()
 
 
 def test_the_targets_reach_neither_the_parts_nor_the_removal(tiny):
@@ -70,7 +69,7 @@ def test_the_command_in_the_report_runs_and_removes_what_it_names(command):
     shown = command(f"fit cued.npz --out run {flags}")[1]
     [line] = re.findall(r"causal-jax (fit .*)", shown)
     assert command(" ".join(shlex.split(line)))[0] == 0
-    [found] = json.loads(Path("run-ignoring/summary.json").read_text())["shortcuts"]
+    [found] = json.loads(Path("run-round-2/summary.json").read_text())["shortcuts"]
     assert (found["name"], found["removed"]) == ("domain-cue", True)
 
 
@@ -118,33 +117,15 @@ def test_the_default_is_as_good_as_balanced_logistic_regression(positives, unit)
     assert summary["shortcuts"] == []
 
 
-@pytest.mark.parametrize("kind", ["resnet", "dinov2"])
-def test_a_stamp_is_ignored_as_a_mark_and_the_saved_model_does_without_it(kind, tmp_path):
-    def stamped(data):
-        """Blotches whose tint gives the class, and a white corner in place of the water."""
-        blotches = np.random.default_rng(len(data)).integers(0, 120, (len(data), 12, 12, 3))
-        blotches[..., 1] += 30 * data.labels[:, None, None]
-        pixels = blotches.repeat(4, 1).repeat(4, 2).astype(np.uint8)
-        pixels[data.columns["ground"] == "water", :8, :8] = 255
-        return data.with_inputs(pixels)
-
-    backbone = str(write_tiny_backbone(tmp_path, kind))
-    options = {"backbone": backbone, "size": 48, "trials": 1, "ignore": "mark"}
-    model = causal_jax.fit(stamped(SCENES), **options)
-    [mark] = [found for found in model.summary["shortcuts"] if found["removed"]]
-    masks = np.asarray(model.parts.masks(model.tokens(stamped(FAIR).inputs)))
-    assert masks[:, mark["parts"], 0, 0].any(axis=1)[FAIR.columns["ground"] == "water"].mean() > 0.9
-    assert worst(model, stamped(FAIR), "ground") > 0.7
-
-
-def test_a_stamp_is_called_a_mark_though_it_lies_in_the_background(tmp_path):
-    pixels = synthetic.scenes((0.5,), each=200, seed=3).inputs
-    stamp = np.kron([[0, 1], [1, 0]], np.ones((4, 4)))[..., None] * [160, 200, 200]
-    pixels[SCENES.columns["ground"] == "water", :8, :8] = stamp
-    backbone = str(write_tiny_backbone(tmp_path, "dinov2"))
-    model = causal_jax.fit(SCENES.with_inputs(pixels), backbone=backbone, size=48, trials=1)
-    found = [each["name"] for each in model.summary["shortcuts"] if each["kind"] == "parts"]
-    assert found[:1] == ["mark"]
+@pytest.mark.parametrize("kind", slow_but_for(["resnet", "dinov2"], "dinov2"))
+def test_a_stamp_with_no_counter_example_is_a_shortcut_and_crossing_removes_it(kind, tmp_path):
+    data, fair = synthetic.stamped(1.0), synthetic.stamped(0.5, seed=1)
+    options = {"backbone": str(write_tiny_backbone(tmp_path, kind)), "size": 48, "trials": 1}
+    plain = causal_jax.fit(data := dataclasses.replace(data, columns={}), **options)
+    assert [each["name"] for each in plain.summary["shortcuts"]] == ["mark"]
+    mended = causal_jax.fit(data, ignore="mark", **options)
+    assert [(s["name"], s["removed"]) for s in mended.summary["shortcuts"]] == [("mark", True)]
+    assert worst(mended, fair, "stamp") > worst(plain, fair, "stamp") + 0.2
 
 
 def test_kept_segments_give_way_to_the_linear_head_where_a_shortcut_sways_them_more():
@@ -159,6 +140,6 @@ def test_kept_segments_give_way_to_the_linear_head_where_a_shortcut_sways_them_m
     cheat = dataclasses.replace(
         fitted, network=plain.network.with_layers(head=reads_the_cue), applied=True
     )
-    assert least_swayed(cheat, cue, method, place).network is plain.network
+    assert _less_reliant_head(cheat, cue, method, place).network is plain.network
     fair = dataclasses.replace(cheat, network=plain.network)
-    assert least_swayed(fair, cue, method, place).applied
+    assert _less_reliant_head(fair, cue, method, place).applied

@@ -50,25 +50,15 @@ def test_phrases_are_ignored_and_prediction_needs_no_second_model(options, ignor
     )
     assert mended > plain + 0.15
     causal_jax.write_report(tmp_path / "run")
-    assert "fit “grass” best" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    assert "fit phrase 1 best" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
 
 
 def test_describing_names_what_matches_and_nothing_else(options):
     summary = causal_jax.fit(SCENES, describe=True, **options).summary
-    assert set(summary["shortcuts"][0]["description"].split(" or ")) == {"grass", "open water"}
-    assert {part.get("description") for part in summary["parts"]} == {"grass", "open water", None}
-    assert not [found for found in summary["shortcuts"] if found["kind"] == "words"]
-
-
-def test_a_mark_on_the_object_is_found_from_the_vocabulary(options):
-    data = synthetic.scenes((0.5,), signal=3)
-    marked = (np.random.default_rng(5).random(400) < 0.9) == data.labels
-    data.inputs[marked, 18:30, 18:30] = 255
-    found = causal_jax.fit(data, describe=True, **options).summary["shortcuts"]
-    assert "words:printed text" in [
-        name for s in found for name in (s["name"], *s.get("faces", ()))
-    ]
-    assert "printed text" in [shortcut.get("description") for shortcut in found]
+    found = [*summary["shortcuts"], *summary["open"]]
+    assert set(found[0]["description"].split(" or ")) == {"grass", "open water"}
+    named = {phrase for each in found for phrase in each.get("description", "grass").split(" or ")}
+    assert named == {"grass", "open water"}
 
 
 def test_a_typing_mistake_downloads_nothing_and_a_class_name_gets_a_warning(options, monkeypatch):

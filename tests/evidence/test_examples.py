@@ -91,7 +91,8 @@ def test_evaluate_and_audit_give_the_figures_of_the_fit(run, tmp_path):
         check_test(summary["test"], own, slice(None))
         assert summary["test"]["groups"] == fitted["test"]["groups"]
         assert summary["test"]["intervals"] == fitted["test"]["intervals"]
-    check_cost([*summary["shortcuts"], *summary["cleared"]][0], own)
+    every = (each for key in ("shortcuts", "open", "cleared") for each in summary[key])
+    check_cost(next(each for each in every if each["name"] == "column:cue"), own)
 
 
 def test_a_mistake_in_features_is_named_by_its_row_in_the_data(run):

@@ -12,7 +12,6 @@ from conftest import EXPERIMENTS
 import causal_jax
 from causal_jax import Dataset, PNSSelector, pns
 from causal_jax.evidence.estimates import Mean, clearest_gap
-from causal_jax.suspects.instability import interaction
 
 simulation = runpy.run_path(str(EXPERIMENTS / "checks/coverage.py"))
 
@@ -45,12 +44,6 @@ def clinic(patients=120, each=8, width=40):
     rng, who = np.random.default_rng(0), np.arange(patients).repeat(each)
     z = rng.normal(size=(patients, width))[who] + 0.3 * rng.normal(size=(len(who), width))
     return dataclasses.replace(Dataset.from_arrays(z, who % 2, who // 2 % 2), groups=who)
-
-
-def test_patients_own_noise_is_not_called_unstable():
-    data = clinic(width=200)
-    assert (interaction(data.inputs, data) < 0.05).mean() < 0.1
-    assert (interaction(data.inputs, dataclasses.replace(data, groups=None)) < 0.05).mean() > 0.3
 
 
 def test_fit_and_score_hand_the_groups_to_the_scores(tmp_path):

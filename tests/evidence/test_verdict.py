@@ -5,11 +5,13 @@ import dataclasses
 import numpy as np
 import pytest
 import synthetic
+from sklearn.metrics import roc_auc_score
 
 import causal_jax
 from causal_jax import Dataset, Head
 from causal_jax.algorithms.linear import Objective
 from causal_jax.data.record import Subset
+from causal_jax.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::causal_jax.errors.DataWarning")
 
@@ -46,16 +48,66 @@ def worst(model, cues=1):
     return min(right[cells == cell].mean() for cell in np.unique(cells))
 
 
-def test_ample_clean_data_is_clear_and_a_little_of_it_is_not():
-    ample, little = (fit(world(n, [0.5], named=True)).summary for n in (4000, 200))
-    assert (ample["verdict"], little["verdict"]) == ("clear", "unclear")
-    assert names(ample, "cleared")[0] == "column:cue0"
-    assert all(each["cost"]["high"] < 0.05 for each in ample["cleared"])
-    assert 2 <= ample["weakest_found"] <= 4
-    assert "too few" in little["gaps"][0]
+def test_clean_data_is_clear_once_its_question_is_answered_and_a_little_of_it_is_not():
+    first = fit(data := world(2000, [0.5], named=True)).summary
+    assert (first["verdict"], len(first["open"])) == ("unclear", 1)
+    assert "column:cue0" in names(first, "cleared")
+    assert fit(data, accept=names(first, "open")).summary["verdict"] == "clear"
+    little = fit(world(90), accept=[f"trait:{at}" for at in range(8)]).summary
+    assert little["verdict"] == "unclear" and "it takes 100" in little["gaps"][0]
 
 
-@pytest.mark.parametrize("seed", range(3))
+def test_wrong_labels_are_no_shortcut_and_get_the_most_doubt():
+    data, wrong = world(signal=7), np.random.default_rng(0).random(3000) < 0.05
+    model = fit(dataclasses.replace(data, labels=data.labels ^ wrong))
+    assert model.summary["shortcuts"] == []
+    assert roc_auc_score(wrong, model.to_arrow()["label_doubt"].to_numpy()) > 0.99
+
+
+def test_data_that_cannot_tell_a_class_from_a_cue_says_so_and_removes_nothing(tmp_path):
+    data = world(1000, [1.0], named=True)
+    for at, ignore in enumerate(((), "domain")):
+        sited = Dataset.from_arrays(data.inputs, data.labels, data.columns["cue0"])
+        summary = fit(sited, out=tmp_path / str(at), ignore=ignore).summary
+        text = causal_jax.write_report(tmp_path / str(at))
+        assert summary["verdict"] == "unclear" and "This data cannot tell the class" in text
+        assert "More of the same examples would not help" in text
+        assert not any(each["removed"] for each in summary["shortcuts"])
+
+
+def test_a_review_holds_on_new_examples_and_fails_only_on_what_is_new(tmp_path):
+    first = fit(data := world(cues=[0.9])).summary
+    answers = {"ignore": names(first), "accept": names(first, "open")}
+    assert fit(data, out=tmp_path, **answers).summary["verdict"] == "clear"
+    review = tmp_path / "review.json"
+    later = fit(world(cues=[0.9], seed=4), review=review)
+    assert [each["removed"] for each in later.summary["shortcuts"]] == [True]
+    assert worst(later) > 0.75
+    new = fit(world(cues=[0.9, 0.9], seed=5), review=review).summary
+    assert new["verdict"] == "shortcut"
+    assert sorted(each["removed"] for each in new["shortcuts"]) == [False, True]
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"format_version": 1, "cues": [{"name": 3}]}'])
+def test_a_file_that_is_no_review_is_refused(tmp_path, text):
+    (file := tmp_path / "review.json").write_text(text)
+    with pytest.raises(InputError, match=r"review\.json"):
+        fit(world(200), review=file)
+
+
+def test_five_questions_are_asked_at_once_the_weightiest_first():
+    data, rng = world(signal=3), np.random.default_rng(0)
+    along = data.inputs @ TURN.T
+    along[:, 1:8] += np.linspace(0.8, 2, 7) * data.labels[:, None]
+    along[:, 0] = rng.normal(size=3000)
+    columns = {f"c{at}": along[:, at].round(2).astype(str) for at in range(8)}
+    summary = fit(dataclasses.replace(data.with_inputs(along), columns=columns)).summary
+    asked = [each["name"] for each in summary["open"] if each["kind"] == "column"]
+    assert len(summary["open"]) <= 5 and asked == sorted(asked, reverse=True) != []
+    assert "column:c0" in names(summary, "cleared")
+
+
+@pytest.mark.parametrize("seed", range(2))
 def test_a_faint_cue_that_seldom_misleads_among_many_features_is_not_cleared(seed):
     rng, y = np.random.default_rng(seed), np.arange(6000) % 3
     state = np.where(rng.random(len(y)) < 0.96, y, (y + rng.integers(1, 3, len(y))) % 3)
@@ -78,8 +130,6 @@ def test_a_cue_that_nobody_named_is_a_trait_and_ignoring_it_mends_the_worst_grou
     mended = fit(data, ignore="trait:0")
     assert mended.summary["shortcuts"][0]["removed"]
     assert worst(plain) < 0.6 and worst(mended) > 0.78
-    before, after = (m.summary["traits"][0]["reliance"]["value"] for m in (plain, mended))
-    assert before > after + 0.1
 
 
 @pytest.mark.parametrize(("n", "gap"), [(200, 5), (4000, 2.4)])

@@ -35,7 +35,8 @@ def test_scores_and_the_account_give_a_report(stored):
     assert pns.Scores.load(stored / "fit" / "scores.npz").sf.shape == (1, 2)
     removed = "shortcuts" in causal_jax.load(stored / "fit").summary
     said = "art 0 of the images" if removed else "PNS kept"
-    assert said in causal_jax.write_report(stored / "fit")
+    causal_jax.write_report(stored / "fit")
+    assert said in (stored / "fit/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.filterwarnings("ignore:.*unlike the training data")

@@ -29,7 +29,7 @@ DATA = synthetic.features("ab", each=10, width=8)
 
 
 def breaks(name, released):
-    module, _, attribute = name.partition(":")
+    module, _, attribute = name.replace(".audit.", ".analysis.").partition(":")  # An upgrade step.
     found = operator.attrgetter(attribute)(importlib.import_module(module))
     if released is None:
         return

@@ -18,37 +18,13 @@ import causal_jax
 from causal_jax.data.record import Subset
 from causal_jax.results import thumbnails
 
-sync_api = pytest.importorskip("playwright.sync_api")
-expect = sync_api.expect
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-OFFLINE = "--disable-quic --no-first-run --disable-background-networking --disable-component-update"
+expect = pytest.importorskip("playwright.sync_api").expect
 HOSTILE = '</script><img src=x onerror="window.hacked=1">'
-pytestmark = [
-    pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH"),
-    pytest.mark.filterwarnings("ignore::causal_jax.errors.DataWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::causal_jax.errors.DataWarning")
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with sync_api.sync_playwright() as playwright:
-        flags = [*OFFLINE.split(), "--disable-sync", "--disable-gpu"]
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
-
-
-@pytest.fixture
-def page(browser):
-    context, errors = browser.new_context(offline=True), []
-    page = context.new_page()
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("request", lambda r: re.match("file|data|blob", r.url) or errors.append(r.url))
-    yield page
-    assert not errors and not page.evaluate("window.hacked")
-    context.close()
-
-
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
+def run(tmp_path_factory, browser):
     """Patients with two images each, a test split, and names that could do harm."""
     home, data = tmp_path_factory.mktemp("explored"), synthetic.scenes((0.88,), each=180, signal=7)
     with (home / "scenes.csv").open("w", newline="", encoding="utf-8") as file:
@@ -111,8 +87,7 @@ def test_links_lead_to_the_reports_own_figures_and_the_address_keeps_the_view(pa
 def test_a_finding_a_range_and_an_order_agree_with_the_table(page, run):
     rows = pyarrow.parquet.read_table(run / "examples.parquet").to_pylist()
     name = json.loads((run / "summary.json").read_text())["shortcuts"][0]["name"]
-    visit(page, run)
-    page.get_by_role("link", name="Browse the examples").first.click()
+    visit(page, run, f"#misleads={name}&sort=against:{name}")
     figures(page, sum(row[f"conflicts:{name}"] for row in rows))
     first = page.locator("#grid img").first
     support = {row["name"]: row[f"support:{name}"] for row in rows}
@@ -120,25 +95,58 @@ def test_a_finding_a_range_and_an_order_agree_with_the_table(page, run):
     assert first.evaluate("image => image.decode().then(() => image.naturalWidth)") == 48
     visit(page, run, "#column:age=40..60")
     figures(page, sum(40 <= int(row["column:age"]) <= 60 for row in rows))
+    page.fill("[name='column:age']", "70.. ")
+    page.keyboard.press("Enter")
+    figures(page, sum(int(row["column:age"]) >= 70 for row in rows))
 
 
-def test_an_example_is_explained_by_keyboard_on_a_phone_as_the_model_explains_it(page, run):
+def test_the_doubtful_labels_download_as_a_table(page, run):
+    rows = pyarrow.parquet.read_table(run / "examples.parquet").to_pylist()
+    visit(page, run, "#result=wrong")
+    with page.expect_download() as download:
+        page.click("#save-view")
+    found = list(csv.DictReader(download.value.path().read_text("utf-8").splitlines()))
+    doubts = [float(row["label_doubt"]) for row in found]
+    expected = sorted(
+        (row["label_doubt"] for row in rows if row["label_doubt"] > 0.5), reverse=True
+    )
+    assert doubts == pytest.approx(expected, abs=1e-3)
+    assert all(row["path"].startswith("'=secret") for row in found)
+
+
+def test_the_page_keeps_its_place(page, run):
+    visit(page, run, "#label=cat")
+    page.click("#more")
+    assert page.evaluate("document.activeElement === grid.children[60].firstElementChild")
+    page.reload()
+    expect(page.locator("#grid li")).to_have_count(120)
+    page.locator(".card").nth(70).click()
+    place = page.evaluate("scrollY")
+    page.keyboard.press("Escape")
+    page.wait_for_url(lambda url: "open=" not in url)
+    assert page.evaluate("scrollY") == place > 0
+    page.click("#clear")
+    assert page.evaluate("scrollY") > 0
+    page.go_back()
+    expect(page.locator("#detail")).to_be_hidden()
+
+
+def test_a_mistake_is_explained_by_a_real_swap_by_keyboard_on_a_phone(page, run):
+    rows = pyarrow.parquet.read_table(run / "examples.parquet").to_pylist()
+    at, row = next((at, r) for at, r in enumerate(rows) if r["swap:answer"] == r["label"])
     page.set_viewport_size({"width": 360, "height": 700})
-    visit(page, run, "#split=test")
+    visit(page, run, f"#open={at}")
+    expect(page.locator("#detail-title")).to_have_text(row["name"])
+    expect(page.locator("#detail strong")).to_contain_text(f"({row['swap:confidence']:.0%})")
+    assert page.locator("#detail img").count() == 2
+    page.keyboard.press("Escape")
     page.locator(".card").first.focus()
     page.keyboard.press("Enter")
     expect(page.locator("#detail")).to_be_visible()
-    told = causal_jax.load(run).explain(run.parent / page.locator("#detail-title").inner_text())
-    text = page.locator("#detail").inner_text()
-    assert f"{told.probabilities[told.answer]:.1%}" in text
-    first = told.segments[0]
-    line = next(line for line in text.splitlines() if line.startswith(f"{first.name}\t"))
-    assert ("necessary" in line) == (first.without != told.answer)
-    assert page.locator("#detail svg path").count() == 2
     page.keyboard.press("Escape")
     page.wait_for_url(lambda url: "open=" not in url)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert page.locator("img:not([alt]), img[alt='']").count() == 0
+    assert page.locator("img:not([alt])").count() == 0
 
 
 def test_marks_survive_a_reload_can_be_undone_and_give_a_command_that_runs(page, run, command):
@@ -151,6 +159,7 @@ def test_marks_survive_a_reload_can_be_undone_and_give_a_command_that_runs(page,
     expect(page.locator("#lacking")).to_have_text("That is enough.")
     page.locator(".side[value=without]").first.click()
     expect(page.locator("#lacking")).to_contain_text("Still wanted: 1 ")
+    page.once("dialog", lambda question: question.accept())
     page.click("#unmark")
     page.click("#undo")
     page.click("#undo")
@@ -162,15 +171,37 @@ def test_marks_survive_a_reload_can_be_undone_and_give_a_command_that_runs(page,
     marks = list(csv.DictReader(Path("marks.csv").read_text().splitlines()))
     assert len(marks) == 20 and all(mark["path"].startswith("'=secret") for mark in marks)
     assert command(page.locator("#marking pre").inner_text().removeprefix("causal-jax"))[0] == 0
-    summary = json.loads(Path(f"{run}-marked/summary.json").read_text())
+    summary = json.loads(Path(f"{run}-round-2/summary.json").read_text())
     assert [s["name"] for s in summary["shortcuts"] if s["asked"]] == ["examples:marks.csv"]
 
 
-def test_the_first_screen_reads_without_a_script(browser, run):
+def test_two_tabs_and_two_cues_keep_their_own_marks(page, run):
+    for at, tab in enumerate((page, other := page.context.new_page())):
+        visit(tab, run, "#mark=1")
+        tab.locator(".side[value=with]").nth(at).click()
+    page.locator(".side[value=with]").nth(2).click()
+    expect(other.locator(".side[aria-pressed=true]")).to_have_count(3)
+    page.fill("#cue", "hair")
+    page.keyboard.press("Enter")
+    expect(page.locator(".side[aria-pressed=true]")).to_have_count(0)
+    visit(other, run, "#marked=with")
+    figures(other, 3)
+
+
+def test_marks_work_where_storage_is_refused(page, run):
+    page.add_init_script("Object.defineProperty(window, 'localStorage', {get() { throw 1; }})")
+    visit(page, run, "#mark=1")
+    page.locator(".side").first.click()
+    expect(page.locator(".side[aria-pressed=true]")).to_have_count(1)
+    expect(page.locator("#lacking")).to_contain_text("download them before you leave")
+
+
+def test_the_first_screen_reads_without_a_script_and_prints_on_one_page(browser, run):
     page = browser.new_page(java_script_enabled=False, offline=True)
     page.goto((run / "report.html").as_uri())
-    for part in (".verdict.shortcut", ".command", ".bars", ".proof img"):
+    for part in (".headline", "#overview img", "#next .command"):
         assert page.locator(part).first.bounding_box()["y"] < 720
+    assert len(re.findall(rb"/Type /Page\b", page.pdf())) == 1
     page.close()
 
 
@@ -202,4 +233,4 @@ def test_features_get_the_same_page_and_its_figures_cover_rows_that_it_keeps_no_
     expected = [x for name, ends in test["intervals"].items() for x in (test[name], *ends)]
     assert figures(page, 200) == pytest.approx(expected, abs=6e-4)
     page.locator(".card").first.click()
-    expect(page.locator("#detail")).to_contain_text("What the answer rests on")
+    expect(page.locator("#detail")).to_contain_text("pointed to the wrong class")

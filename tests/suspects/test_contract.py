@@ -1,6 +1,7 @@
 """What every kind of suspect must do. A kind is tested by being registered."""
 
 import dataclasses
+import json
 import re
 from pathlib import Path
 
@@ -13,10 +14,12 @@ import causal_jax
 from causal_jax.commands import stages
 from causal_jax.errors import InputError
 from causal_jax.suspects import Context, Suspect, register, registry
+from causal_jax.suspects.pairing import swapped
 from causal_jax.training import presets
+from causal_jax.training.setup import Reviewed
 
 TYPED = {
-    "part:0 to part:23": "part: 3, 5",
+    "part:0 to part:255": "part: 3, 5",
     "words:PHRASE": "grass,water",
     "trait:0 to trait:11": "Trait: 2",
 }
@@ -37,7 +40,7 @@ class Describer:
 def context(tmp_path_factory):
     """Two domains of images with a background and a stamp, as `fit` prepares them."""
     data = synthetic.scenes((0.95, 0.7), each=30)
-    data.inputs[::2, :8, :8] = np.kron([[0, 1], [1, 0]], np.ones((4, 4)))[..., None] * 250
+    data.inputs[data.columns["ground"] == "water", 2:14, 2:14] = synthetic.STAMP
     backbone = str(write_tiny_backbone(tmp_path_factory.mktemp("tiny"), "dinov2"))
     setup = presets.choose(data, backbone=backbone, size=48)
     with pytest.MonkeyPatch.context() as patch:
@@ -46,23 +49,26 @@ def context(tmp_path_factory):
     marks = tmp_path_factory.mktemp("marks") / "marks.csv"
     marks.write_text("path,side\n" + "".join(f"{row},{row % 2}\n" for row in range(0, 120, 3)))
     TYPED["examples:FILE.csv"] = f"examples:{marks}"
-    context = Context(data, dataclasses.replace(setup, describer=Describer()))
-    return context.with_parts(data, 0).with_traits(data, 0)
+    return Context.fitted_on(data, data, dataclasses.replace(setup, describer=Describer()), 0)
 
 
 def members(kind, context):
     typed = [TYPED.get(choice, choice) for choice in kind.choices(context)]
     assert typed, "the fixture must offer something of every kind"
-    return [kind.named(name, context) for name in registry.parse(typed, context)]
+    return [kind.named(name, context) for name, _ in registry.parse(typed, context)]
 
 
 @pytest.mark.parametrize("kind", registry.KINDS)
 def test_a_name_leads_back_to_the_same_suspect(kind, context):
     for suspect in [*members(kind, context), *kind.find(context)]:
         assert registry.kind_of(suspect.name) is kind
-        assert registry.parse(suspect.name, context) == (suspect.name,)
-        again = kind.named(suspect.name, context)
-        assert (again.name, again.hides) == (suspect.name, suspect.hides)
+        assert registry.parse(suspect.name, context) == ((suspect.name, None),)
+        [signed] = json.loads(json.dumps(registry.signed([suspect])))
+        for again in (
+            kind.named(suspect.name, context),
+            registry.found(Reviewed(*signed), context),
+        ):
+            np.testing.assert_allclose(again.values(context.data), suspect.values(context.data))
         assert re.fullmatch(r"[^A-Z].*[^.]", kind.subject(suspect.name))
 
 
@@ -83,13 +89,12 @@ def test_pictures_and_swaps_are_of_the_examples(kind, context):
         for rows in suspect.pictures(data, 8).values():
             assert 0 < len({*rows.tolist()} & {*range(len(data))}) == len(rows) <= 8
         if swap := suspect.swap(data):
-            places = [
-                np.flatnonzero(swap.possible & (data.columns["ground"] == ground))[-1]
-                for ground in ("grass", "water")
-            ]
-            own, donor = data.images[np.array(places)].astype(float)
-            mixed = swap.images(*places)
-            assert abs(mixed - donor).mean() < abs(mixed - own).mean()
+            rows = np.flatnonzero(swap.possible)
+            level = suspect.values(data)[rows, 0]
+            high, low = rows[[level.argmax(), level.argmin()]]
+            [mixed] = swapped(swap, data, np.array([[high, low]])).inputs
+            assert (mixed.shape, mixed.dtype) == (data.images.shape[1:], np.uint8)
+            assert (mixed != data.images[high]).any() or level.max() == level.min(), suspect.name
 
 
 def test_no_other_file_asks_what_kind_a_suspect_is():

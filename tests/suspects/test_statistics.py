@@ -1,27 +1,19 @@
-"""The closed forms behind some suspects, against general solvers."""
+"""What single suspects measure, and how they are swapped."""
+
+import dataclasses
 
 import numpy as np
 import pytest
 import synthetic
-from scipy.stats import false_discovery_control
+from PIL import Image
 
 from causal_jax.algorithms.linear import Scaling
-from causal_jax.evidence.annotation import Annotator
-from causal_jax.evidence.examples import Examples
-from causal_jax.evidence.findings import examine
-from causal_jax.evidence.out_of_fold import Evidence
+from causal_jax.data.statistics import STATISTICS, measure
 from causal_jax.suspects import Context
-from causal_jax.suspects.column import Column
 from causal_jax.suspects.domain_cue import DomainCue
-from causal_jax.suspects.instability import discoveries
+from causal_jax.suspects.mark import Mark
+from causal_jax.suspects.pasting import swap_of_region
 from causal_jax.suspects.statistic import Statistic
-
-
-def test_discoveries_are_scipys():
-    rng = np.random.default_rng(0)
-    for p in (rng.random(rng.integers(1, 30)) ** 4 for _ in range(100)):
-        assert (discoveries(p) == (false_discovery_control(p) <= 0.05)).all()
-    assert not len(discoveries(np.array([])))
 
 
 def test_the_domain_cue_is_what_least_squares_leaves_of_uneven_and_missing_cells():
@@ -32,23 +24,45 @@ def test_the_domain_cue_is_what_least_squares_leaves_of_uneven_and_missing_cells
     rest = z - design @ np.linalg.lstsq(design, z)[0]
     means = [rest[(data.domains == d) & (data.labels == c)].mean(axis=0) for d, c in cells]
     expected = np.linalg.svd(np.sqrt(counts[counts > 0])[:, None] * means)[2][:2]
-    found = DomainCue(data, scaling).values(data)
+    unseen = dataclasses.replace(data, numbers=np.arange(len(data)) + 1000)
+    found = DomainCue(data, embedded=False).values(unseen)
     np.testing.assert_allclose(abs(found), abs(z @ expected.T), atol=1e-3)
 
 
-@pytest.mark.parametrize("foreign", [False, True])
-def test_a_suspect_that_never_varies_is_cleared(foreign):
-    data = synthetic.images("a", each=23)
-    logits = np.eye(3)[data.labels] + np.random.default_rng(0).normal(size=(len(data), 3))
-    evidence = Evidence.of(Context(data, foreign=foreign), 0, logits)
-    [case] = examine(evidence, among=[Statistic("size")]).cases
-    assert case.is_cleared and not case.conflicts.any()
+@pytest.mark.parametrize("name", ["brightness", "colour", "sharpness"])
+def test_a_swap_gives_an_image_its_donors_statistic(name):
+    data = synthetic.stamped(0.5, each=10)
+    data.inputs[::2] = data.inputs[::2] * np.array([0.5, 0.6, 0.8])
+    suspect = Statistic(name, data)
+    values = suspect.values(data)
+    high, low = values[:, 0].argmax(), values[:, 0].argmin()
+    made = measure(Image.fromarray(suspect.swap(data).images(high, low)))
+    assert made[STATISTICS[name][0]] == pytest.approx(
+        values[low, 0], abs=0.2 * np.ptp(values[:, 0])
+    )
 
 
-def test_a_cue_that_is_always_right_in_training_still_conflicts_in_a_test():
-    taught, test = (synthetic.cued((usual,), each=40) for usual in (1.0, 0.5))
-    context = Context(taught)
-    findings = examine(Evidence.of(context, 0), among=[Column("cue", context)])
-    shown = Annotator(findings).annotated(Examples(test, np.full((len(test), 2), 0.5)))
-    misleads = (test.columns["cue"] == "1") != test.labels
-    assert misleads.any() and (shown.more["conflicts:column:cue"] == misleads).all()
+def test_an_overlay_is_found_anywhere_in_the_frame_and_none_is_invented():
+    [mark] = Mark.find(Context(data := synthetic.stamped(0.95, each=50)))
+    fresh = synthetic.stamped(0.5, each=30, seed=1)
+    has = fresh.columns["stamp"] == "1"
+    assert mark.reason and (mark.values(fresh).any(axis=1) == has).all()
+    is_stamp, masks = (fresh.inputs == 255).all(axis=3), mark.masks(fresh)
+    assert masks[is_stamp].mean() > 0.98 and masks[has].mean() < 0.25
+    assert list(Mark.find(Context(synthetic.scenes(each=50)))) == []
+    unlinked = dataclasses.replace(data, labels=np.arange(len(data)) % 2)
+    assert list(Mark.find(Context(unlinked))) == []
+
+
+def test_a_swapped_region_neither_covers_nor_brings_what_is_spared():
+    pixels = np.stack([np.full((32, 32, 3), level, np.uint8) for level in (10, 200)])
+    pixels[0, 4:12, 4:12], pixels[1, 20:28, 20:28] = 60, 255
+    data = dataclasses.replace(synthetic.images("a").take(np.arange(2)), inputs=pixels)
+
+    def objects(some):
+        return np.isin(some.inputs[..., 0], (60, 255))
+
+    swap = swap_of_region(lambda some: ~objects(some), data, "", objects)
+    swap.prepare(np.arange(2))
+    assert np.unique(swap.images(0, 1), return_counts=True)[1].tolist() == [3 * 64, 3 * 960]
+    assert np.unique(swap.images(0, 1)).tolist() == [60, 200]
