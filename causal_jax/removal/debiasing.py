@@ -9,7 +9,7 @@ alike. That needs no counter-example.
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -98,16 +98,13 @@ def with_crossed(
     debiased: DebiasedSources, train: Dataset, prepare: Prepare, seed: int
 ) -> DebiasedSources:
     """The same, with crossed copies of `train` for each suspect that can be swapped."""
-    pairs = int(np.clip(len(train) // 4, MIN_PAIRS, MAX_PAIRS))
     pieces, hosts, names = [debiased.sources.train], [debiased.hosts], []
-    for suspect in debiased.suspects:
-        if made := _crossed(suspect, train, train, pairs, seed):
-            images, rows = made
-            says = offsets_for([s for s in debiased.suspects if s is not suspect], train)
-            piece = _read_by(debiased.backbone, prepare(images), says(train.take(rows)))
-            times = int(np.ceil(CROSSED_SHARE * len(train) / len(piece)))
-            pieces, hosts = pieces + [piece] * times, hosts + [rows] * times
-            names.append(suspect.name)
+    for suspect, images, rows in crossed_copies(debiased.suspects, train, seed):
+        assert images.offsets is not None
+        piece = _read_by(debiased.backbone, prepare(images), images.offsets)
+        times = int(np.ceil(CROSSED_SHARE * len(train) / len(piece)))
+        pieces, hosts = pieces + [piece] * times, hosts + [rows] * times
+        names.append(suspect.name)
     if not names:
         return debiased
     # Training adds each class's share to the offsets, and the crossed images have other shares.
@@ -116,6 +113,21 @@ def with_crossed(
     whole = dataclasses.replace(whole, offsets=whole.offsets + shares)
     sources = Sources(whole, debiased.sources.validation)
     return debiased._replace(sources=sources, hosts=np.concatenate(hosts), crossed=names)
+
+
+def crossed_copies(
+    suspects: Sequence[Suspect], train: Dataset, seed: int
+) -> Iterator[tuple[Suspect, Dataset, np.ndarray]]:
+    """Each suspect that can be swapped, its crossed images, and the row that each is of.
+
+    Their offsets are those of the other suspects, as this one tells nothing in them.
+    """
+    pairs = int(np.clip(len(train) // 4, MIN_PAIRS, MAX_PAIRS))
+    for suspect in suspects:
+        if made := _crossed(suspect, train, train, pairs, seed):
+            images, rows = made
+            says = offsets_for([other for other in suspects if other is not suspect], train)
+            yield suspect, dataclasses.replace(images, offsets=says(train.take(rows))), rows
 
 
 def _crossed(
