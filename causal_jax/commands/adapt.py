@@ -21,7 +21,8 @@ from causal_jax.commands.evaluate import labelled_for
 from causal_jax.commands.options import Reading
 from causal_jax.commands.output import LastStep, Output
 from causal_jax.data import model_inputs
-from causal_jax.data.readers import Columns, Data, names
+from causal_jax.data.images import Images
+from causal_jax.data.readers import Columns, Data, memory, names
 from causal_jax.data.readers.options import Options
 from causal_jax.data.readers.tasks import positive_of
 from causal_jax.data.record import Dataset, Subset
@@ -163,7 +164,7 @@ def _from_estimates(
 
 def _labelled(model: Classifier, source: Data, reading: Reading) -> Dataset | None:
     """Those that the model has not seen, outside any test split. None if the data has no labels."""
-    if not isinstance(source, str | os.PathLike | Dataset | tuple):
+    if isinstance(source, Images) or (memory.is_array(source) and not memory.is_columns(source)):
         return None
     try:
         data = labelled_for(model, reading.read(source, many=True))
@@ -186,8 +187,9 @@ def _labelled(model: Classifier, source: Data, reading: Reading) -> Dataset | No
 
 def _unlabelled(source: Data, reading: Reading) -> Dataset:
     options = Options.checked(reading.columns, reading.encoding, labelled=False)
-    given = source[0] if isinstance(source, tuple) else source
-    paths, inputs = model_inputs.gather(given, options.without("positive"), reading.skip_unreadable)
+    paths, inputs = model_inputs.gather(
+        source, options.without("positive"), reading.skip_unreadable
+    )
     return Dataset.from_arrays(inputs, np.zeros(len(paths), int), name="a new site")
 
 
