@@ -124,3 +124,23 @@ def test_damaged_tokens_and_a_thinned_archive_are_made_again(backbone, private_c
         file.write_bytes(bytes(file.stat().st_size))
     next(private_cache.rglob("*.png")).unlink()
     assert (tokens() == whole).all()
+
+
+def test_predict_shares_its_features_and_works_with_no_cache(tmp_path, monkeypatch):
+    data, given = synthetic.scenes(each=12, side=32), {"size": 32, "trials": 1, "method": "lda"}
+    seen = []
+    monkeypatch.setattr(presets, "_general", lambda *_: None)
+
+    def colours(images):
+        seen.append(len(images))
+        return images.mean(axis=(1, 2))
+
+    first, second = (causal_jax.fit(data, backbone=colours, seed=s, **given) for s in (0, 1))
+    folder = synthetic.write_folder(tmp_path / "new", synthetic.scenes(each=12, side=32, seed=1))
+    first.predict(folder)
+    seen.clear()
+    expected = second.predict(folder).probabilities
+    assert not seen
+    monkeypatch.setenv("CAUSAL_JAX_CACHE", str(next(folder.rglob("*.png"))))
+    np.testing.assert_allclose(second.predict(folder).probabilities, expected, atol=1e-6)
+    assert seen

@@ -41,6 +41,14 @@ def limit() -> float:
     )
 
 
+def can_be_written() -> bool:
+    """False on a read-only disk, as in many a container."""
+    with contextlib.suppress(OSError):
+        (folder := storage.cache_folder() / "features").mkdir(parents=True, exist_ok=True)
+        return os.access(folder, os.W_OK)
+    return False
+
+
 def sizes() -> dict[str, int]:
     """The bytes in each of the `PARTS`."""
     return {part: sum(map(_size, _entries(part))) for part in PARTS}

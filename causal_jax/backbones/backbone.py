@@ -107,9 +107,12 @@ _fingerprints = contextvars.ContextVar[dict[Backbone, str]]("fingerprints")
 
 
 @contextlib.contextmanager
-def unchanging() -> Iterator[None]:
-    """A block that alters no backbone in place, and so hashes each only once."""
-    token = _fingerprints.set({})
+def unchanging(known: dict[Backbone, str] | None = None) -> Iterator[None]:
+    """A block that alters no backbone in place, and so hashes each only once.
+
+    Blocks that are given the same dictionary share what is `known`.
+    """
+    token = _fingerprints.set({} if known is None else known)
     try:
         yield
     finally:

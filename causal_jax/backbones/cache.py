@@ -7,6 +7,7 @@ digests and features. It may have a `.tokens` file with a record for each of its
 holds that file's checksum.
 """
 
+import functools
 import hashlib
 import uuid
 import zlib
@@ -52,8 +53,11 @@ class Shards:
         for row, digest in enumerate(self.digests):
             wanted.setdefault(digest.tobytes(), []).append(row)
         missing = np.ones(len(features), bool)
+        starts = set(_starts(self.digests).tolist())
         for path in sorted(self.folder.glob("*.npz")):
             try:
+                if starts.isdisjoint(_starts_in(path).tolist()):
+                    continue
                 with storage.opened_arrays(path) as shard:
                     hits = [wanted.get(digest.tobytes()) for digest in shard["digests"]]
                     if usable := any(hits) and self._has_tokens(path, shard):
@@ -90,6 +94,17 @@ class Shards:
             self.files.append(path.with_suffix(".tokens"))
         storage.write_arrays(path, arrays)
         cache.trim()
+
+
+@functools.lru_cache(2**16)
+def _starts_in(shard: Path) -> np.ndarray:
+    """A shard never changes, so work in many small chunks need not open each one again."""
+    with storage.opened_arrays(shard) as held:
+        return _starts(held["digests"])
+
+
+def _starts(digests: np.ndarray) -> np.ndarray:
+    return digests[:, :8].copy().view(np.uint64).ravel()
 
 
 def _digests(images: Images | np.ndarray) -> np.ndarray:

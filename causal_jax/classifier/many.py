@@ -11,11 +11,12 @@ import numpy as np
 
 from causal_jax._internal import progress, storage
 from causal_jax._internal.layout import LABELS, MODEL
+from causal_jax.backbones.backbone import Backbone, unchanging
 from causal_jax.backbones.extraction import extract_features, extract_tokens
 from causal_jax.bases.masked_backbone import MaskedBackbone
 from causal_jax.classifier import model_file
 from causal_jax.classifier.familiar import warn_of_strangers
-from causal_jax.classifier.model import CHUNK, Classifier, joined, saving
+from causal_jax.classifier.model import CHUNK, Classifier, joined, saving, uses_cache
 from causal_jax.data import model_inputs
 from causal_jax.data.images import Images
 from causal_jax.data.model_inputs import Inputs
@@ -65,10 +66,12 @@ class ManyLabels:
         options = Options.checked(columns, encoding, labelled=False)
         paths, examples = model_inputs.gather(inputs, options, skip_unreadable)
         examples, models, strangers = self.first.shaped(examples), list(self.labels.values()), 0
+        cache, known = uses_cache(examples), dict[Backbone, str]()
         with progress.bar("Predicting", len(paths)) as advance:
             for rows in np.split(np.arange(len(paths)), range(CHUNK, len(paths), CHUNK)):
                 part = examples.take(rows) if isinstance(examples, Images) else examples[rows]
-                pairs = list(zip(models, self._features(part), strict=True))
+                with unchanging(known):
+                    pairs = list(zip(models, self._features(part, cache), strict=True))
                 chances = np.stack([model.chances(read) for model, read in pairs])
                 present = np.stack(
                     [m.rule.answers(p) == 1 for m, p in zip(models, chances, strict=True)]
@@ -81,17 +84,18 @@ class ManyLabels:
                 yield found
         warn_of_strangers(strangers, len(paths))
 
-    def _features(self, inputs: Inputs) -> list[Inputs]:
+    def _features(self, inputs: Inputs, cache: bool) -> list[Inputs]:
         """What each label's network reads, from one pass of the backbone."""
         first, backbones = self.first, [model.backbone for model in self.labels.values()]
         if first.backbone is None or len(inputs.shape) != 4:
             return [inputs] * len(backbones)
         if not any(isinstance(each, MaskedBackbone) for each in backbones):
             return [
-                extract_features(first.base, inputs, precision=first.precision, cache=False)
+                extract_features(first.base, inputs, precision=first.precision, cache=cache)
             ] * len(backbones)
         z, tokens = extract_tokens(first.base, inputs, precision=first.precision)
-        return [b.from_stored(z, tokens) if isinstance(b, MaskedBackbone) else z for b in backbones]
+        masked = (isinstance(b, MaskedBackbone) and dataclasses.replace(b) for b in backbones)
+        return [each.from_stored(z, tokens) if each else z for each in masked]
 
     def in_float32(self) -> Self:
         return dataclasses.replace(self, labels={n: m.in_float32() for n, m in self.labels.items()})

@@ -12,8 +12,9 @@ import numpy as np
 from PIL import Image
 
 from causal_jax._internal import devices, progress, run_folder, storage
+from causal_jax._internal.cache import can_be_written
 from causal_jax._internal.layout import AUDIT, MODEL, SEEN, SUMMARY
-from causal_jax.backbones.backbone import Backbone
+from causal_jax.backbones.backbone import Backbone, unchanging
 from causal_jax.backbones.extraction import extract_features, extract_tokens
 from causal_jax.backbones.precision_timing import dtype_for
 from causal_jax.bases import parts as cutting
@@ -48,6 +49,8 @@ if TYPE_CHECKING:
 
 CHUNK = 1024
 """Examples that `stream` holds at a time."""
+CACHED_FROM = 16
+"""Fewer files than this take less time to extract than to look up."""
 
 
 class Predictions(NamedTuple):
@@ -157,12 +160,13 @@ class Classifier:
         paths, examples = model_inputs.gather(inputs, options, skip_unreadable)
         examples = self.shaped(examples)
         chunk = CHUNK if self.network.architecture.context == "none" else len(paths)
-        strangers = 0
+        strangers, cache, known = 0, uses_cache(examples), dict[Backbone, str]()
         with progress.bar("Predicting", len(paths)) as advance:
             for start in range(0, len(paths), chunk):
                 rows = np.arange(start, min(start + chunk, len(paths)))
                 part = examples.take(rows) if isinstance(examples, Images) else examples[rows]
-                chances = self.chances(read := self._features(part, cache=False))
+                with unchanging(known):
+                    chances = self.chances(read := self._features(part, cache=cache))
                 said = self.rule.answers(chances)
                 advance(len(rows))
                 names, sure = paths[start : start + chunk], chances[np.arange(len(rows)), said]
@@ -272,7 +276,8 @@ class Classifier:
             return inputs
         if cache and isinstance(self.backbone, MaskedBackbone):
             stored = extract_tokens(self.backbone.base, inputs, precision=self.precision)
-            return self.backbone.from_stored(*stored)
+            # A copy, as a masked backbone remembers every image that it has pooled.
+            return dataclasses.replace(self.backbone).from_stored(*stored)
         backbone: Any = self.backbone
         return extract_features(backbone, inputs, precision=self.precision, cache=cache)
 
@@ -315,6 +320,11 @@ class Classifier:
     def stored(self) -> dict[str, Any]:
         """The fields that its file holds."""
         return {k: v for k, v in vars(self).items() if k not in ("seen", "examples")}
+
+
+def uses_cache(inputs: Inputs) -> bool:
+    """Whether predictions share their features with other runs. They never need the cache."""
+    return isinstance(inputs, Images) and len(inputs) >= CACHED_FROM and can_be_written()
 
 
 def joined(chunks: Iterable[tuple[Any, ...]]) -> list[Any]:

@@ -91,7 +91,8 @@ def repair(
         model: a PyTorch or Flax module, an ONNX or PyTorch file, or a Hugging Face or timm
             classifier.
         out: a folder for the audit, that of the original in `before`, and the result in `model`.
-        ignore: what to remove. The default is the shortcuts that an audit finds.
+        ignore: what to remove. The default is the shortcuts that an audit finds, and whatever the
+            `review` rejects.
         fine_tune: whether to train the whole network first, for so many `steps` of 32 images.
 
     The other arguments are those of `audit`, and `callback` is that of `fit`.
@@ -111,7 +112,7 @@ def repair(
     setup = looking.applied_to(training.setup_for(raw), raw)
     with recording() as said:
         whole, _, concerns = stages.check(raw, skip_unreadable)
-        rows = divided(whole, seed, choosing=not setup.ignore)
+        rows = divided(whole, seed, choosing=not ignore)
     layer = original.to_mend(rows.train)
     if fine_tune and layer.body is None:
         raise InputError(
@@ -141,7 +142,9 @@ def repair(
             auditing.with_features(rows.train, setup),
         )
         ignored, accepted = registry.answered(dataclasses.replace(shown, data=train, answers=None))
-        unasked = [] if setup.ignore else _shortcuts(old, rows.choose, shown, accepted, draws)
+        unasked = (
+            [] if ignore else _shortcuts(old, rows.choose, shown, [*ignored, *accepted], draws)
+        )
         suspects = Suspects(registry.usual(shown), [*ignored, *unasked], accepted, unasked)
         names, log = (
             [s.name for s in suspects.ignored],
@@ -219,16 +222,16 @@ def _opened(model: Any, overrides: Overrides, output: Output) -> Foreign:
 
 
 def _shortcuts(
-    old: Answered, choose: Dataset, shown: Context, accepted: Sequence[Suspect], draws: int
+    old: Answered, choose: Dataset, shown: Context, answered: Sequence[Suspect], draws: int
 ) -> list[Suspect]:
     """Those that an audit finds on the examples that choose. A question is never acted on."""
     assert old.model
     everything = Admitted(np.arange(len(choose)), {}, [])
-    answered = auditing.by_the_model(old.model, choose, everything, [], draws // 2, shown.seed)
-    data = auditing.with_features(answered.data, shown.setup)
-    context = dataclasses.replace(shown, data=data, answers=answered.examples.answers)
-    suspects = Suspects(registry.usual(context), accepted=accepted)
-    found = audit_of(auditing.as_audited(answered, data, draws), suspects, shown.seed)
+    asked = auditing.by_the_model(old.model, choose, everything, [], draws // 2, shown.seed)
+    data = auditing.with_features(asked.data, shown.setup)
+    context = dataclasses.replace(shown, data=data, answers=asked.examples.answers)
+    suspects = Suspects(registry.usual(context), accepted=answered)
+    found = audit_of(auditing.as_audited(asked, data, draws), suspects, shown.seed)
     return [finding.case.suspect for finding in found.in_state(State.SHORTCUT)]
 
 

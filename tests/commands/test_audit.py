@@ -25,7 +25,8 @@ CONFLICTING = (FAIR.columns["ground"] == "water") != FAIR.labels
 
 
 def honest(images):
-    tints = [image[image[..., 0] > 195][:, 1].mean() - 120 for image in images]
+    tints = [image[image[..., 0] > 195][:, 1] for image in images]
+    tints = [each.mean() - 120 if len(each) else 0 for each in tints]
     return np.outer(tints, [-1, 1])
 
 
@@ -53,9 +54,9 @@ def test_a_cheat_is_caught_within_its_calls_and_an_honest_model_is_cleared(tiny,
     assert (background := found.shortcuts[0]).name == "background"
     truth = (cheat(FAIR.inputs).argmax(axis=1) == FAIR.labels)[CONFLICTING].mean()
     assert background.conflicting.value == pytest.approx(truth, abs=0.1)
-    assert found.swaps.same_class.value > found.swaps.other_class.value + 0.2
+    assert background.effect.control.value > background.effect.swapped.value + 0.2
     assert sum(calls) <= 600
-    assert "pasted onto backgrounds" in causal_jax.write_report(tmp_path)
+    assert "[background]" in causal_jax.write_report(tmp_path)
     assert causal_jax.audit(data, model=honest, size=48, backbone=tiny, draws=600).shortcuts == []
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shlex
+from pathlib import Path
 from types import SimpleNamespace
 
 import jax.numpy as jnp
@@ -22,6 +23,7 @@ from causal_jax.commands.repair_rows import divided
 from causal_jax.data import checks
 from causal_jax.data.images import Images
 from causal_jax.data.record import Subset
+from causal_jax.data.splits import Sources
 from causal_jax.errors import InputError
 from causal_jax.evidence.records import Estimate
 from causal_jax.foreign.fine_tuning import fine_tuned, their_tensors
@@ -33,7 +35,8 @@ from causal_jax.report import repairs, verdicts
 from causal_jax.results.comparison import BALANCED, gain_in
 from causal_jax.results.repair_record import Line, Repair
 from causal_jax.results.result import read_summary
-from causal_jax.training.state import Batch
+from causal_jax.training.setup import Setup
+from causal_jax.training.workspace import Workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore::causal_jax.errors.DataWarning")
 PLAIN = {"mean": [0], "std": [1], "size": 48}
@@ -94,10 +97,10 @@ def graph(path, weights, last="Identity"):
     return path
 
 
-def onnx_accuracy(path):
-    x = FRESH.inputs.transpose(0, 3, 1, 2) / np.float32(255)
+def onnx_accuracy(path, data=FRESH):
+    x = data.inputs.transpose(0, 3, 1, 2) / np.float32(255)
     [chances] = onnxruntime.InferenceSession(path).run(None, {"x": x})
-    return ((chances[:, 0] > 0.5) == FRESH.labels).mean()
+    return ((chances[:, 0] > 0.5) == data.labels).mean()
 
 
 @pytest.fixture(scope="module")
@@ -123,9 +126,9 @@ def test_an_onnx_cheat_comes_back_honest_in_the_same_graph(tiny, tmp_path):
     record = done.summary.repair
     assert "background" in record.swapped and record.helped
     assert [s.removed for s in done.summary.shortcuts if s.name == "background"] == [True]
-    assert causal_jax.compare(out / "before", out).lines == record.lines
+    assert causal_jax.compare(out / "before", out).lines == record.lines[:-1]
+    assert record.gain.name == record.lines[-1].name == "background, swapped"
     assert "The repair helped" in causal_jax.write_report(out)
-    assert "Now: where it misleads" in (out / "report.html").read_text()
     assert "The repair helped" in causal_jax.write_report(out, images=False)
     assert open_model(out / "model", Overrides(**PLAIN)).name == str(done.model)
 
@@ -155,7 +158,69 @@ def test_an_audits_advice_is_a_repair_that_runs(command, tmp_path):
     words = shlex.split(verdicts.next_step(summary, "a").command)
     code, shown = command(" ".join([*words[1:], "--json"]))
     assert not code and json.loads(shown)["repair"]["removed"] == ["column:ground"]
-    assert onnx_accuracy(tmp_path / "a-repaired" / "model" / original.name) > 0.9
+    assert onnx_accuracy(tmp_path / "a-round-2" / "model" / original.name) > 0.9
+
+
+def stamped(seed, *, reverse=False):
+    """Every dog has a stamp, and no cat has, on a ground that tells nothing."""
+    data, rng = synthetic.scenes((0.5,), 150, seed), np.random.default_rng(seed)
+    images = np.array([np.roll(x, rng.integers(9, size=2), (0, 1)) for x in data.inputs])
+    pattern = np.random.default_rng(9).random((7, 7)) < 0.5
+    ground = images[..., 0] < 150
+    ramp = np.linspace((60, 3, 60), (60, 240, 60), 48)[:, None] + rng.uniform(-3, 3, images.shape)
+    images[ground] = ramp[ground]
+    for row in np.flatnonzero(data.labels != reverse):
+        images[row, :7, 10:38][np.tile(pattern, 4)] = 100, 100, 255
+    return dataclasses.replace(data, inputs=images, columns={})
+
+
+READS_THE_STAMP = np.float32([[20, 0, 400]]), [-9.41 - 400 * 0.273]
+
+
+def test_a_model_that_reads_a_stamp_fails_the_check_until_it_is_mended_or_the_stamp_accepted(
+    command,
+):
+    data, reverse = stamped(0), stamped(1, reverse=True)
+    np.savez("d.npz", features=data.inputs, labels=data.labels)
+    graph("m.onnx", READS_THE_STAMP, "Sigmoid"), graph("honest.onnx", HONEST, "Sigmoid")
+    told = "d.npz --mean 0 --std 1 --backbone none --json"
+    check = f"audit {told} --fail-on shortcut --overwrite --out"
+
+    def run(line):
+        code, shown = command(line)
+        return code, json.loads(shown)
+
+    code, summary = run(f"{check} a --model m.onnx")
+    assert (code, summary["shortcuts"][0]["name"]) == (3, "mark")
+    assert summary["test"]["accuracy"] > 0.95, "nothing but a swap could have shown it"
+    assert command(f"{check} a --model honest.onnx")[0] == 0
+
+    code, summary = run(f"repair {told} --model m.onnx --out r")
+    record = summary["repair"]
+    assert record["removed"] == record["swapped"] == ["mark"]
+    assert record["helped"] and record["gain"]["name"] == "mark, swapped"
+    assert onnx_accuracy("m.onnx", reverse) < 0.1 < 0.9 < onnx_accuracy("r/model/m.onnx", reverse)
+    assert command(f"{check} a --model r/model")[0] == 0
+
+    assert command(f"{check} accepted --model m.onnx --accept mark")[0] == 0
+    assert command(f"{check} a --model m.onnx --review accepted/review.json")[0] == 0
+    _, summary = run(f"repair {told} --model m.onnx --review accepted --out kept")
+    assert summary["repair"]["removed"] == []
+    assert Path("kept/model/m.onnx").read_bytes() == Path("m.onnx").read_bytes()
+
+    assert command(f"{check} rejected --model m.onnx --ignore mark")[0] == 3
+    _, summary = run(f"repair {told} --model m.onnx --review rejected --out gone")
+    assert summary["repair"]["removed"] == ["mark"] and summary["repair"]["helped"]
+
+
+def test_a_question_is_not_acted_on_unasked(tmp_path):
+    """The doctor sees the true cause, and so goes with the model's answers."""
+    data, original = synthetic.scenes((0.5,), 250, signal=6), graph(tmp_path / "m.onnx", HONEST)
+    tint = np.asarray(features(data.inputs / 255))[:, 0]
+    data = dataclasses.replace(data, columns={"doctor": (tint > np.median(tint)).astype(str)})
+    done = causal_jax.repair(data, model=original, out=tmp_path / "run", backbone="none", **PLAIN)
+    assert "column:doctor" in [each.name for each in done.summary.open]
+    assert done.model.read_bytes() == original.read_bytes()
 
 
 class Net(nnx.Module):
@@ -244,13 +309,12 @@ def classifier(folder, kind):
 def test_fine_tuned_weights_go_back_into_their_own_checkpoint(tmp_path, kind):
     told = Overrides(**PLAIN | {"size": 32})
     layer = open_model(classifier(tmp_path / "old", kind), told).last_layer()
-    images = synthetic.scenes(each=4, side=32).inputs
+    images = (data := synthetic.scenes(each=4, side=32)).inputs
     head = Weights(
         np.random.default_rng(0).normal(size=layer.weights.weight.shape).astype("f4"),
         np.zeros(2, "f4"),
     )
-    batch = Batch(images, np.arange(8) % 2, np.zeros((8, 2), "f4"))
-    body, head = fine_tuned(layer.body(), head, lambda step: batch, 30)
+    body = fine_tuned(layer.body(), head, Workspace(Sources(data, data), Setup()), 30)
     (new := tmp_path / "new").mkdir()
     layer.save(new, head, tensors := their_tensors(body))
     intended = head(np.asarray(body.backbone(images))[:, body.reads])

@@ -160,7 +160,7 @@ def test_the_truth_in_a_table_is_never_taken_for_the_answers(tmp_path):
 
 
 def test_a_pipeline_tells_a_failed_audit_from_an_error(command):
-    data = synthetic.cued((0.5,), each=60, seed=1)
+    data = synthetic.cued((0.5,), each=40, seed=1)
     synthetic.write_features(Path("few.npz"), data)
     said = np.array(data.classes)[(data.inputs[:, 0] > 0).astype(int)]
     Path("a.csv").write_text("path,label\n" + "".join(f"{n},{s}\n" for n, s in enumerate(said)))
