@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from causal_jax.commands.inspect import inspect
     from causal_jax.commands.repair import repair
     from causal_jax.commands.score import score
+    from causal_jax.commands.training_set import training_set
     from causal_jax.data.record import Dataset
     from causal_jax.head import Head
     from causal_jax.report import write_report
@@ -51,6 +52,7 @@ __all__ = [
     "score",
     "site",
     "suspects",
+    "training_set",
     "write_report",
 ]
 
@@ -73,6 +75,7 @@ _HOMES = {
     "register": "algorithms.registry",
     "repair": "commands.repair",
     "score": "commands.score",
+    "training_set": "commands.training_set",
     "write_report": "report",
 }
 
