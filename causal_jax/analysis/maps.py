@@ -16,7 +16,9 @@ BATCH = 8
 def has_maps(network: Network, backbone: Backbone | MaskedBackbone | None = None) -> bool:
     """Whether the network's features are means over places in the image."""
     plan = network.architecture
-    return plan.context == "none" and (backbone is not None or plan.body in ("convnet", "backbone"))
+    base = backbone.base if isinstance(backbone, MaskedBackbone) else backbone
+    has_places = base.grid[0] > 0 if base else plan.body in ("convnet", "backbone")
+    return plan.context == "none" and has_places
 
 
 def activation_maps(

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Integer
 from scipy import linalg
+from threadpoolctl import threadpool_limits
 
 from causal_jax._internal import cells
 from causal_jax.bases.basis import Basis
@@ -26,6 +27,9 @@ Features = Float[np.ndarray | Rows, "n features"]
 SHARED_SEGMENTS = 3
 ELSEWHERE, CUE_SHRINKAGE = 30.0, 0.2
 """How much a cue is penalised for separating the classes in other sources, and for being faint."""
+# NumPy and SciPy each have their own BLAS threads, which wait by spinning. Going back and forth
+# between the two on small matrices, with a busy machine, that can take ten times as long.
+_on_one_thread = threadpool_limits.wrap(limits=1, user_api="blas")
 
 
 class Scatter(NamedTuple):
@@ -90,6 +94,7 @@ def scatter(
     return Scatter(class_means, present, within, between.T @ between / len(means))
 
 
+@_on_one_thread
 def own_cues(
     z: Features,
     labels: Integer[np.ndarray, " n"],
@@ -120,6 +125,7 @@ def _centred_means(z: np.ndarray | Rows, labels: np.ndarray) -> np.ndarray:
     return means - means.mean(axis=0)
 
 
+@_on_one_thread
 def aligned_basis(
     moments: Scatter, *, segments: int = 8, domain_weight: float = 1.0, shrinkage: float = 1.0
 ) -> Basis:
@@ -156,6 +162,7 @@ def aligned_basis(
     return Basis(_signed(whitening.undone(np.hstack([shared, rest]))), named)
 
 
+@_on_one_thread
 def discriminant(moments: Scatter, *, shrinkage: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
     """Shrinkage LDA with equal class priors, as the kernel and bias of a linear head.
 

@@ -37,9 +37,16 @@ class Run:
         """The trials that did not diverge."""
         return {i: run for i, run in enumerate(self.outcomes) if isinstance(run, Fitted)}
 
+    def with_controls(self, trial: int) -> Fitted:
+        """A trial's classifier with its controls, which are trained once."""
+        fitted, place = self.fitted[trial], self.workspace.labelled(trial=trial)
+        return place.once(
+            ("controls", fitted), lambda: self.trials[trial].with_controls(fitted, place)
+        )
+
     def final(self, trial: int) -> Fitted:
-        """A trial's classifier, without any shortcut that is to be removed."""
-        fitted, method = self.fitted[trial], self.trials[trial]
+        """A trial's classifier with its controls, and without any shortcut that is removed."""
+        fitted, method = self.with_controls(trial), self.trials[trial]
         return self.workspace.once(fitted, lambda: cleaned(fitted, method, self.workspace).fitted)
 
 

@@ -262,7 +262,7 @@ class _Runner:
     def _explain(self, name: str, run: jobs.Run, targets: dict[str, Dataset]) -> None:
         best = best_trial(run.outcomes)
         context = context_of(place := run.workspace)
-        model = cleaned(run.fitted[best], run.trials[best], place, context)
+        model = cleaned(run.with_controls(best), run.trials[best], place, context)
         summary = Summary.begin(self.data, name, self.setup, 0).replace(
             settings=run.trials[best].as_dict(),
             unseen_by="targets",

@@ -16,7 +16,7 @@ from causal_jax.models import Encoder
 from causal_jax.models.network import Network
 
 Inputs = np.ndarray | Images
-HEAVIEST = 200
+MAX_WEIGHT = 200
 """The most that one example's weight in `validate` can grow."""
 
 
@@ -128,18 +128,24 @@ def validation_weights(data: Dataset) -> np.ndarray:
     if data.offsets is None:
         return data.votes()
     votes, cells = data.votes(), data.domains * len(data.classes) + data.labels
-    surprise = np.exp(-data.offsets[np.arange(len(data)), data.labels]).clip(max=HEAVIEST)
+    surprise = np.exp(-data.offsets[np.arange(len(data)), data.labels]).clip(max=MAX_WEIGHT)
     return votes * surprise / np.bincount(cells, votes)[cells]
 
 
 def validate(networks: Network, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """The accuracy and the loss of stacked networks, each `[runs, domains]`."""
-    accuracy, loss, weights = [], [], validation_weights(data)
-    for domain in range(len(data.domain_names)):
-        rows = np.flatnonzero(data.domains == domain)
-        scores, labels = _logits_together(networks, data.inputs, rows), data.labels[rows]
-        accuracy.append(np.average(scores.argmax(axis=-1) == labels[:, None], 0, weights[rows]))
-        with np.errstate(invalid="ignore"):
-            losses = -log_softmax(scores, axis=-1)[np.arange(len(rows)), :, labels]
-        loss.append(np.average(losses, 0, weights[rows]))
-    return np.stack(accuracy, axis=1), np.stack(loss, axis=1)
+    rows = np.arange(len(data))
+    domains = data.domains == np.arange(len(data.domain_names))[:, None]
+    scores = np.empty(
+        (len(data), len(networks.head.layers[0].kernel[...]), len(data.classes)), "f4"
+    )
+    for some in [rows] if networks.architecture.context == "none" else map(np.flatnonzero, domains):
+        scores[some] = _logits_together(networks, data.inputs, some)
+    with np.errstate(invalid="ignore"):
+        losses = -log_softmax(scores, axis=-1)[rows, :, data.labels]
+    weights, right = validation_weights(data), scores.argmax(axis=-1) == data.labels[:, None]
+    accuracy, loss = (
+        np.stack([np.average(each[own], 0, weights[own]) for own in domains], axis=1)
+        for each in (right, losses)
+    )
+    return accuracy, loss

@@ -5,7 +5,6 @@ import copy
 import importlib.util
 import json
 import re
-import threading
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -41,7 +40,6 @@ class Log:
         self.boards = boards if importlib.util.find_spec("tensorboardX") else None
         self.runs: dict[str, dict[int, Line]] = {}
         self._writers: dict[str, Any] = {}
-        self._lock = threading.Lock()  # Short runs train two at a time.
         for line in read(file) if file else ():
             self.runs.setdefault(name_of(line), {})[line["step"]] = line
 
@@ -57,12 +55,11 @@ class Log:
             return
         line = {"format_version": FORMAT_VERSION, **self.labels, "step": step}
         line |= {kind: values for kind, values in figures.items() if values}
-        with self._lock:
-            self.runs.setdefault(name_of(line), {})[step] = line
-            if self.boards:
-                self._draw(line, self.boards)
-            if self.callback:
-                self.callback(copy.deepcopy(line))
+        self.runs.setdefault(name_of(line), {})[step] = line
+        if self.boards:
+            self._draw(line, self.boards)
+        if self.callback:
+            self.callback(copy.deepcopy(line))
 
     def save(self) -> None:
         """Replaces its `file`, if it has one."""
@@ -89,10 +86,9 @@ class Log:
             self._writers.clear()
 
     def _write(self, file: Path) -> None:
-        with self._lock:
-            lines = [run[step] for run in self.runs.values() for step in sorted(run)]
-            if lines and devices.is_lead():
-                storage.write_text(file, text_of(lines))
+        lines = [run[step] for run in self.runs.values() for step in sorted(run)]
+        if lines and devices.is_lead():
+            storage.write_text(file, text_of(lines))
 
     def _draw(self, line: Line, folder: Path) -> None:
         import tensorboardX

@@ -46,14 +46,18 @@ class Method(Settings):
         """Fits a classifier on `workspace.sources`."""
         raise NotImplementedError
 
+    def with_controls(self, fitted: Fitted, workspace: Workspace) -> Fitted:
+        """Adds the controls to a result of `fit`. Only the trial that is chosen needs them."""
+        return fitted
+
     @property
     def removes(self) -> bool:
-        """Whether a shortcut that passes the three tests is removed unasked."""
+        """Whether a shortcut that the audit finds safe to remove is removed unasked."""
         return False
 
     @property
     def is_solved(self) -> bool:
-        """Whether it fits on features in moments, with no steps to save, and so on any thread."""
+        """Whether it is solved on features in moments, with no steps to checkpoint."""
         return False
 
     def is_worth_tuning(self, sources: int) -> bool:

@@ -8,7 +8,8 @@ from typing import Any
 from causal_jax._internal import devices
 from causal_jax._internal.wording import warn
 from causal_jax.backbones.backbone import Backbone
-from causal_jax.backbones.hub import DEFAULT_BACKBONE, is_fine_tuned, load_backbone
+from causal_jax.backbones.hub import DEFAULT_BACKBONE, IN_JAX, is_fine_tuned, load_backbone
+from causal_jax.bases.parts import SMALLEST_GRID
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import HOLDOUT
@@ -110,7 +111,7 @@ def choose(
     data: Dataset,
     *,
     preset: str = "cpu",
-    backbone: str | None = None,
+    backbone: Any = None,
     fine_tune: bool = False,
     size: int | None = None,
     precision: str = "auto",
@@ -129,6 +130,10 @@ def choose(
     usual = PAPER_BACKBONE if preset == "paper" else DEFAULT_BACKBONE
     name, weights = _backbone(data, backbone, usual, fine_tune, size)
     if weights and (fine_tune or preset == "paper"):
+        if weights.config.is_external:
+            raise InputError(
+                f"{name} runs outside JAX, and so only frozen; leave it frozen, or train {IN_JAX}"
+            )
         kind = weights.config.family
     elif weights or not data.holds_images:
         kind = "features"
@@ -149,32 +154,30 @@ def choose(
         size=weights.config.size if weights else size or SMALL,
         preset=preset,
         backbone_name=name,
-        general=_general(name, weights.config.size) if weights else None,
+        general=_general(usual if backbone is None else backbone, name, weights)
+        if weights
+        else None,
     )
 
 
-def _general(name: str, size: int) -> Backbone | None:
-    """The default backbone, if the user's own was fine-tuned."""
-    if not is_fine_tuned(name):
+def _general(given: Any, name: str, own: Backbone) -> Backbone | None:
+    """The default backbone, if the user's own was fine-tuned or gives no patches to cut."""
+    lacks_patches = own.config.is_external and min(own.grid[:2]) < SMALLEST_GRID
+    if not (lacks_patches or is_fine_tuned(given)):
         return None
     try:
-        return load_backbone(DEFAULT_BACKBONE, size=size)
-    except DownloadError:
-        warn(
-            f"{name} was fine-tuned, so its parts and traits are poor, and {DEFAULT_BACKBONE} "
-            "could not be downloaded to find better ones"
+        return load_backbone(
+            DEFAULT_BACKBONE, size=None if own.config.is_external else own.config.size
         )
+    except DownloadError:
+        lack = "gives too few patches for parts" if lacks_patches else "was fine-tuned"
+        warn(f"{name} {lack}, and {DEFAULT_BACKBONE} could not be downloaded to find good parts")
         return None
 
 
 def _backbone(
-    data: Dataset, name: str | None, usual: str, fine_tune: bool, size: int | None
+    data: Dataset, name: Any, usual: str, fine_tune: bool, size: int | None
 ) -> tuple[str, Backbone | None]:
-    if not isinstance(name, str | os.PathLike | None):
-        raise InputError(
-            f"backbone takes a hub name or a folder, and not a {type(name).__name__}; run yours "
-            "over the images, and pass (features, labels, domains) as the data"
-        )
     if not data.holds_images:
         if fine_tune or name not in (None, "none"):
             raise InputError(
@@ -189,10 +192,15 @@ def _backbone(
                 "there is no backbone to fine-tune; name one, or leave out --fine-tune"
             )
         return "none", None
-    name = os.fspath(name or usual)
-    return name, load_backbone(name, size=size or _usual_size(data))
+    given = usual if name is None else name
+    weights = load_backbone(given, size=size or _benchmark_size(data))
+    is_named = isinstance(given, str | os.PathLike)
+    return os.fspath(given) if is_named else dict(weights.config.layout).get(
+        "name", "given"
+    ), weights
 
 
-def _usual_size(data: Dataset) -> int:
-    """Image files are read at 224 pixels, unless their benchmark says otherwise."""
-    return data.inputs.size if isinstance(data.inputs, Images) else 224
+def _benchmark_size(data: Dataset) -> int | None:
+    """Image files are read at the backbone's own size, unless their benchmark says otherwise."""
+    is_stated = isinstance(data.inputs, Images) and data.inputs.size != Images.size
+    return data.inputs.size if is_stated else None  # type: ignore[union-attr]

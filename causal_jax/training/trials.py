@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from causal_jax._internal import devices
-from causal_jax._internal.overlap import side_by_side
 from causal_jax.errors import DivergedError
 from causal_jax.models.network import Network
 from causal_jax.training.cohort import Search
@@ -16,8 +15,6 @@ from causal_jax.training.workspace import Workspace
 
 TOGETHER_ON_CPU = 5
 """The most runs on features that share one `vmap` on a CPU. More would leave its cache."""
-SHORT_STEPS = 1000
-"""Runs on features up to this long may train on other threads, where a signal can't stop them."""
 
 
 def fit_trials(
@@ -35,15 +32,11 @@ def fit_trials(
     if not images and not devices.on_cpu():
         return train_together([_search(*pair, range(count)) for pair in pairs], setup, store)
     size = 1 if images else TOGETHER_ON_CPU
-    jobs = [
-        _search(*pair, range(start, min(start + size, count)))
+    groups = [range(start, min(start + size, count)) for start in range(0, count, size)]
+    return [
+        [run for some in groups for run in train_together([_search(*pair, some)], setup, store)[0]]
         for pair in pairs
-        for start in range(0, count, size)
     ]
-    each: Any = side_by_side if not images and setup.steps <= SHORT_STEPS else map
-    done = each(lambda job: train_together([job], setup, store), jobs)
-    runs = [run for [cohort] in done for run in cohort]
-    return [runs[start : start + count] for start in range(0, len(runs), count)]
 
 
 def train_in(workspace: Workspace, method: GradientMethod, start: Network | None = None) -> Fitted:
@@ -59,12 +52,12 @@ def best_trial(outcomes: Sequence[Outcome]) -> int:
 
 
 def fit_best(trials: Sequence[Method], workspace: Workspace) -> tuple[Fitted, Method]:
-    """The trial that does best on source validation, and its settings."""
+    """The trial that does best on source validation, with its controls, and its settings."""
     [outcomes] = fit_trials([trials], [workspace])
     best = best_trial(outcomes)
     if isinstance(fitted := outcomes[best], DivergedError):
         raise fitted
-    return fitted, trials[best]
+    return trials[best].with_controls(fitted, workspace.labelled(trial=best)), trials[best]
 
 
 def _fit(method: Method, workspace: Workspace) -> Outcome:

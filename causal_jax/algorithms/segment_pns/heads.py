@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -13,12 +13,10 @@ import numpy as np
 from causal_jax import pns
 from causal_jax.algorithms.segment_pns.masked import MaskedHead
 from causal_jax.algorithms.segment_pns.representation import Representation
-from causal_jax.errors import DivergedError
 from causal_jax.segments import Segments
-from causal_jax.training.cohort import Search
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.log import Log
-from causal_jax.training.loop import train_together
+from causal_jax.training.loop import train
 from causal_jax.training.setup import Setup
 from causal_jax.training.state import Model
 
@@ -37,33 +35,32 @@ class Heads:
     seed: int
     draws: int
     log: Log
+    _trained: dict[frozenset[int], Fitted] = dataclasses.field(default_factory=dict, init=False)
 
-    @property
-    def balanced(self) -> bool:
-        """Whether the scores weigh the classes equally."""
-        return False
+    def retrain(self, subsets: Sequence[Chosen]) -> list[Fitted]:
+        """A whole classifier for each subset of the segments (eq. 33). None is trained twice."""
+        keys = list(map(frozenset, subsets))
+        if new := [key for key in dict.fromkeys(keys) if key not in self._trained]:
+            masks = np.stack([self.segments.masks[list(key)].any(axis=0) for key in new])
+            self._trained.update(zip(new, self._train(masks), strict=True))
+        return [self._trained[key] for key in keys]
 
-    def retrain(self, subsets: Sequence[Chosen]) -> Sequence[Fitted]:
-        """A whole classifier for each subset (eq. 33)."""
-        masks: list[Any] = [self.segments.masks[list(subset)].any(axis=0) for subset in subsets]
-        methods = [dataclasses.replace(self.method, mask=mask) for mask in masks]
-        names = self.segments.names
-        logs = [self.log.of(segments=[names[at] for at in sorted(some)]) for some in subsets]
-        search = Search(methods, self.representation.sources, self.seed, logs=logs)
-        [runs] = train_together([search], self.setup)
-        fitted, base = [], self.representation.network
-        for run in runs:
-            if isinstance(run, DivergedError):
-                raise run
+    def _train(self, masks: np.ndarray) -> Iterator[Fitted]:
+        """A classifier for each mask of the features. One compiled program trains them all."""
+        base, sources = self.representation.network, self.representation.sources
+        for mask in masks:
+            names = itertools.compress(self.segments.names, self.segments.masks @ mask)
+            method = dataclasses.replace(self.method, mask=mask)
+            log = self.log.of(segments=list(names))
+            run = train(method, sources, self.setup, seed=self.seed, log=log)
             chosen, last = (base.with_layers(head=n.head) for n in (run.network, run.last.network))
-            fitted.append(Fitted(chosen, Model(last), run.validation, run.history))
-        return fitted
+            yield Fitted(chosen, Model(last), run.validation, run.history)
 
     def each_alone(self) -> Sequence[Fitted]:
         """For each segment, a classifier that reads no other."""
         return self.retrain([[segment] for segment in range(len(self.segments))])
 
-    @functools.cached_property
+    @property
     def on_all(self) -> Fitted:
         """The classifier that reads every segment (eq. 23)."""
         return self.retrain([range(len(self.segments))])[0]
@@ -88,23 +85,25 @@ class Heads:
             np.array(data.domain_names)[data.domains],
             segments=self.segments,
             draws=self.draws,
-            balanced=self.balanced,
             groups=data.groups,
             errors=errors,
+            **self._scoring_options(),
         )
 
-    def with_controls(self, order: Chosen, k: int) -> Fitted:
-        """The classifier on the first `k` segments of `order`, and its three controls."""
-        each = self.retrain(self._family(order, k))
-        controls = {"all": [self.on_all], "random": each[2:], "bottom": each[1:2]}
-        return dataclasses.replace(each[0], controls=controls)
+    def _scoring_options(self) -> dict[str, Any]:
+        """The additive estimator's program has the same shapes for any number of examples."""
+        return {"method": "additive"}
 
     def for_each(self, order: Chosen, ks: Sequence[int]) -> list[Fitted]:
-        """`with_controls` at each of `ks`, for a caller that reads every control."""
-        return [self.with_controls(order, k) for k in ks]
-
-    def _family(self, order: Chosen, k: int) -> list[Chosen]:
-        return [order[:k], order[-k:], *self._random_subsets(k)]
+        """For each k, the classifier on the first k segments of `order`, with its controls."""
+        families = [[order[:k], order[-k:], *self._random_subsets(k)] for k in ks]
+        self.retrain([subset for family in families for subset in family])
+        return [
+            dataclasses.replace(
+                top, controls={"all": [self.on_all], "random": rest, "bottom": [last]}
+            )
+            for top, last, *rest in map(self.retrain, families)
+        ]
 
     def _random_subsets(self, k: int) -> list[Chosen]:
         """Drawn without regard to the scores, and distinct where there are enough."""

@@ -11,8 +11,7 @@ from causal_jax.algorithms import Batch, GradientMethod, Model, State, Task, Ter
 class MaskedHead(GradientMethod):
     """ERM on the features where `mask` is 1. The head's weights for the others are zero.
 
-    The mask is traced, so a selection and all its controls train together, from the same initial
-    weights and on the same batches.
+    The mask is traced, so a selection and its controls share one compiled program.
     """
 
     mask: jax.Array

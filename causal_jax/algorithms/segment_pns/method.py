@@ -17,9 +17,9 @@ from causal_jax.algorithms.segment_pns.generative import CrossedViews, Reconstru
 from causal_jax.algorithms.segment_pns.heads import Heads, OnSegments
 from causal_jax.algorithms.segment_pns.masked import MaskedHead
 from causal_jax.algorithms.segment_pns.representation import Representation
-from causal_jax.bases import basis
 from causal_jax.data import views
 from causal_jax.errors import InputError
+from causal_jax.segments import resolve
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.method import Method
 from causal_jax.training.settings import log_uniform, setting, times
@@ -92,16 +92,19 @@ class SegmentPNS(Method):
         heads = workspace.once(shared, lambda: self._heads(workspace))
         rule: dict[str, Any] = {"ranking": self.ranking, "agreement_weight": self.agreement_weight}
         order = tuple(pns.top_k(heads.bare_scores, len(heads.segments), **rule).tolist())
-
-        def keeping(k: int) -> Fitted:
-            return workspace.once((heads, order, k), lambda: heads.with_controls(order, k))
-
         k = len(pns.top_k(heads.bare_scores, self.keep, **rule))
         enough = heads.on_all.validation.mean() - TOLERATED_LOSS
-        while self.keep == "auto" and k < len(order) and keeping(k).validation.mean() < enough:
+        [kept] = heads.retrain([order[:k]])
+        while self.keep == "auto" and k < len(order) and kept.validation.mean() < enough:
             k += 1
+            [kept] = heads.retrain([order[:k]])
         cues = functools.partial(self._cues, workspace, heads)
-        return OnSegments(**vars(keeping(k)), heads=heads, **rule, order=order, k=k, cues=cues)
+        return OnSegments(**vars(kept), heads=heads, **rule, order=order, k=k, cues=cues)
+
+    def with_controls(self, fitted: Fitted, workspace: Workspace) -> Fitted:
+        assert isinstance(fitted, OnSegments)
+        [family] = fitted.heads.for_each(fitted.order, [fitted.k])
+        return dataclasses.replace(fitted, controls={**family.controls, **fitted.controls})
 
     def unused(self, images: bool) -> tuple[str, ...]:
         of_an_encoder = ("steps", "batch_size", "learning_rate", "weight_decay", "cosine")
@@ -114,7 +117,7 @@ class SegmentPNS(Method):
         return ({"encoder": setup.steps} if trains else {}) | {"head": head}
 
     def without_shortcuts(self, images: bool) -> Method:
-        """The kept directions are too few to step round a shortcut, so the head reads them all."""
+        """The kept directions are too few to avoid a shortcut, so the head reads every feature."""
         return self if images else BalancedLinear()
 
     def _cues(self, workspace: Workspace, heads: Heads) -> Heads | None:
@@ -130,7 +133,7 @@ class SegmentPNS(Method):
         vectors = self._represent(workspace)
         generative = vectors.generator is not None
         if generative or self.basis == "raw":
-            cut = basis.raw(vectors.width, self.segments).segments
+            cut = resolve(self.segments, vectors.width)
         else:
             options = {"domain_weight": self.domain_weight, "shrinkage": self.shrinkage}
             vectors, cut = representation.in_aligned_basis(

@@ -6,7 +6,7 @@ import jax
 
 from causal_jax.algorithms import Batch, GradientMethod, State, Terms
 from causal_jax.algorithms.erm import ViewsERM
-from causal_jax.algorithms.segment_pns.heads import OnSegments
+from causal_jax.algorithms.segment_pns.heads import Heads, OnSegments
 from causal_jax.algorithms.segment_pns.method import SegmentPNS
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.method import Method
@@ -53,15 +53,21 @@ class TunedPNS(SegmentPNS):
 
     def fit(self, workspace: Workspace) -> OnSegments:
         selected = super().fit(workspace)
-        on_views = selected.heads.representation.generator is not None
+        tuned = self._tuned(selected, selected.heads, workspace)
+        return dataclasses.replace(selected, **vars(tuned))
+
+    def with_controls(self, fitted: Fitted, workspace: Workspace) -> Fitted:
+        assert isinstance(fitted, OnSegments)
+        controls = {
+            name: [self._tuned(first, fitted.heads, workspace.labelled(control=name))]
+            for name, (first, *_) in super().with_controls(fitted, workspace).controls.items()
+        }
+        return dataclasses.replace(fitted, controls=controls)
+
+    def _tuned(self, start: Fitted, heads: Heads, workspace: Workspace) -> Fitted:
+        on_views = heads.representation.generator is not None
         shared = {name: getattr(self, name) for name in ("weight_decay", "cosine", "warp", "swad")}
         method = (ThroughViews() if on_views else Through()).with_settings(
             shared | {"learning_rate": self.tuning_rate * self.learning_rate}, strict=False
         )
-
-        def tuned(fitted: Fitted, **labels: str) -> Fitted:
-            return train_in(workspace.labelled(stage="tuning", **labels), method, fitted.network)
-
-        controls = {k: [tuned(group[0], control=k)] for k, group in selected.controls.items()}
-        family = dataclasses.replace(tuned(selected), controls=controls)
-        return dataclasses.replace(selected, **vars(family))
+        return train_in(workspace.labelled(stage="tuning"), method, start.network)
