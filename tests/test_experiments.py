@@ -47,6 +47,11 @@ ON_LESIONS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _scripts_find_their_neighbours(monkeypatch):
+    monkeypatch.syspath_prepend(EXPERIMENTS)
+
+
 def write_mnist(folder):
     folder.mkdir()
     data = synthetic.images("a", each=10, side=28)

@@ -38,10 +38,10 @@ from causal_jax.removal.loop import audited, cleaned, context_of
 from causal_jax.results.account import Tests, of_our_classifier
 from causal_jax.results.summary import Summary
 from causal_jax.suspects.registry import contents
-from causal_jax.training import checkpoints, forecast
+from causal_jax.training import checkpoints
 from causal_jax.training.log import Callback, Log
 from causal_jax.training.setup import Setup
-from causal_jax.training.trials import best_trial, fit_trials
+from causal_jax.training.trials import best_trial, fit_trials, note_plan
 from causal_jax.training.workspace import Workspace
 
 Group = tuple[Split, tuple[int, ...], list[str]]
@@ -100,10 +100,8 @@ def sweep(
             runner = _Runner(data, plan, setup, results, callback)
             fits = [(split, registry.find(name)) for split, _, names in groups for name in names]
             widths = [len(split.sources) for split, method in fits for _ in range(method.loops)]
-            with (
-                forecast.planned(setup, len(widths), float(np.mean(widths))),
-                progress.bar("Sweep", len(widths)) as advance,
-            ):
+            note_plan(setup, len(widths), float(np.mean(widths)))
+            with progress.bar("Sweep", len(widths)) as advance:
                 for group in groups:
                     for _ in runner.run(*group, folder / CHECKPOINTS / name):
                         advance(1)

@@ -39,7 +39,6 @@ def estimate(
     chunk: Any = None,
     balanced: bool = False,
     groups: Any = None,
-    errors: bool = True,
 ) -> Scores:
     """Scores every segment in every domain by SF, NC, joint PNS and agreement (eq. 24–30).
 
@@ -63,7 +62,6 @@ def estimate(
         balanced: whether each domain's classes weigh equally, as examples and as donors.
         groups: `[examples]`, integers or strings that name each one's patient or other origin.
             The errors and intervals then count groups, and not examples. The scores don't change.
-        errors: whether to find the errors. Without them it is quicker, and they are NaN.
 
     >>> from causal_jax import Head
     >>> z = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
@@ -78,8 +76,6 @@ def estimate(
     chunk = None if chunk is None else inputs.positive(chunk, "chunk")
     if until is not None and not callable(until):
         raise InputError(f"until={until!r} must be a function of the scores, such as settled(3)")
-    if until is not None and not errors:
-        raise InputError("until needs the errors; leave out errors=False")
     population = inputs.population(z, labels, domains, donors, donor_domains, groups)
     features = population.examples.z.shape[1]
     segments = resolve(segments, features)
@@ -91,12 +87,10 @@ def estimate(
         if method == "general" and isinstance(classify, Head):
             classify = jax.tree_util.Partial(Head.__call__, classify)
 
-        plan = hybrids.Plan(
-            len(segments), batch=1 << (19 if devices.on_cpu() else 26), effects=errors
-        )
+        plan = hybrids.Plan(len(segments), batch=1 << (19 if devices.on_cpu() else 26))
         shared = classify, hybrids.layout(classify, segments), population.donor_shares.astype("f4")
         width = np.shape(classify.bias)[0] if isinstance(classify, Head) else classes
-        tally = Tally(rng, population, classes, len(segments), errors)
+        tally = Tally(rng, population, classes, len(segments))
         shared = shared if mesh else devices.replicate(shared)
         job = _Job(population, tally, shared, plan, width, chunk, on_own_mesh=bool(mesh))
         if method == "exact":
@@ -109,10 +103,6 @@ def estimate(
             scores = merged(tally.scores(segments.names, method, done, weight=done))
             if until is None or done >= draws or until(scores):
                 return scores
-
-
-def _is_linear(classify: Any) -> bool:
-    return isinstance(classify, Head) and classify.tail is None
 
 
 def _choose(method: str, classify: Any, population: inputs.Population, draws: int) -> str:
@@ -194,7 +184,8 @@ class _Job:
         if self.on_own_mesh:
             step = jax.default_matmul_precision("highest")(jax.jit(step, static_argnames="plan"))
         else:
-            step = counting.compiled(step, _is_linear(self.shared[0]))
+            head = self.shared[0]
+            step = counting.compiled(step, isinstance(head, Head) and head.tail is None)
         return functools.partial(step, plan=self.plan)
 
     @property
@@ -224,7 +215,7 @@ class _Job:
         a_segment = 4 * donors + self.width + 4 * len(self.population.sizes)
         a_row = self.plan.segments * a_segment + self.population.examples.z.shape[1]
         fits = _power_of_two(max(1, 8 * self.plan.batch // a_row))
-        needed = _power_of_two(max(rows // self._devices, design.FEWEST_SLOTS))
+        needed = _power_of_two(max(rows // self._devices, 4 * design.FEWEST_SLOTS))
         return min(fits, design.FEWEST_SLOTS if devices.on_cpu() else needed)
 
     def _groups(self, member: np.ndarray, weight: np.ndarray) -> Groups:

@@ -18,7 +18,6 @@ class Plan(NamedTuple):
 
     segments: int
     batch: int
-    effects: bool = True
 
 
 class Split(NamedTuple):

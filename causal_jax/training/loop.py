@@ -18,7 +18,7 @@ from causal_jax.errors import DivergedError
 from causal_jax.models.network import Network
 from causal_jax.models.weights import named_weights, weights_digest, with_weights
 from causal_jax.training import checkpoints as saved
-from causal_jax.training import forecast, interrupts, selection
+from causal_jax.training import interrupts, selection
 from causal_jax.training.cohort import Cohort, Search
 from causal_jax.training.evaluation import stack, validate
 from causal_jax.training.fitted import Fitted, Outcome
@@ -115,7 +115,6 @@ class _Loop:
         starts = range(self.step, setup.steps, stride)
         loaded = prefetch(lambda start: self.cohort.load(start, stride), starts)
         queued, saved_at, resumable = [], time.monotonic(), self.step > 0
-        watched_at = None
         for start, batches in zip(starts, loaded, strict=True):
             queued.append(self.cohort.advance(start, batches))
             step = start + stride
@@ -124,10 +123,7 @@ class _Loop:
             if not due and step - self.step < WATCH_EVERY:
                 continue
             advance(step - self.step)
-            taken = len(queued)
             means = self._watch(step, queued)
-            if data.holds_images and watched_at:  # The first steps waited for the compiler.
-                forecast.timed((time.monotonic() - watched_at) / taken, self._checkpoint_bytes())
             if due:
                 self._check()
             self._note(means)
@@ -145,11 +141,6 @@ class _Loop:
                     saved_at, resumable = time.monotonic(), True
                 if stop:
                     raise KeyboardInterrupt
-            watched_at = time.monotonic()
-
-    def _checkpoint_bytes(self) -> int:
-        """The weights and Adam's two moments, and a third more for the best weights so far."""
-        return sum(leaf.nbytes for leaf in self.cohort.leaves) * 4 // 3
 
     def _watch(self, step: int, queued: list[Terms]) -> Terms:
         """Checks the terms of the queued steps, and gives their means, `[seeds, settings]`."""
@@ -245,7 +236,6 @@ class _Loop:
         for index, run, kept in zip(list(self.records), runs, found["kept"], strict=True):
             self.records[index] = Record(**run | {"kept": kept})
         self.step, self.last_good = checkpoint.step, checkpoint
-        forecast.skip(self.step * len(self.records))
         progress.note(f"Resuming {type(self.method).__name__} from step {self.step}")
 
 

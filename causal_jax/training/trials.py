@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from causal_jax._internal import devices
+from causal_jax._internal import devices, progress
+from causal_jax._internal.wording import count
 from causal_jax.errors import DivergedError
 from causal_jax.models.network import Network
 from causal_jax.training.cohort import Search
@@ -11,10 +12,22 @@ from causal_jax.training.fitted import Fitted, Outcome
 from causal_jax.training.loop import train, train_together
 from causal_jax.training.method import Method
 from causal_jax.training.protocol import GradientMethod
+from causal_jax.training.setup import Setup
 from causal_jax.training.workspace import Workspace
 
 TOGETHER_ON_CPU = 5
 """The most runs on features that share one `vmap` on a CPU. More would leave its cache."""
+
+
+def note_plan(setup: Setup, runs: int, sources: float) -> None:
+    """Says how much training on images is about to start, while the user can still change it."""
+    if setup.trains_on_images:
+        images = round(runs * setup.trials * setup.steps * setup.batch_size * sources)
+        progress.note(
+            f"Plan: {count(runs, 'run')} × {count(setup.trials, 'trial')} × "
+            f"{count(setup.steps, 'step')}, or {count(images, 'image')} to train on. "
+            "Fewer --steps, --trials or methods shorten it."
+        )
 
 
 def fit_trials(
@@ -27,12 +40,12 @@ def fit_trials(
             for row, place in zip(trials, workspaces, strict=True)
         ]
     setup, store = workspaces[0].setup, workspaces[0].checkpoints
-    images, count = workspaces[0].sources.train.holds_images, len(trials[0])
+    images, total = workspaces[0].sources.train.holds_images, len(trials[0])
     pairs = list(zip(trials, workspaces, strict=True))
     if not images and not devices.on_cpu():
-        return train_together([_search(*pair, range(count)) for pair in pairs], setup, store)
+        return train_together([_search(*pair, range(total)) for pair in pairs], setup, store)
     size = 1 if images else TOGETHER_ON_CPU
-    groups = [range(start, min(start + size, count)) for start in range(0, count, size)]
+    groups = [range(start, min(start + size, total)) for start in range(0, total, size)]
     return [
         [run for some in groups for run in train_together([_search(*pair, some)], setup, store)[0]]
         for pair in pairs

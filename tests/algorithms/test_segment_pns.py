@@ -10,6 +10,7 @@ from causal_jax.algorithms.segment_pns.method import SegmentPNS
 from causal_jax.algorithms.segment_pns.tuned import TunedPNS
 from causal_jax.evidence.accuracy import by_domain
 from causal_jax.evidence.examples import Examples
+from causal_jax.training.trials import fit_best
 from causal_jax.training.workspace import Workspace
 
 
@@ -39,7 +40,7 @@ def workspace():
 
 @pytest.mark.parametrize("ranking", ["worst-case", "joint"])
 def test_selection_drops_a_shortcut_and_beats_its_controls(workspace, ranking):
-    fitted = SegmentPNS(basis="raw", keep=2, ranking=ranking).fit(workspace)
+    fitted, _ = fit_best([SegmentPNS(basis="raw", keep=2, ranking=ranking)], workspace)
     assert set(fitted.order[:2]) == {2, 5}
     found = by_domain(Examples.answered_by(fitted, DATA.only("t")))["t"]
     assert found.accuracy > max(found.controls.values()) + 0.1
@@ -85,7 +86,7 @@ def test_stage_one_never_sees_a_label():
 def test_tuning_goes_on_from_the_selection_and_reads_only_the_kept_segments():
     place = Workspace(synthetic.sources(synthetic.images()), synthetic.ON_IMAGES)
     settings = {"head_steps": 20, "keep": 3}
-    selected, tuned = SegmentPNS(**settings).fit(place), TunedPNS(**settings).fit(place)
+    selected, tuned = SegmentPNS(**settings).fit(place), fit_best([TunedPNS(**settings)], place)[0]
     idle = TunedPNS(**settings, tuning_rate=0.0).fit(place)
     assert synthetic.same_weights(idle.network, selected.network)
     assert tuned.kept == selected.kept

@@ -273,3 +273,25 @@ def test_the_tables_compile_with_their_labels_and_the_best_in_bold(tmp_path):
     means = [np.mean([r["accuracy"] for r in rows if r["method"] == m]) for m in plan.methods]
     best, other = (f"\\textbf{{{100 * f(means):.1f}}}" for f in (max, min))
     assert best in (tables := (tmp_path / "tables.tex").read_text()) and other not in tables
+
+
+def test_nothing_compiles_after_the_first_split(tmp_path):
+    """The splits hold out from 120 to 720 examples, and keep different segments."""
+    data = synthetic.features(each=800, noise=2.5, width=24)
+    share = np.array([0.125, 0.125, 0.5, 1])[data.domains]
+    data = data.take(np.random.default_rng(0).random(len(data)) < share)
+    methods = ["erm", "lda", "pns", "pns-paper", "pns-paper-joint"]
+    plan, options = Plan(methods, PLAN.splits, 1), {"trials": 2, "settings": {"head_steps": 20}}
+    with synthetic.compilations() as first:
+        run(tmp_path, dataclasses.replace(plan, splits=plan.splits[:1]), data, **options)
+    with synthetic.compilations() as later:
+        results = run(tmp_path, plan, data, **options)
+    assert first and not later and not results.missing()
+
+
+def test_controls_are_trained_for_the_chosen_trial_alone(tmp_path):
+    plan, seen = Plan(["pns-top2"], ONE.splits, 1), []
+    setup = presets.choose(DATA, trials=3, settings={"head_steps": 20})
+    [row, *_] = sweep(DATA, plan, setup, tmp_path, callback=seen.append).rows
+    heads = [{tuple(line["segments"]) for line in seen if line["trial"] == t} for t in range(3)]
+    assert len(heads.pop(row["trial"])) > 2 and [len(others) for others in heads] == [2, 2]

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-import synthetic
 from flax import nnx
 from jax.tree_util import Partial
 from numpy.testing import assert_allclose, assert_array_equal
@@ -17,12 +16,6 @@ from causal_jax import Head, pns
 
 KEY = jax.random.key(0)
 GROUPS = list(SCATTERED.values())
-
-
-@pytest.fixture(params=["in NumPy", "compiled"])
-def both_ways(request, monkeypatch):
-    if request.param == "compiled":
-        monkeypatch.setattr("causal_jax.pns.estimator.HOST_UP_TO", 0)
 
 
 def estimate(classify, *data, key=KEY, **options):
@@ -38,7 +31,6 @@ def relu_layer(kernel, hidden):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.usefixtures("both_ways")
 def test_exact_scores_equal_the_oracle_with_very_unequal_domains(seed):
     problem = oracle.problem(seed=seed)
     scores = estimate(*problem)
@@ -78,7 +70,6 @@ def test_scores_by_class_and_by_pair_of_domains_equal_the_oracle():
 
 
 @pytest.mark.parametrize("separate_pool", [False, True])
-@pytest.mark.usefixtures("both_ways")
 def test_sampling_has_no_bias(separate_pool):
     problem, pool = oracle.problem(), {}
     if separate_pool:
@@ -135,7 +126,6 @@ def test_fast_general_and_host_paths_agree_on_a_deep_head():
     assert_allclose(stacked(exact), expected, atol=1e-6)
 
 
-@pytest.mark.usefixtures("both_ways")
 def test_equal_slices_and_many_classes_equal_the_oracle():
     head, *data = oracle.problem(classes=20)
     expected = oracle.scores(oracle.in_numpy(head), *data, [[0, 1], [2, 3], [4, 5]])
@@ -160,7 +150,6 @@ def test_theorem_1_causal_segments_outrank_spurious_ones():
     assert scores.nc[0, 1] < scores.nc[0, 0] - 0.05, "the fitted head should use the shortcut"
 
 
-@pytest.mark.usefixtures("both_ways")
 def test_the_key_fixes_the_result_and_the_chunk_changes_nothing():
     problem = oracle.problem()
     for options in ({"method": "additive", "draws": 8}, {"method": "exact"}):
@@ -220,28 +209,3 @@ def test_draws_stop_once_the_ranking_is_settled():
     full = estimate(reads_b, *data, draws=16, until=lambda scores: False)
     assert full.draws == 16
     assert_allclose(stacked(full), stacked(early), atol=0.03)
-
-
-@pytest.mark.parametrize("method", ["exact", "additive"])
-@pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator takes every job")
-def test_a_small_linear_job_compiles_nothing_and_gives_what_xla_does(method, monkeypatch):
-    problem, options = oracle.problem(), {"method": method, "balanced": True}
-    with synthetic.compilations() as compiled:
-        on_host = estimate(*problem, **options)
-    assert not compiled
-    monkeypatch.setattr("causal_jax.pns.estimator.HOST_UP_TO", 0)
-    expected = estimate(*problem, **options)
-    assert_allclose(stacked(on_host), stacked(expected), atol=1e-6)
-    assert_allclose(on_host.errors, expected.errors, atol=1e-6)
-
-
-@pytest.mark.parametrize("options", [{"method": "exact"}, {"method": "additive", "balanced": True}])
-def test_scores_without_errors_are_the_same_and_claim_no_error(both_ways, options):
-    rng = np.random.default_rng(0)
-    z, head = rng.normal(size=(90, 6)), Head(rng.normal(size=(6, 3)), np.zeros(3))
-    given = KEY, head, z, rng.integers(3, size=90), np.arange(90) % 2
-    full, bare = (pns.estimate(*given, segments=3, errors=e, **options) for e in (True, False))
-    assert_array_equal(stacked(bare), stacked(full))
-    assert np.isnan(bare.errors).all() and bare.errors.pns.shape == full.errors.pns.shape
-    with pytest.raises(ValueError, match="needs the errors"):
-        pns.estimate(*given, segments=3, errors=False, until=pns.settled(1))

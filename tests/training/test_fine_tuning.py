@@ -12,7 +12,7 @@ from causal_jax.algorithms import registry
 from causal_jax.backbones.backbone import FAMILIES
 from causal_jax.errors import DataWarning
 from causal_jax.models.weights import named_weights
-from causal_jax.training import forecast, loop, presets
+from causal_jax.training import loop, presets
 
 DATA = synthetic.images("abc", each=10, side=16, channels=3)
 
@@ -61,18 +61,8 @@ def test_a_fit_gives_its_plan_warns_below_the_frozen_backbone_and_drops_bfloat16
     with monkeypatch.context() as gpu, pytest.warns(DataWarning, match="below the frozen"):
         gpu.setattr(devices, "compute_dtype", lambda precision: "bfloat16")
         model = causal_jax.fit(DATA, targets="c", out=tmp_path, **tiny, **options)
-    assert "Plan: 1 run × 1 trial × 20 steps, or 80 images to train on." in notes
-    assert sum(note.startswith("Estimate: about") for note in notes) == 1
+    assert any("Plan: 1 run × 1 trial × 20 steps, or 80 images to train on." in n for n in notes)
     assert model.network.architecture.dtype == "bfloat16"
     if jax.default_backend() == "cpu":
         assert causal_jax.load(tmp_path).network.architecture.dtype == "float32"
     assert np.isfinite(model.predict(DATA.inputs[:2]).probabilities).all()
-
-
-def test_the_estimate_of_a_resumed_run_leaves_out_the_steps_already_taken(tiny, monkeypatch):
-    notes, setup = [], presets.choose(DATA, steps=300, **tiny)
-    monkeypatch.setattr(progress, "note", notes.append)
-    with forecast.planned(setup, runs=2, sources=3):
-        forecast.skip(420)
-        forecast.timed(0.5, 10**6)
-    assert notes[-1].startswith("Estimate: about 90 seconds")
