@@ -139,6 +139,10 @@ def reason_against(case: Case) -> str | None:
     return None
 
 
+def misleads(case: Case) -> bool:
+    return case.cost is not None and _is_over(case.cost.points, MAX_LEFT)
+
+
 def is_cleared(case: Case) -> bool:
     """A suspect that a swap clears may still go with something else that misleads the model."""
     if relies(case) or given_away(case) is not None:
@@ -146,8 +150,7 @@ def is_cleared(case: Case) -> bool:
     if not is_linked(case.link):
         return True
     if case.effect:
-        misleads = case.cost and _is_over(case.cost.points, MAX_LEFT)
-        return case.effect.drop.difference().high < MAX_CLEARED and not misleads
+        return case.effect.drop.difference().high < MAX_CLEARED and not misleads(case)
     return case.cost is not None and case.cost.points.difference().high < MAX_CLEARED
 
 
@@ -157,12 +160,15 @@ def stake(case: Case) -> Mean | None:
 
 
 def is_removed(case: Case) -> bool:
-    """Whether a model that was trained to ignore a suspect is shown to do so."""
+    """Whether a model that was trained to ignore a suspect is shown to do so.
+
+    It may have learnt only our swaps, so real counter-examples must not mislead it either.
+    """
     if given_away(case) is not None or (left := stake(case)) is None:
         return not is_linked(case.link)
     was = stake(case.before) if case.before else None
     allowed = np.clip(SHARE_LEFT * was.value if was else 0, MIN_RELIANCE, MAX_LEFT)
-    return not _is_over(left, allowed)
+    return not (_is_over(left, allowed) or misleads(case))
 
 
 def weight(case: Case) -> float:

@@ -18,6 +18,7 @@ from causal_jax.bases.masked_backbone import MaskedBackbone
 from causal_jax.bases.part_maps import PartMaps
 from causal_jax.data.record import Dataset, joined
 from causal_jax.data.splits import Sources
+from causal_jax.evidence.links import conflicts_in
 from causal_jax.suspects.expert import fit_expert, offsets_for
 from causal_jax.suspects.pairing import altered, draw_trios
 from causal_jax.suspects.protocol import Suspect
@@ -25,6 +26,8 @@ from causal_jax.training.evaluation import validation_weights
 
 MIN_PAIRS, MAX_PAIRS, HELD_OUT_PAIRS = 96, 384, 24
 """The pairs of images that are crossed for a suspect. Each pair gives four."""
+MAX_REPEATS = 4
+"""How often one counter-example may be crossed."""
 CROSSED_SHARE = 0.25
 """Crossed images are repeated until there is at least this many for each intact one."""
 
@@ -140,7 +143,26 @@ def _crossed(
         fit_expert(suspect.values(train), train, suspect.strata(train))(suspect.values(data))
     )
     trios = draw_trios(says, data.labels, swap.possible, pairs, seed + 1)  # Not the audit's pairs.
+    if swap.control is None and swap.reaches is None:  # It replaces whatever state a host has.
+        rare = swap.possible & conflicts_in(says, data.labels)
+        trios[:, 0] = _with_counter_examples(trios[:, 0], rare, data.labels, seed)
     return (altered(swap, data, trios), trios[:, 0].repeat(2)) if len(trios) else None
+
+
+def _with_counter_examples(
+    hosts: np.ndarray, rare: np.ndarray, labels: np.ndarray, seed: int
+) -> np.ndarray:
+    """Up to half of each class's hosts, replaced by its `rare` examples.
+
+    No swap is perfect. If every host were typical, what is left of the cue would tell the class.
+    """
+    rng, hosts = np.random.default_rng([seed, 6]), hosts.copy()
+    for label in np.unique(labels[hosts]):
+        places = np.flatnonzero(labels[hosts] == label)
+        own = np.tile(rng.permutation(np.flatnonzero(rare & (labels == label))), MAX_REPEATS)
+        size = min(len(own), len(places) // 2)
+        hosts[places[:size]] = own[:size]
+    return hosts
 
 
 def _read_by(backbone: MaskedBackbone | None, data: Dataset, offsets: np.ndarray) -> Dataset:

@@ -14,6 +14,7 @@ from causal_jax.evidence.examples import is_grouped
 from causal_jax.report.evidence_words import subject
 from causal_jax.results import thumbnails
 from causal_jax.results.result import Result
+from causal_jax.suspects.registry import kind_of
 
 if TYPE_CHECKING:
     import pyarrow
@@ -57,6 +58,7 @@ def content(result: Result, *, images: bool) -> dict[str, Any] | None:
     listed = {unfiled(suspect.name) for _, suspect in summary.suspects} - cleared
     suspects = [name.partition(":")[2] for name in names if name.startswith("support:")]
     suspects = [name for name in suspects if unfiled(name) in listed]
+    faces = (face for _, suspect in summary.suspects for face in suspect.faces or ())
     return {
         "classes": summary.classes,
         "names": _cells(table, "name") if images else None,
@@ -87,7 +89,8 @@ def content(result: Result, *, images: bool) -> dict[str, Any] | None:
         },
         "doubt": doubts.tolist(),
         "judged": _has(table, "answer_judged"),
-        "subjects": {suspect.name: subject(suspect) for _, suspect in summary.suspects},
+        "subjects": {face: kind_of(face).subject(face) for face in faces if images}
+        | {suspect.name: subject(suspect) for _, suspect in summary.suspects},
         "swaps": dict(_swaps(table, thumbnails.unpacked(result.gallery, "swapped")))
         if images
         else {},

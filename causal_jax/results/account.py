@@ -71,7 +71,8 @@ def with_audit(
         m._replace(examples=annotated(m.examples, audit, context)) for m in (audit.model, *tested)
     ]
     shown = audit.in_state(State.SHORTCUT, State.QUESTION, State.ACCEPTED, State.REMOVED)
-    swappable = [finding.case.suspect for finding in shown if finding.case.effect]
+    swapped = ([c.suspect for c in (finding.case, *finding.faces) if c.effect] for finding in shown)
+    swappable = [faces[0] for faces in swapped if faces]
     (judged, *answered), swaps = explained(models, swappable, audit.model.draws_for_mistakes)
     result = result.adding(summary, pictures | thumbnails.packed(swaps, "swapped"))
     answers = {"": answered or [judged], "_judged": [judged], **others}

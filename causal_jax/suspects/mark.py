@@ -24,7 +24,7 @@ REVISION = 1
 
 SAMPLE, SMALLEST_SIDE, BATCH = 200, 24, 32
 
-SUBJECT = 0.5
+SUBJECT = 0.75
 """A pattern that holds this share of an image's contrast is what the image shows."""
 
 

@@ -9,6 +9,7 @@ import pyarrow.parquet
 import pytest
 import safetensors.numpy
 import synthetic
+from scipy.special import expit
 from tiny_backbones import write_tiny_backbone
 
 import causal_jax
@@ -39,10 +40,9 @@ def followed(command, line):
 def test_a_trait_keeps_its_number_in_the_next_command(command, line):
     data = synthetic.cued((0.9,), each=700, seed=1)
     synthetic.write_features(Path("cued.npz"), data)
-    said = np.array(data.classes)[(data.inputs[:, :2] @ [1, 0.3] > 0).astype(int)]
-    Path("answers.csv").write_text(
-        "path,label\n" + "".join(f"{n},{s}\n" for n, s in enumerate(said))
-    )
+    chances = expit(data.inputs[:, :2] @ [1, 0.3])
+    rows = (f"{row},{1 - p},{p}\n" for row, p in enumerate(chances))
+    Path("answers.csv").write_text("path,cat,dog\n" + "".join(rows))
     first, second = followed(command, line)
     assert [(s["name"], s["removed"]) for s in second["shortcuts"]] == [("trait:0", True)]
     gaps = ([trait["gap"] for trait in summary["traits"]] for summary in (first, second))

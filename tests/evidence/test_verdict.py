@@ -161,7 +161,8 @@ def test_answers_alone_show_two_columns_that_cover_for_each_other(tmp_path):
     rows = (f"{row},{label}\n" for row, label in enumerate(data.labels ^ wrong))
     (table := tmp_path / "answers.csv").write_text("path,label\n" + "".join(rows))
     found = causal_jax.audit(data, predictions=table).to_json()
-    assert names(found) == ["column:cue0", "column:cue1"]
+    assert names(found, "open") == ["column:cue0", "column:cue1"]
+    assert all(each["relied_on"] for each in found["open"])
 
 
 def test_a_head_that_cheats_is_caught_on_examples_where_the_cue_tells_nothing(tmp_path):

@@ -81,7 +81,7 @@ def test_links_lead_to_the_reports_own_figures_and_the_address_keeps_the_view(pa
     figures(page, right)
     page.go_back()
     figures(page, group["examples"])
-    expect(page.locator("[name='column:ground']")).to_have_value(group["condition"])
+    expect(page.locator("select[name='column:ground']")).to_have_value(group["condition"])
 
 
 def test_a_finding_a_range_and_an_order_agree_with_the_table(page, run):

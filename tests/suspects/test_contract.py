@@ -39,7 +39,7 @@ class Describer:
 @pytest.fixture(scope="module")
 def context(tmp_path_factory):
     """Two domains of images with a background and a stamp, as `fit` prepares them."""
-    data = synthetic.scenes((0.95, 0.7), each=30)
+    data = dataclasses.replace(synthetic.scenes((0.95, 0.7), each=30), numbers=np.arange(120))
     data.inputs[data.columns["ground"] == "water", 2:14, 2:14] = synthetic.STAMP
     backbone = str(write_tiny_backbone(tmp_path_factory.mktemp("tiny"), "dinov2"))
     setup = presets.choose(data, backbone=backbone, size=48)

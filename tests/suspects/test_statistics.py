@@ -38,7 +38,7 @@ def test_a_swap_gives_an_image_its_donors_statistic(name):
     high, low = values[:, 0].argmax(), values[:, 0].argmin()
     made = measure(Image.fromarray(suspect.swap(data).images(high, low)))
     assert made[STATISTICS[name][0]] == pytest.approx(
-        values[low, 0], abs=0.2 * np.ptp(values[:, 0])
+        values[low, 0], abs=0.2 * float(np.ptp(values[:, 0]))
     )
 
 
