@@ -11,6 +11,7 @@ from causal_jax._internal import devices, progress
 from causal_jax.backbones.backbone import Backbone
 from causal_jax.backbones.cache import Shards
 from causal_jax.backbones.precision_timing import dtype_for
+from causal_jax.backbones.resnet_onnx import fastest_form
 from causal_jax.backbones.tokens import Tokens, pack
 from causal_jax.data.images import Images
 from causal_jax.data.record import check_inputs
@@ -67,8 +68,9 @@ def _extract(
     if len(missing) == 0:
         return features, shards.tokens if shards else None
 
-    if backbone.config.is_external:
-        forward = functools.partial(_external_forward, dtype, with_tokens, backbone)
+    fastest = fastest_form(backbone, dtype) if len(images) > 1 else backbone
+    if fastest is not backbone or backbone.config.is_external:
+        forward = functools.partial(_external_forward, dtype, with_tokens, fastest)
     else:
         ready = devices.replicate(backbone)
         if len(images) > 1:  # A lone image has a program of its own, which narrows as it goes.

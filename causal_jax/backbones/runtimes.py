@@ -21,7 +21,7 @@ Array = Any
 """NumPy's or JAX's."""
 
 LUMA = np.array([[[[0.299, 0.587, 0.114]]]], np.float32)
-ONNX_OPSET = 18
+ONNX_OPSET, ONNX_IR = 18, 9
 _ONNX_TYPES = {"tensor(uint8)": "u1", "tensor(float16)": "f2", "tensor(double)": "f8"}
 
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from causal_jax._internal import storage
+from causal_jax._internal import notebook, storage
 from causal_jax._internal.layout import EXAMPLES, LABELS, MODEL, SEEN, SUMMARY
 from causal_jax._internal.wording import some, warn
 from causal_jax.classifier import model_file
@@ -61,7 +61,8 @@ def is_of_one_label(folder: Path) -> bool:
 def _with_its_records(model: Classifier, folder: Path) -> Classifier:
     storage.refresh(record := folder / SEEN)
     if whole := summary_in(folder, model.summary):
-        model = dataclasses.replace(model, summary=whole, examples=folder / EXAMPLES)
+        report = notebook.Report(folder) if (folder / EXAMPLES).is_file() else None
+        model = dataclasses.replace(model, summary=whole, examples=folder / EXAMPLES, report=report)
     seen = None
     if record.is_file():
         try:

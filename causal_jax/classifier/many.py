@@ -21,6 +21,8 @@ from causal_jax.data import model_inputs
 from causal_jax.data.images import Images
 from causal_jax.data.model_inputs import Inputs
 from causal_jax.data.readers.options import Columns, Options
+from causal_jax.results.result import Result
+from causal_jax.results.summary import Summary
 
 
 class LabelPredictions(NamedTuple):
@@ -96,6 +98,9 @@ class ManyLabels:
         z, tokens = extract_tokens(first.base, inputs, precision=first.precision)
         masked = (isinstance(b, MaskedBackbone) and dataclasses.replace(b) for b in backbones)
         return [each.from_stored(z, tokens) if each else z for each in masked]
+
+    def _repr_html_(self) -> str:
+        return Result(Summary.from_json(self.summary)).summary._repr_html_()
 
     def in_float32(self) -> Self:
         return dataclasses.replace(self, labels={n: m.in_float32() for n, m in self.labels.items()})

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from PIL import Image
 
-from causal_jax._internal import devices, progress, run_folder, storage
+from causal_jax._internal import devices, notebook, progress, run_folder, storage
 from causal_jax._internal.cache import can_be_written
 from causal_jax._internal.layout import AUDIT, MODEL, SEEN, SUMMARY
 from causal_jax.backbones.backbone import Backbone, unchanging
@@ -85,6 +85,7 @@ class Classifier:
         reference: what a new site is set against.
         seen: the record of its data, which is no part of the model's file.
         examples: the table of its fit, or that table's file. It is no part of the model's either.
+        report: what a notebook shows of it. Nor is that.
     """
 
     network: Network = dataclasses.field(repr=False)
@@ -101,6 +102,7 @@ class Classifier:
     reference: Reference | None = dataclasses.field(default=None, repr=False)
     seen: Seen | None = dataclasses.field(default=None, repr=False)
     examples: "pyarrow.Table | Path | None" = dataclasses.field(default=None, repr=False)
+    report: notebook.Report | None = dataclasses.field(default=None, repr=False)
 
     @classmethod
     def of(
@@ -129,6 +131,7 @@ class Classifier:
             reference=Reference.of(held_out, explainer and explainer.traits, overconfidence),
             seen=Seen.of(sources, str(result.summary.request)),
             examples=result.examples,
+            report=notebook.Report(result),
         )
 
     def predict(
@@ -217,7 +220,8 @@ class Classifier:
         return read_table(table) if isinstance(table, Path) else at_hand(table)
 
     def _repr_html_(self) -> str:
-        return Summary.from_json(self.summary)._repr_html_()
+        tables = Summary.from_json(self.summary)._repr_html_()
+        return self.report.above(tables) if self.report and self.examples else tables
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -319,7 +323,7 @@ class Classifier:
     @property
     def stored(self) -> dict[str, Any]:
         """The fields that its file holds."""
-        return {k: v for k, v in vars(self).items() if k not in ("seen", "examples")}
+        return {k: v for k, v in vars(self).items() if k not in ("seen", "examples", "report")}
 
 
 def uses_cache(inputs: Inputs) -> bool:

@@ -9,10 +9,9 @@ import numpy as np
 from jax.extend import core
 from onnx import compose, helper, inliner, numpy_helper, version_converter
 
-from causal_jax.backbones.runtimes import ONNX_OPSET, Runner
+from causal_jax.backbones.runtimes import ONNX_IR, ONNX_OPSET, Runner
 from causal_jax.errors import InputError
 
-IR_VERSION = 9
 _ELEMENTWISE = {
     **{name: name.title() for name in "add sub mul div max min neg exp erf tanh sqrt".split()},  # noqa: SIM905
     **{"round": "Round", "lt": "Less", "stop_gradient": "Identity", "copy": "Identity"},
@@ -45,7 +44,7 @@ def to_onnx(
     whole = helper.make_graph(graph.nodes, "causal-jax", *ends, weights)
     opsets = [helper.make_opsetid(*each) for each in graph.opsets.items()]
     return helper.make_model(
-        whole, opset_imports=opsets, ir_version=IR_VERSION, producer_name="causal-jax"
+        whole, opset_imports=opsets, ir_version=ONNX_IR, producer_name="causal-jax"
     )
 
 

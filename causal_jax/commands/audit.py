@@ -34,7 +34,7 @@ def audit(
     data: Data,
     *,
     model: Any = None,
-    predictions: str | os.PathLike | None = None,
+    predictions: Any = None,
     out: str | os.PathLike | None = None,
     ignore: str | Sequence[str] = (),
     accept: str | Sequence[str] = (),
@@ -101,14 +101,11 @@ def audit(
     setups = {
         label: looking.applied_to(plain, own, label, raw.tasks) for label, own in usable_labels(raw)
     }
-    name = foreign.name if foreign else f"the answers in {predictions}"
+    file = os.fspath(predictions) if isinstance(predictions, str | os.PathLike) else None
+    name = foreign.name if foreign else f"the answers in {file or 'a table'}"
     made_with = [(s.describe_all(), s.describer_key, registry.contents(s)) for s in setups.values()]
     wishes = [name, overrides, looking, draws, seed, made_with]
-    words = (
-        auditing.words_for(model, told)
-        if predictions is None
-        else ["--predictions", os.fspath(predictions)]
-    )
+    words = ["--predictions", file] if file else auditing.words_for(model, told)
     request = storage.fingerprint([raw.fingerprint(), raw.table_fingerprint(), str(wishes)])
     output.lacks_only_its_report(request)
     model_of = of_each_label(foreign, raw.tasks) if foreign and raw.tasks else None
@@ -121,13 +118,11 @@ def audit(
                 asked = model_of(label) if model_of and label else foreign
                 answered = auditing.by_the_model(asked, own, gate, concerns, draws // 2, seed)
             else:
-                answered = auditing.from_a_table(
-                    own, str(predictions), data, reading, concerns, label
-                )
+                answered = auditing.from_a_table(own, predictions, data, reading, concerns, label)
         auditing.refuse_chance(answered, seed)
         summary = auditing.begun(answered, name, setups[label], seed, [*said, *more]).replace(
             request=request,
-            command=command_words(data, reading, training, looking, seed=seed),
+            command=words and command_words(data, reading, training, looking, seed=seed),
             audited=words and words + ["--draws", str(draws)] * (draws != DRAWS),
             model=words if words and auditing.can_be_mended(answered) else None,
             label=label,

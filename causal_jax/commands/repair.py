@@ -54,6 +54,9 @@ class Repaired(NamedTuple):
     summary: Summary
     comparison: Comparison
 
+    def _repr_html_(self) -> str:
+        return self.summary._repr_html_()
+
 
 def repair(
     data: Data,
@@ -123,7 +126,7 @@ def repair(
     def answered_by(model: Foreign) -> Answered:
         return auditing.by_the_model(model, whole, rows.score, concerns, draws // 2, seed)
 
-    old = answered_by(original)
+    old = answered_by(original.as_layer(layer.weights, layer.features, rows.train)[0])
     auditing.refuse_chance(old, seed)
     wishes = [
         original.name,
@@ -253,8 +256,9 @@ def _handed_back(
 ) -> tuple[Saved, Foreign, float]:
     """Saves the result, loads it with its own runtime, and checks its answers."""
     saved = layer.save(folder, mended.weights, mended.tensors)
-    result = dataclasses.replace(original, function=saved.function, last_layer=None)
-    if (gap := result.gap_from(mended.weights, mended.features, data)) > TOLERANCE:
+    loaded = dataclasses.replace(original, function=saved.function, last_layer=None)
+    result, gap = loaded.as_layer(mended.weights, mended.features, data)
+    if gap > TOLERANCE:
         raise CausalJaxError(
             f"in {saved.runtime}, the mended model's scores are {gap:.2g} from the intended ones, "
             "so nothing was written; export the model to ONNX, and repair that"

@@ -1,6 +1,8 @@
 """What a format provides, so that a model can be mended and handed back."""
 
+import hashlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,7 +10,9 @@ import numpy as np
 from scipy.special import expit, log_softmax, softmax
 
 from causal_jax.backbones.backbone import Backbone
+from causal_jax.backbones.extraction import extract_features
 from causal_jax.backbones.family import Tensors
+from causal_jax.backbones.resnet_onnx import fastest_form
 
 Function = Callable[[np.ndarray], Any]
 """Of uint8 images that already have the model's size."""
@@ -32,6 +36,11 @@ class Body(NamedTuple):
     backbone: Backbone
     reads: slice
     tensors: Tensors
+
+    def features(self) -> Function:
+        """What the last layer is given."""
+        backbone = fastest_form(self.backbone, "float32")
+        return lambda images: extract_features(backbone, images, cache=False)[:, self.reads]
 
 
 class Saved(NamedTuple):
@@ -58,13 +67,27 @@ class LastLayer(NamedTuple):
     body: Callable[[], Body] | None = None
 
 
-def gap(scores: np.ndarray, logits: np.ndarray) -> float:
-    """How far a model's scores are from these logits, after whichever step it ends in.
+def last_step(scores: np.ndarray, logits: np.ndarray) -> tuple[float, Callable[[Any], Any]]:
+    """The step after these logits that comes nearest to a model's scores, and how far off it is.
 
-    >>> gap(np.array([[0.5, 0.5]]), np.array([[3.0, 3.0]]))
+    >>> last_step(np.array([[0.5, 0.5]]), np.array([[3.0, 3.0]]))[0]
     0.0
     """
     if scores.shape != logits.shape:
-        return np.inf
-    forms = logits, softmax(logits, axis=1), log_softmax(logits, axis=1), expit(logits)
-    return float(min(np.abs(form - scores).max() for form in forms) / max(1, np.abs(scores).max()))
+        return np.inf, np.asarray
+    steps: list[Any] = [np.asarray, partial(softmax, axis=1), partial(log_softmax, axis=1), expit]
+    gaps = [np.abs(step(logits) - scores).max() / max(1, np.abs(scores).max()) for step in steps]
+    return float(min(gaps)), steps[np.argmin(gaps)]
+
+
+def remembering(function: Function) -> Function:
+    """The same function, which is given each image only once."""
+    known: dict[bytes, np.ndarray] = {}
+
+    def recalled(images: np.ndarray) -> np.ndarray:
+        keys = [hashlib.sha256(image.tobytes()).digest() for image in images]
+        if new := {key: at for at, key in enumerate(keys) if key not in known}:
+            known.update(zip(new, np.asarray(function(images[[*new.values()]])), strict=True))
+        return np.array([known[key] for key in keys])
+
+    return recalled

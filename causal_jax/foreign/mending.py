@@ -7,18 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causal_jax._internal import overlap, progress
 from causal_jax.algorithms.linear import DECAY, Objective
-from causal_jax.backbones.extraction import extract_features
 from causal_jax.backbones.family import Tensors
 from causal_jax.data.images import Images
 from causal_jax.data.made_images import MadeImage
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import Sources
-from causal_jax.data.workers import workers
 from causal_jax.foreign.fine_tuning import fine_tuned, their_tensors
-from causal_jax.foreign.last_layer import Function, LastLayer, Weights
-from causal_jax.foreign.model import BATCH, Foreign, pictures_of
+from causal_jax.foreign.last_layer import Function, LastLayer, Weights, remembering
+from causal_jax.foreign.model import Foreign, pictures_of
 from causal_jax.removal.debiasing import DebiasedSources, fitted_without, with_crossed, with_offsets
 from causal_jax.suspects.protocol import Suspect
 from causal_jax.training import logistic
@@ -50,10 +47,7 @@ def mend(
         debiased = with_crossed(with_offsets(suspects, images, None), images.train, sized, seed)
         start = Weights(head[:, :-1], head[:, -1])
         body = fine_tuned(layer.body(), start, workspace.on(debiased.sources), steps)
-        tensors = their_tensors(body)
-
-        def features(images: np.ndarray) -> np.ndarray:
-            return extract_features(body.backbone, images, cache=False)[:, body.reads]
+        features, tensors = remembering(body.features()), their_tensors(body)
 
     read = functools.partial(_read, model, features)
     sources = Sources(*map(read, parts))
@@ -84,18 +78,8 @@ def _sized(model: Foreign, data: Dataset) -> Dataset:
 
 def _read(model: Foreign, features: Function, data: Dataset) -> Dataset:
     """What the last layer is given of each image."""
-    whole, found = pictures_of(data), []
-
-    def load(rows: np.ndarray) -> np.ndarray:
-        return np.array(list(workers().map(lambda row: model.pixels.sized(whole(row)), rows)))
-
-    with progress.bar("Reading the model's features", len(data)) as advance:
-        for images in overlap.prefetch(
-            load, np.split(np.arange(len(data)), range(BATCH, len(data), BATCH))
-        ):
-            found.append(np.asarray(features(images), np.float32))
-            advance(len(images))
-    return _with_inputs(data, np.concatenate(found))
+    found = map(features, model.batches(data, "Reading the model's features"))
+    return _with_inputs(data, np.concatenate(list(found), dtype=np.float32))
 
 
 def _solved(debiased: DebiasedSources) -> Weights:

@@ -1,23 +1,23 @@
 """Anyone's model, as a function from uint8 images to scores for the data's classes."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image
 
-from causal_jax._internal import progress
+from causal_jax._internal import overlap, progress
 from causal_jax.backbones.pixels import Pixels
 from causal_jax.data.images import Images, to_pillow
 from causal_jax.data.record import Dataset
 from causal_jax.data.workers import workers
 from causal_jax.errors import CausalJaxError, InputError
-from causal_jax.foreign.last_layer import Function, LastLayer, Weights, gap
+from causal_jax.foreign.last_layer import Function, LastLayer, Weights, last_step, remembering
 from causal_jax.foreign.outputs import columns_of
 from causal_jax.rule import Rule
 
-BATCH = 32
+BATCH, CHECKED = 32, 16
 TOLERANCE = 0.02
 """Of the largest score. It allows for half precision."""
 
@@ -46,18 +46,31 @@ class Foreign:
 
     def logits(self, data: Dataset) -> np.ndarray:
         """`[n, classes + 1]`. The last is the best of its outputs that are no class of the data."""
-        whole, found = pictures_of(data), []
-        with progress.bar("Asking the model", len(data)) as advance:
-            for rows in np.split(np.arange(len(data)), range(BATCH, len(data), BATCH)):
-                found.append(self.scores(list(workers().map(whole, rows))))
-                self.columns(data.classes, found[0].shape[1])  # Refuses before the long work.
-                advance(len(rows))
+        found = []
+        for sized in self.batches(data, "Asking the model"):
+            found.append(self._of_classes(sized))
+            self.columns(data.classes, found[0].shape[1])  # Refuses before the long work.
         return self._by_class(np.concatenate(found), data.classes)
+
+    def batches(self, data: Dataset, description: str) -> Iterator[np.ndarray]:
+        """The images at its size. The next ones are decoded while the model works."""
+        whole = pictures_of(data)
+
+        def load(rows: np.ndarray) -> np.ndarray:
+            return np.array(list(workers().map(lambda row: self.pixels.sized(whole(row)), rows)))
+
+        rows = np.split(np.arange(len(data)), range(BATCH, len(data), BATCH))
+        with progress.bar(description, len(data)) as advance:
+            for images in overlap.prefetch(load, rows):
+                yield images
+                advance(len(images))
 
     def scores(self, images: Sequence[Image.Image]) -> np.ndarray:
         """`[n, outputs]`, for images of any size."""
-        found = self.scores_of(np.array(list(workers().map(self.pixels.sized, images))))
-        if found.shape[1] == 1:
+        return self._of_classes(np.array(list(workers().map(self.pixels.sized, images))))
+
+    def _of_classes(self, sized: np.ndarray) -> np.ndarray:
+        if (found := self.scores_of(sized)).shape[1] == 1:
             raise InputError(
                 f"{self.name} gives one score, which could be a logit or a probability; give a "
                 "score for each class, through a function that returns 0 and s, or 1 - p and p"
@@ -89,20 +102,26 @@ class Foreign:
                 f"{self.name} can only be asked, and has no weights to mend; give the model "
                 "itself, as a module, an ONNX or PyTorch file, or a Transformers or timm folder"
             )
-        layer = self.last_layer()
-        if self.gap_from(layer.weights, layer.features, data) > TOLERANCE:
+        layer = (layer := self.last_layer())._replace(features=remembering(layer.features))
+        if self.as_layer(layer.weights, layer.features, data)[1] > TOLERANCE:
             raise InputError(
                 f"the scores of {self.name} are not those of its last linear layer; give a model "
                 "that ends in that layer, or in a softmax or a sigmoid after it"
             )
         return layer
 
-    def gap_from(self, weights: Weights, features: Function, data: Dataset) -> float:
-        """Between its scores and those of a layer, on a batch of the data."""
-        rows = np.unique(np.linspace(0, len(data) - 1, BATCH).astype(int))
-        images = list(workers().map(pictures_of(data), rows))
-        scores, z = self.scores(images), features(np.array(list(map(self.pixels.sized, images))))
-        return gap(scores, weights(z)) if z.shape[1] == weights.weight.shape[1] else np.inf
+    def as_layer(self, weights: Weights, features: Function, data: Dataset) -> tuple[Self, float]:
+        """The same model, answering by that layer, and how far the two differ on some of the data.
+
+        Models that differ only in the layer can so share the work of its `features`.
+        """
+        rows = np.unique(np.linspace(0, len(data) - 1, CHECKED).astype(int))
+        [images] = self.batches(data.take(rows), "Checking the last layer")
+        scores, z = self._of_classes(images), features(images)
+        if z.shape[1] != weights.weight.shape[1]:
+            return self, np.inf
+        gap, step = last_step(scores, weights(z))
+        return dataclasses.replace(self, function=lambda x: step(weights(features(x)))), gap
 
     def columns(self, classes: Sequence[str], count: int) -> list[int]:
         """Which of `count` outputs is that of each class."""

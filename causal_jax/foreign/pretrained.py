@@ -13,7 +13,6 @@ import safetensors.numpy
 from causal_jax.backbones import libraries
 from causal_jax.backbones.backbone import FAMILIES
 from causal_jax.backbones.checkpoint import CONFIG, PREPROCESSING, WEIGHTS, Checkpoint
-from causal_jax.backbones.extraction import extract_features
 from causal_jax.backbones.family import Tensors, Unsupported
 from causal_jax.backbones.hub import backbone_from
 from causal_jax.backbones.pixels import Pixels
@@ -65,12 +64,8 @@ def _last_layer(checkpoint: Checkpoint, pixels: Pixels) -> LastLayer:
             raise checkpoint.no_classifier()
         weights = weights_in(checkpoint, f"{checkpoint.last_layer}.weight")
     reads = FAMILIES[backbone.config.family].classifier_reads(weights.weight.shape[1])
-    return LastLayer(
-        weights,
-        lambda images: extract_features(backbone, images, cache=False)[:, reads],
-        functools.partial(_save, checkpoint, pixels),
-        lambda: Body(backbone, reads, checkpoint),
-    )
+    body, save = Body(backbone, reads, checkpoint), functools.partial(_save, checkpoint, pixels)
+    return LastLayer(weights, body.features(), save, lambda: body)
 
 
 def _save(

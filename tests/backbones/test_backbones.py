@@ -13,9 +13,11 @@ import safetensors.numpy
 from scipy.special import erf, softmax
 from tiny_backbones import CONFIGS, MEAN, STD, write_tiny_backbone
 
+from causal_jax._internal import devices
 from causal_jax.backbones.backbone import Backbone, BackboneConfig
 from causal_jax.backbones.extraction import extract_features
 from causal_jax.backbones.hub import load_backbone
+from causal_jax.backbones.resnet_onnx import fastest_form
 from causal_jax.backbones.transformer import resize_positions
 from causal_jax.data.images import Images
 from causal_jax.errors import DownloadError, InputError
@@ -202,3 +204,15 @@ def test_real_features_match_those_of_pytorch(real, name, file):
     lengths = np.linalg.norm(ours, axis=1), np.linalg.norm(theirs, axis=1)
     assert (np.vecdot(ours, theirs) / lengths[0] / lengths[1]).min() >= 0.999
     np.testing.assert_allclose(*lengths, rtol=0.01)
+
+
+@pytest.mark.skipif(not devices.lone_cpu(), reason="another runtime serves only a lone CPU")
+@pytest.mark.parametrize("layers", ["basic", "bottleneck"])
+def test_a_resnet_is_the_same_in_onnx_runtime_and_follows_its_weights(tmp_path, layers):
+    backbone = load_backbone(write_tiny_backbone(tmp_path, "resnet", layer_type=layers), size=37)
+    images = np.random.default_rng(0).integers(0, 256, (3, 37, 37, 3), np.uint8)
+    for _ in range(2):
+        assert (fast := fastest_form(backbone, "float32")) is not backbone
+        found, expected = (each.features_and_map(images) for each in (fast, backbone))
+        chex.assert_trees_all_close(found, expected, atol=1e-4, rtol=1e-4)
+        backbone.net.stem.bias[...] += 1
