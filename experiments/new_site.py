@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+from common.halves import MALIGNANT
 from typer import Argument, Option
 
 import causal_jax
@@ -20,7 +21,6 @@ from causal_jax.algorithms.linear import DECAY, Scaling
 from causal_jax.classifier.model import Classifier
 from causal_jax.cli import options, runtime
 from causal_jax.data import checks, readers
-from causal_jax.data.datasets.halves import MALIGNANT
 from causal_jax.data.record import Dataset
 from causal_jax.data.splits import deal
 from causal_jax.errors import DataWarning

@@ -1,18 +1,22 @@
 """The manual's Python examples run, and its links and names exist."""
 
 import importlib
+import json
 import re
 import sys
 import types
 from pathlib import Path
 
 import pytest
+from tiny_backbones import write_tiny_backbone
 
 from causal_jax import suspects
 from causal_jax.algorithms import registry
+from causal_jax.data.datasets import beetles
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 EXAMPLE = re.compile(r"^(<!-- not run: .* -->\n)?```python\n((?s:.*?))^```", re.MULTILINE)
 
 
@@ -20,7 +24,25 @@ def examples(page):
     return [code for skip, code in EXAMPLE.findall(page.read_text(encoding="utf-8")) if not skip]
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.filterwarnings("ignore::causal_jax.errors.DataWarning")
+def test_the_tutorial_goes_from_a_frame_to_a_reviewed_model(tmp_path, monkeypatch):
+    """With fewer and smaller images, and a backbone that needs no download."""
+    pytest.importorskip("pandas")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(beetles, "SPLITS", {"train": (160, 0.9), "test": (40, 0.5)})
+    small = f"backbone={str(write_tiny_backbone(tmp_path / 'tiny', 'dinov2'))!r}, size=48, trials=1"
+    names, cells = {}, examples(TUTORIAL)
+    for code in cells:
+        exec(code.replace("causal_jax.fit(frame,", f"causal_jax.fit(frame, {small},"), names)
+    assert len(cells) == 10 and "<iframe" in names["reviewed"]._repr_html_()
+    answers = json.loads(Path("round-3/review.json").read_text())["cues"]
+    assert ("background", "ignore") in [(cue["name"], cue["answer"]) for cue in answers]
+    assert names["probabilities"] == pytest.approx(names["said"].probabilities[0], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if examples(p) and p != TUTORIAL], ids=lambda page: page.name
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     module = types.ModuleType("example")
     monkeypatch.setitem(sys.modules, "example", module)

@@ -31,10 +31,10 @@ from causal_jax.results.account import Tests, of_our_classifier
 from causal_jax.results.clinical import Threshold
 from causal_jax.rule import Rule
 from causal_jax.suspects.protocol import Context
-from causal_jax.training import forecast
 from causal_jax.training.checkpoints import Store
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.log import Callback, Log
+from causal_jax.training.trials import note_plan
 from causal_jax.training.workspace import Workspace
 
 
@@ -117,7 +117,8 @@ def fit(
     registry.find(method or "pns")
     plan = plan_fit(data, task, reading, training, looking)
     saved = output.lacks_only_its_report(plan.request)
-    with output.running() as store, forecast.planned(plan.setup, *plan.loops):
+    with output.running() as store:
+        note_plan(plan.setup, *plan.loops)
         if saved and output.folder:
             return load(output.folder, backbone=plan.setup.frozen)
         with output.log(plan.request, callback).opened() as log:

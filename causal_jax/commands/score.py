@@ -1,7 +1,6 @@
 """`score`: the PNS scores of features that were made elsewhere."""
 
 import dataclasses
-import functools
 import os
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,6 @@ from causal_jax._internal.wording import warn
 from causal_jax.algorithms.linear import BalancedLinear
 from causal_jax.algorithms.segment_pns.balanced import LogisticHeads
 from causal_jax.algorithms.segment_pns.method import SegmentPNS
-from causal_jax.bases.basis import raw
 from causal_jax.bases.traits import SAMPLE
 from causal_jax.commands.options import Reading, command_words
 from causal_jax.commands.output import LastStep, Output
@@ -39,21 +37,16 @@ from causal_jax.results.account import Tests, of_our_classifier, with_audit
 from causal_jax.results.result import Result
 from causal_jax.results.summary import Summary
 from causal_jax.results.verdict import SuspectRecord
+from causal_jax.segments import resolve
 from causal_jax.suspects import registry
 from causal_jax.suspects.protocol import Context
 from causal_jax.training import presets
+from causal_jax.training.trials import fit_best
 from causal_jax.training.workspace import Workspace
 
 
-class _ReportedHeads(LogisticHeads):
-    @functools.cached_property
-    def bare_scores(self) -> pns.Scores:
-        """These are the only heads, so their errors will be wanted, and one scoring serves."""
-        return self.scores
-
-
 class _Scorer(SegmentPNS):
-    heads_type = _ReportedHeads
+    heads_type = LogisticHeads
 
 
 def score(
@@ -94,7 +87,7 @@ def score(
     method = _Scorer().with_settings(settings)
     method.check("score", len(features.domain_names), images=False)
     if basis == "raw":
-        raw(features.inputs.shape[1], segments)
+        resolve(segments, features.inputs.shape[1])
     elif head is not None:
         raise InputError("your head reads the raw columns; leave out the basis, or the head")
     if not (head is None or isinstance(head, Head)):
@@ -130,7 +123,8 @@ def score(
             place = Workspace(sources, dataclasses.replace(setup, validate_on=len(features)), seed)
             context, linear = context_of(place), BalancedLinear()
             audit = audited(cleaned(linear.fit(place), linear, place), context, place)
-            result = of_our_classifier(asked, method.fit(place), audit, context, place, Tests())
+            fitted, _ = fit_best([method], place)
+            result = of_our_classifier(asked, fitted, audit, context, place, Tests())
         else:
             context = Context.fitted_on(sample, features, setup, seed)
             result = _under_own_head(head, context, asked, method)
@@ -187,7 +181,7 @@ def _under_own_head(head: Head, context: Context, summary: Summary, method: Segm
     audit = audit_of(AuditedModel(examples, is_foreign=True), suspects, summary.seed)
     pictures = {}
     if data.images is not None:
-        centred, masks = z - z.mean(axis=0), raw(z.shape[1], method.segments).segments.masks
+        centred, masks = z - z.mean(axis=0), resolve(method.segments, z.shape[1]).masks
         alone = [np.asarray(head(z - centred * ~mask))[:, places] for mask in masks]
         pictures = gallery.surest_examples(alone, data)
     result = Result(summary.replace(sources=by_domain(examples)), scores, pictures)
@@ -200,7 +194,7 @@ def _with_segments_named(result: Result, data: Dataset, count: int) -> Result:
         return result
     data = data.take(np.isin(np.asarray(data.numbers), result.examples["row"].to_numpy()))
     z = residuals(np.asarray(data.inputs), data.labels, data.domains)
-    z, masks = z / z.std(axis=0).clip(1e-9), raw(z.shape[1], count).segments.masks
+    z, masks = z / z.std(axis=0).clip(1e-9), resolve(count, z.shape[1]).masks
 
     def named(shortcut: SuspectRecord) -> SuspectRecord:
         values = np.stack(result.examples[f"values:{shortcut.name}"].to_numpy())  # type: ignore[index]
