@@ -93,7 +93,7 @@ def vectors(
             _per_feature("spread", 1.0 if spread is None else spread, z.shape[1]),
         )
     )
-    intervals = estimators.Intervals(center, _per_feature("radius", radius, z.shape[1]), spread)
+    intervals = estimators.FeatureRanges(center, _per_feature("radius", radius, z.shape[1]), spread)
     # A plain function may close over weights that change, which a cached compilation would miss.
     estimate = _estimate if jax.tree_util.all_leaves([head]) else _compiled_estimate
     if isinstance(head, Head) and head.tail and jax.tree_util.all_leaves([head.tail]):
@@ -144,7 +144,12 @@ def interventional_expectation(
 
 
 def _estimate(
-    method: str, key: Array, head: Classify, z: Array, intervals: estimators.Intervals, draws: int
+    method: str,
+    key: Array,
+    head: Classify,
+    z: Array,
+    intervals: estimators.FeatureRanges,
+    draws: int,
 ) -> Array:
     # An effect is a small difference of outputs, which TF32 or bfloat16 products would drown.
     with jax.default_matmul_precision("highest"):

@@ -26,7 +26,7 @@ _INTERVAL = np.linspace(-1, 1, 33)[1::2]  # The midpoint rule, in radii.
 _LEAST_STEP = 1e-2  # Keeps knots apart when the spread and the radius are both zero.
 
 
-class Intervals(NamedTuple):
+class FeatureRanges(NamedTuple):
     """Each feature is uniform on `center ± radius` unless intervened on; its data has `spread`."""
 
     center: Array
@@ -34,25 +34,29 @@ class Intervals(NamedTuple):
     spread: Array
 
 
-def exact(key: Array, head: Classify, z: Features, intervals: Intervals, draws: int) -> Effects:
+def exact(key: Array, head: Classify, z: Features, intervals: FeatureRanges, draws: int) -> Effects:
     """`W[k] · (z[k] − center[k])`, the closed form for a linear head."""
     assert isinstance(head, Head)
     return _times(z - intervals.center[None], jnp.asarray(head.kernel))
 
 
-def sampling(key: Array, head: Classify, z: Features, intervals: Intervals, draws: int) -> Effects:
+def sampling(
+    key: Array, head: Classify, z: Features, intervals: FeatureRanges, draws: int
+) -> Effects:
     """The paper's Appendix A: `examples × features × draws` passes of the head."""
     backgrounds = probes.draw_backgrounds(key, intervals.center, intervals.radius, draws)
     return probes.effects(head, backgrounds, z, origins=backgrounds)
 
 
-def jacobian(key: Array, head: Classify, z: Features, intervals: Intervals, draws: int) -> Effects:
+def jacobian(
+    key: Array, head: Classify, z: Features, intervals: FeatureRanges, draws: int
+) -> Effects:
     """The closed form, with the head's mean Jacobian in place of W."""
     backgrounds = probes.draw_backgrounds(key, intervals.center, intervals.radius, draws)
     return _times(z - intervals.center[None], probes.mean_jacobian(head, backgrounds))
 
 
-def cubic(key: Array, head: Classify, z: Features, intervals: Intervals, draws: int) -> Effects:
+def cubic(key: Array, head: Classify, z: Features, intervals: FeatureRanges, draws: int) -> Effects:
     """The mean Jacobian over `4 × draws`, bent to pass through two knots with few draws each."""
     center, radius, spread = intervals
     backgrounds = probes.draw_backgrounds(key, center, radius, 4 * draws)
@@ -73,7 +77,7 @@ def cubic(key: Array, head: Classify, z: Features, intervals: Intervals, draws: 
     return _combine([t, squares, t * jnp.minimum(t * t, 1)], jnp.stack([linear, even, odd]))
 
 
-def knots(key: Array, head: Classify, z: Features, intervals: Intervals, draws: int) -> Effects:
+def knots(key: Array, head: Classify, z: Features, intervals: FeatureRanges, draws: int) -> Effects:
     """A quadratic spline through five knots, each sampled with `draws / 2`."""
     center, radius, spread = intervals
     backgrounds = probes.draw_backgrounds(key, center, radius, 2 * draws)

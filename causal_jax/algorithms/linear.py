@@ -19,10 +19,10 @@ from causal_jax.training.workspace import Workspace
 
 DECAY = 1e-4
 """Weak, because a strong penalty favours a shortcut, which has the larger variance."""
-AMPLE = 4000
-"""With fewer examples than this, as weighted, a head on given features needs a stronger penalty."""
-SITE_ALONE = 5.0
-"""What the penalty is multiplied by where offsets cancel the only shortcut that it would favour."""
+MIN_EXAMPLES_FOR_WEAK_DECAY = 4000
+"""With a smaller effective sample, a head on given features needs a stronger penalty."""
+SITE_REMOVAL_DECAY_FACTOR = 5.0
+"""The penalty may be stronger when the site is removed, as it then can't favour the site."""
 
 
 class Scaling(NamedTuple):
@@ -45,7 +45,7 @@ class Scaling(NamedTuple):
 
 
 class Objective(NamedTuple):
-    """Under which a head learns nothing from how common each class is. `decay` is a multiple."""
+    """Weights and offsets that hide the class shares from a head, and a factor on its decay."""
 
     weights: np.ndarray
     offsets: np.ndarray | None
@@ -53,20 +53,24 @@ class Objective(NamedTuple):
 
     @classmethod
     def of(cls, data: Dataset, offsets: np.ndarray | None, *, embedded: bool) -> "Objective":
-        """Offsets that are all zero remove the site alone.
+        """Offsets that are all zero mean that only the site is being removed.
 
         On given features, a rare class would be fitted to its noise, so it raises the decay. An
         embedding needs no such help, as its variance lies in few directions.
         """
         balancing = logistic.balancing_weights(data.labels, data.domains)
-        decay = 1.0 if embedded else max(1.0, AMPLE * float(np.square(balancing).sum()))
+        decay = (
+            1.0
+            if embedded
+            else max(1.0, MIN_EXAMPLES_FOR_WEAK_DECAY * float(np.square(balancing).sum()))
+        )
         if offsets is None:
             return cls(balancing, None, decay)
         if offsets.any():
             return cls(np.ones(len(data)), offsets + data.log_priors(), decay)
         sizes = data.counts().sum(axis=0).clip(1).astype(np.float32)
         priors = offsets + data.log_priors() - np.log(sizes)
-        return cls(1 / sizes[data.labels], priors, max(decay, SITE_ALONE))
+        return cls(1 / sizes[data.labels], priors, max(decay, SITE_REMOVAL_DECAY_FACTOR))
 
 
 def balanced_accuracy(logits: np.ndarray, data: Dataset) -> np.ndarray:

@@ -17,10 +17,9 @@ from scipy import linalg
 from threadpoolctl import threadpool_limits
 
 from causal_jax._internal import cells
-from causal_jax.bases.basis import Basis
 from causal_jax.bases.whitening import Whitening
 from causal_jax.data.rows import Rows, taken
-from causal_jax.segments import resolve
+from causal_jax.segments import Segments, resolve
 
 Features = Float[np.ndarray | Rows, "n features"]
 
@@ -30,6 +29,13 @@ ELSEWHERE, CUE_SHRINKAGE = 30.0, 0.2
 # NumPy and SciPy each have their own BLAS threads, which wait by spinning. Going back and forth
 # between the two on small matrices, with a busy machine, that can take ten times as long.
 _on_one_thread = threadpool_limits.wrap(limits=1, user_api="blas")
+
+
+class Basis(NamedTuple):
+    """`z @ directions` is a representation with these named segments."""
+
+    directions: np.ndarray
+    segments: Segments
 
 
 class Scatter(NamedTuple):
@@ -116,7 +122,7 @@ def own_cues(
             metric = scatter(taken(z, r), labels[r], domains[r], int(labels.max()) + 1).within
             metric += ELSEWHERE * (between - own.T @ own / len(own))
             whitening = Whitening.of(metric, CUE_SHRINKAGE * scale**2)
-            found[domain] = whitening.undone(whitening.separating(own))
+            found[domain] = whitening.to_features(whitening.separating(own))
     return found
 
 
@@ -153,13 +159,13 @@ def aligned_basis(
     kinds = ["shared"] * leading + ["domain-specific"] * (len(groups) - leading)
     named = resolve({f"{kinds[i]} {i}": group for i, group in enumerate(groups)}, rank + extra)
     if extra == 0:
-        return Basis(_signed(whitening.undone(shared)), named)
+        return Basis(_signed(whitening.to_features(shared)), named)
     # The shared directions are projected out, and given the eigenvalue −1, so that they come last.
-    nuisance = whitening.done(whitening.done(moments.across + 0.01 * moments.within).T)
+    nuisance = whitening.whiten(whitening.whiten(moments.across + 0.01 * moments.within).T)
     nuisance -= shared @ (shared.T @ nuisance)
     nuisance -= (nuisance @ shared + shared) @ shared.T
     rest = linalg.eigh(nuisance, subset_by_index=(features - extra, features - 1))[1][:, ::-1]
-    return Basis(_signed(whitening.undone(np.hstack([shared, rest]))), named)
+    return Basis(_signed(whitening.to_features(np.hstack([shared, rest]))), named)
 
 
 @_on_one_thread

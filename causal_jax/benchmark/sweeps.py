@@ -84,7 +84,7 @@ def sweep(
     review = stages.check(data, skip_unreadable, size=setup.size, official=True)
     data, concerns = review.data, review.concerns
     for split in plan.splits:
-        jobs.test_sets(data, split, plan)  # One that the gate empties is refused here.
+        jobs.test_sets(data, split, plan)  # Refuses a test set that the gate empties.
     for concern in concerns:
         warn(concern)
     with run_folder.locked(folder if devices.is_lead() else None, name):

@@ -42,7 +42,7 @@ class MLP(nnx.Module):
         return jax.tree.map(lambda _: np.asarray(next(arrays), np.float32), blank)
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        return _tail(self.final_relu, self.weights()[1:], self.layers[0](x))
+        return _TAILS[self.final_relu](self.weights()[1:], self.layers[0](x))
 
     def weights(self) -> list[tuple[jax.Array, jax.Array]]:
         """Each layer's kernel and bias."""
@@ -54,7 +54,7 @@ class MLP(nnx.Module):
         first, *rest = self.weights()
         if not rest and not self.final_relu:
             return Head(*first)
-        return Head(*first, Partial(_relu_tail if self.final_relu else _linear_tail, rest))
+        return Head(*first, Partial(_TAILS[self.final_relu], rest))
 
 
 @functools.cache
@@ -62,16 +62,11 @@ def _blank(kind: Any, features: int, outputs: int) -> MLP:
     return jax.eval_shape(lambda: kind(features, outputs, rngs=nnx.Rngs(0)))
 
 
-def _tail(final_relu: bool, layers: list[tuple[jax.Array, jax.Array]], x: jax.Array) -> jax.Array:
-    x = _linear_tail(layers, x)
-    return jax.nn.relu(x) if final_relu else x
-
-
-def _linear_tail(layers: list[tuple[jax.Array, jax.Array]], x: jax.Array) -> jax.Array:
+def _tail(layers: list[tuple[jax.Array, jax.Array]], x: jax.Array) -> jax.Array:
     for kernel, bias in layers:
         x = jax.nn.relu(x) @ kernel + bias[None]
     return x
 
 
-def _relu_tail(layers: list[tuple[jax.Array, jax.Array]], x: jax.Array) -> jax.Array:
-    return _tail(True, layers, x)
+_TAILS: dict[bool, Any] = {False: _tail, True: lambda layers, x: jax.nn.relu(_tail(layers, x))}
+"""All that follows the first layer, without and with a final ReLU."""

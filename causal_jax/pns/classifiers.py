@@ -49,7 +49,7 @@ def mesh_of(classify: Any, features: int) -> Mesh | None:
         traced = jax.make_jaxpr(lambda z: classify(z))(np.zeros((_PROBE_ROWS, features), "f4"))
     except Exception:  # `prepare` explains it, or calls it on the host.
         return None
-    inputs.refuse_tracers(tuple(traced.consts), "estimate", inputs.INSTEAD)
+    inputs.refuse_tracers(tuple(traced.consts), "estimate", inputs.TRACING_ADVICE)
     tied = (held for held in traced.consts if jax.typeof(held).sharding.mesh.explicit_axes)
     return next((held.sharding.mesh for held in tied), None)
 

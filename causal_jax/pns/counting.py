@@ -13,9 +13,9 @@ from jax.sharding import PartitionSpec
 from causal_jax._internal import devices
 from causal_jax.pns import hybrids
 from causal_jax.pns.design import RING
-from causal_jax.pns.hybrids import Plan
+from causal_jax.pns.hit_table import HitTable
+from causal_jax.pns.hybrids import StepShape
 from causal_jax.pns.scores import Rates
-from causal_jax.pns.trials import Trials
 
 
 class Groups(NamedTuple):
@@ -72,7 +72,7 @@ def row_rates(hits: tuple[Hits, ...], correct: Any, shares: Any, self_chance: An
 
 
 def count_rings(
-    classify: Any, layout: Any, shares: Any, chance: Any, rings: Groups, *, plan: Plan
+    classify: Any, layout: Any, shares: Any, chance: Any, rings: Groups, *, plan: StepShape
 ) -> Counts:
     """Counts the rings of `design.deal`, given as consecutive groups.
 
@@ -86,8 +86,8 @@ def count_rings(
     taken = hybrids.predict_hybrids(classify, layout, rows, rows, following, plan)
     weight, label, correct = rings.weight, rings.label, own == rings.label
     # A group's hybrids test its own necessity, and the sufficiency of the group ahead.
-    alone = Trials.of_givers(taken, _ahead(label))
-    without, agrees = Trials.of_takers(taken, label), Trials.of_takers(taken, own)
+    alone = HitTable.of_givers(taken, _ahead(label))
+    without, agrees = HitTable.of_takers(taken, label), HitTable.of_takers(taken, own)
     hits = (
         _behind(_count(alone, weight, _ahead(correct))),
         _count(without, _ahead(weight), correct),
@@ -100,7 +100,7 @@ def count_rings(
 
 
 def count_all_pairs(
-    classify: Any, layout: Any, shares: Any, pool: Groups, group: Groups, *, plan: Plan
+    classify: Any, layout: Any, shares: Any, pool: Groups, group: Groups, *, plan: StepShape
 ) -> Counts:
     """Counts one group of examples against one group that holds every donor.
 
@@ -111,9 +111,9 @@ def count_all_pairs(
     only = np.zeros(1, int)
     taken = hybrids.predict_hybrids(classify, layout, rows, lenders, only, plan)
     given = hybrids.predict_hybrids(classify, layout, lenders, rows, only, plan)
-    alone, correct = Trials.of_givers(given, group.label), own == group.label
-    without, agrees = Trials.of_takers(taken, group.label), Trials.of_takers(taken, own)
-    hits = tuple(_count(trials, pool.weight, None) for trials in (alone, without, agrees))
+    alone, correct = HitTable.of_givers(given, group.label), own == group.label
+    without, agrees = HitTable.of_takers(taken, group.label), HitTable.of_takers(taken, own)
+    hits = tuple(_count(table, pool.weight, None) for table in (alone, without, agrees))
     found = row_rates(hits, correct, shares, 0), correct, group.weight
     effects = _segment_effects(without, agrees, *found) + _complement_effects(alone, *found)
     return Counts(hits, correct, usable, effects)
@@ -123,11 +123,10 @@ def count_all_pairs(
 def compiled(step: Callable[..., Counts], linear: bool) -> Callable[..., Counts]:
     """`step` on every device, with its last argument split among them.
 
-    With a linear head on a CPU it gets XLA's plainer code, which runs as fast and compiles in half
-    the time.
+    With a linear head on a CPU, XLA is asked to optimise less, which halves the time to compile.
     """
 
-    def on_every_device(*arguments: Any, plan: Plan) -> Counts:
+    def on_every_device(*arguments: Any, plan: StepShape) -> Counts:
         split, on_one = PartitionSpec(devices.AXIS), functools.partial(step, plan=plan)
         specs = (*[PartitionSpec()] * (len(arguments) - 1), split)
         mapped = jax.shard_map(
@@ -161,17 +160,17 @@ def _behind(tree: Any) -> Any:
     return _turn(tree, 1)
 
 
-def _count(trials: Trials, weight: Array, own_hit: Array | None) -> Hits:
+def _count(table: HitTable, weight: Array, own_hit: Array | None) -> Hits:
     """In a ring, a row's `own_hit` stands in for that with the donor from its own stratum."""
-    total = trials.over_donors(weight[..., None])
+    total = table.over_donors(weight[..., None])
     offered = weight.sum(axis=1).clip(1)[:, None, :, None]
     if own_hit is None:
         return Hits(total, 0 * offered, offered)
-    change = own_hit[:, :, None] - trials.diagonal()
+    change = own_hit[:, :, None] - table.diagonal()
     return Hits(total, weight[..., None] * change[:, :, None], offered)
 
 
-def _complement_effects(alone: Trials, rates: Rates, correct: Array, mix: Array) -> Array:
+def _complement_effects(alone: HitTable, rates: Rates, correct: Array, mix: Array) -> Array:
     """What the donors of complements do to the four rates."""
     slopes = -jnp.ones_like(rates.sf), correct[..., None] * (1 - rates.nc)
     on_sf, on_pns = _effects(alone, 1 - rates.sf, slopes, mix)
@@ -180,9 +179,9 @@ def _complement_effects(alone: Trials, rates: Rates, correct: Array, mix: Array)
 
 
 def _segment_effects(
-    without: Trials, agrees: Trials, rates: Rates, correct: Array, mix: Array
+    without: HitTable, agrees: HitTable, rates: Rates, correct: Array, mix: Array
 ) -> Array:
-    """What the donors of segments do to them."""
+    """What the donors of segments do to the four rates."""
     ones = jnp.ones_like(rates.nc)
     on_nc, on_pns = _effects(without, rates.nc, (ones, correct[..., None] * (rates.sf - 1)), mix)
     (on_agreement,) = _effects(agrees, rates.agreement, (ones,), mix)
@@ -190,10 +189,10 @@ def _segment_effects(
 
 
 def _effects(
-    trials: Trials, mean: Array, slopes: tuple[Array, ...], mix: Array
+    table: HitTable, mean: Array, slopes: tuple[Array, ...], mix: Array
 ) -> tuple[Array, ...]:
     """For each slope, `Σ mix · slope · (hit − mean)` as `[groups, donors, domains, segments]`."""
     weights = jnp.stack(slopes, axis=2)[:, :, :, None] * mix[:, :, None, :, None]
     centre = (weights * mean[:, :, None, None]).sum(axis=1, keepdims=True)
-    effects = trials.over_rows(weights) - centre
+    effects = table.over_rows(weights) - centre
     return tuple(effects[:, :, at] for at in range(len(slopes)))

@@ -20,7 +20,7 @@ RING = 4
 LARGEST_GROUP = 64
 # The two neighbours of a group are dealt without replacement, which moves the joint PNS by
 # O(1 / slots). This floor keeps that far below the sampling error of a small dataset.
-FEWEST_SLOTS = 1024
+MIN_SLOTS = 1024
 
 
 class Design(NamedTuple):
@@ -40,7 +40,7 @@ def deal(rng: np.random.Generator, population: Population, draws: int) -> Design
 
     def shape(size: int) -> tuple[int, int, np.ndarray]:
         columns = np.concatenate([_columns(sizes[side], size) for side in sides])
-        groups = max((repeats * sizes / columns).max(), FEWEST_SLOTS / size)
+        groups = max((repeats * sizes / columns).max(), MIN_SLOTS / size)
         return RING * int(np.ceil(groups / RING)), size, columns
 
     # Every domain needs a slot in each group. If that leaves a large domain too few, larger

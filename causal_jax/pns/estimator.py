@@ -71,7 +71,7 @@ def estimate(
     ([[0.0, 0.5]], [[0.5, 1.0]], [[0.5, 0.0]])
     """
     traced = key, classify, z, labels, domains, donors
-    inputs.refuse_tracers(traced, "estimate", inputs.INSTEAD)
+    inputs.refuse_tracers(traced, "estimate", inputs.TRACING_ADVICE)
     rng, draws = inputs.generator(key), inputs.positive(draws, "draws")
     chunk = None if chunk is None else inputs.positive(chunk, "chunk")
     if until is not None and not callable(until):
@@ -87,7 +87,7 @@ def estimate(
         if method == "general" and isinstance(classify, Head):
             classify = jax.tree_util.Partial(Head.__call__, classify)
 
-        plan = hybrids.Plan(len(segments), batch=1 << (19 if devices.on_cpu() else 26))
+        plan = hybrids.StepShape(len(segments), batch=1 << (19 if devices.on_cpu() else 26))
         shared = classify, hybrids.layout(classify, segments), population.donor_shares.astype("f4")
         width = np.shape(classify.bias)[0] if isinstance(classify, Head) else classes
         tally = Tally(rng, population, classes, len(segments))
@@ -124,13 +124,13 @@ def _choose(method: str, classify: Any, population: inputs.Population, draws: in
 class _Job:
     """Feeds chunks to the steps, and their counts to the tally.
 
-    They are split among the devices, or run whole `on_own_mesh` if the classifier has one.
+    A chunk is split among the devices, unless the classifier's weights lie `on_own_mesh`.
     """
 
     population: inputs.Population
     tally: Tally
     shared: tuple[Any, ...]
-    plan: hybrids.Plan
+    plan: hybrids.StepShape
     width: int
     chunk: int | None
     on_own_mesh: bool
@@ -145,14 +145,14 @@ class _Job:
         weight = 2 * fewest[domain] + 1 - slots
         self_chance = 1 / len(member)
         shared = *self.shared, self._everywhere(np.float32(self_chance))
-        a_ring = design.RING * size
-        a_device = max(1, self._rows_a_device(size, rings * a_ring) // a_ring)
+        per_ring = design.RING * size
+        per_device = max(1, self._rows_per_device(size, rings * per_ring) // per_ring)
 
         def step(part: np.ndarray) -> Counts:
-            groups = self._sharded(part, weight, a_device * design.RING)
+            groups = self._sharded(part, weight, per_device * design.RING)
             return self._ready(counting.count_rings)(*shared, groups)
 
-        for part, counts in self._run(step, member, a_device * design.RING):
+        for part, counts in self._run(step, member, per_device * design.RING):
             self.tally.add_rows(part, dealt.draws / slots[part], counts, self_chance)
             self.tally.add_donors(part, dealt.draws / slots[part], counts)
         return dealt.draws
@@ -165,7 +165,7 @@ class _Job:
         pool = _padded(pool, max(_power_of_two(len(pool)), 128))
         real = np.append(np.ones(everyone), 0)
         donors = self._everywhere(self._groups(pool, real))
-        size = min(self._rows_a_device(pool.size, examples), 128)
+        size = min(self._rows_per_device(pool.size, examples), 128)
         weight = np.append(1 / self.population.sizes[self.population.domain], 0)
 
         def step(part: np.ndarray) -> Counts:
@@ -193,12 +193,12 @@ class _Job:
         return 1 if self.on_own_mesh else devices.mesh().size
 
     def _run(
-        self, step: Callable[[np.ndarray], Counts], groups: np.ndarray, a_device: int
+        self, step: Callable[[np.ndarray], Counts], groups: np.ndarray, per_device: int
     ) -> Iterator[tuple[np.ndarray, Counts]]:
         """Yields each chunk of groups with its counts, while the devices work on the next."""
-        size = a_device * self._devices
+        size = per_device * self._devices
         parts = [groups[start : start + size] for start in range(0, len(groups), size)]
-        # A model that JAX can't trace may not bear two calls at once, and a mesh is one thread's.
+        # A model that JAX can't trace may not be thread-safe, and a mesh is set for one thread.
         alone = self.on_own_mesh or classifiers.calls_host(self.shared[0])
         each = map if alone else overlap.queued
         with progress.bar("Scoring segments", len(groups)) as advance:
@@ -207,16 +207,16 @@ class _Job:
                 yield part, jax.tree.map(unpadded, devices.to_host(counts))
                 advance(len(part))
 
-    def _rows_a_device(self, donors: int, rows: int) -> int:
+    def _rows_per_device(self, donors: int, rows: int) -> int:
         """A power of two that bounds the memory, and varies little with the number of `rows`."""
         if self.chunk is not None:
             return self.chunk
         # A hybrid has its class and three hits, and a donor four effects on each domain.
-        a_segment = 4 * donors + self.width + 4 * len(self.population.sizes)
-        a_row = self.plan.segments * a_segment + self.population.examples.z.shape[1]
-        fits = _power_of_two(max(1, 8 * self.plan.batch // a_row))
-        needed = _power_of_two(max(rows // self._devices, 4 * design.FEWEST_SLOTS))
-        return min(fits, design.FEWEST_SLOTS if devices.on_cpu() else needed)
+        per_segment = 4 * donors + self.width + 4 * len(self.population.sizes)
+        per_row = self.plan.segments * per_segment + self.population.examples.z.shape[1]
+        fits = _power_of_two(max(1, 8 * self.plan.batch // per_row))
+        needed = _power_of_two(max(rows // self._devices, 4 * design.MIN_SLOTS))
+        return min(fits, design.MIN_SLOTS if devices.on_cpu() else needed)
 
     def _groups(self, member: np.ndarray, weight: np.ndarray) -> Groups:
         population, index = self.population, member % len(self.population.label)
@@ -224,9 +224,9 @@ class _Job:
         weights = (weight[member][..., None] * in_domain).astype(np.float32)
         return Groups(population.rows(index), population.label[index].astype(np.int32), weights)
 
-    def _sharded(self, member: np.ndarray, weight: np.ndarray, a_device: int) -> Groups:
-        """Pads to `a_device` groups for each device. A host reads only the rows that it holds."""
-        total = a_device * self._devices
+    def _sharded(self, member: np.ndarray, weight: np.ndarray, per_device: int) -> Groups:
+        """Pads to `per_device` groups for each device. A host reads only the rows that it holds."""
+        total = per_device * self._devices
         if self.on_own_mesh:
             return self._groups(devices.pad(member, total), weight)
         local = devices.pad(member, total)[devices.local_rows(total)]

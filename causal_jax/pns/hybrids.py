@@ -13,14 +13,14 @@ from causal_jax.segments import Segments
 _UNROLLED_CLASSES = 16
 
 
-class Plan(NamedTuple):
+class StepShape(NamedTuple):
     """The static facts of a compiled step. `batch` is how many hybrid values to hold at once."""
 
     segments: int
     batch: int
 
 
-class Split(NamedTuple):
+class SplitRows(NamedTuple):
     """Rows taken apart by segment, so that a hybrid is one addition away.
 
     For a `Head`, `whole` is the first layer's output, `[groups, rows, width]`, and `shares` is
@@ -46,10 +46,10 @@ def layout(classify: Any, segments: Segments) -> np.ndarray | None:
     return None if np.array_equal(index.ravel(), np.arange(segments.features)) else index
 
 
-def split(classify: Any, layout: Any, z: jax.Array, plan: Plan) -> Split:
+def split(classify: Any, layout: Any, z: jax.Array, plan: StepShape) -> SplitRows:
     """Takes `[groups, rows, features]` apart."""
     if not isinstance(classify, Head):
-        return Split(z, None)
+        return SplitRows(z, None)
     kernel, bias = jnp.asarray(classify.kernel), jnp.reshape(classify.bias, (1, 1, -1))
     rows, size = z.reshape(-1, z.shape[2]), z.shape[2] // plan.segments
 
@@ -67,17 +67,22 @@ def split(classify: Any, layout: Any, z: jax.Array, plan: Plan) -> Split:
     total, shares = jax.lax.scan(add, nothing, jnp.arange(plan.segments))
     # Explicit groups may leave features out.
     whole = (total if layout is None else rows @ kernel).reshape(*z.shape[:2], -1) + bias
-    return Split(whole, shares.reshape(-1, *whole.shape))
+    return SplitRows(whole, shares.reshape(-1, *whole.shape))
 
 
-def predict(classify: Any, rows: Split) -> tuple[jax.Array, jax.Array]:
+def predict(classify: Any, rows: SplitRows) -> tuple[jax.Array, jax.Array]:
     """The class of every untouched row, and whether its logits are usable: `[groups, rows]`."""
     logits = _finish(classify, rows.whole)
     return logits.argmax(axis=-1), jnp.isfinite(logits.max(axis=-1)) & ~jnp.isnan(logits).any(-1)
 
 
 def predict_hybrids(
-    classify: Any, layout: Any, takers: Split, givers: Split, partner: np.ndarray, plan: Plan
+    classify: Any,
+    layout: Any,
+    takers: SplitRows,
+    givers: SplitRows,
+    partner: np.ndarray,
+    plan: StepShape,
 ) -> jax.Array:
     """`[segments, groups, takers, givers]`: the class of each taker with a giver's segment.
 
@@ -94,7 +99,7 @@ def predict_hybrids(
     return jax.lax.map(one_segment, jnp.arange(plan.segments))
 
 
-def _share(rows: Split, layout: Any, segment: jax.Array) -> jax.Array:
+def _share(rows: SplitRows, layout: Any, segment: jax.Array) -> jax.Array:
     if rows.shares is None:
         return rows.whole * layout[segment][None, None]
     return rows.shares[segment]
@@ -124,7 +129,7 @@ def _largest_divisor(number: int, most: int) -> int:
 
 
 def _finish(classify: Any, values: jax.Array) -> jax.Array:
-    """The logits of `Split.whole` values, with any leading axes."""
+    """The logits of `SplitRows.whole` values, with any leading axes."""
     function = classify.tail if isinstance(classify, Head) else classify
     if function is None:
         return values

@@ -11,7 +11,7 @@ from causal_jax._internal import devices
 from causal_jax.errors import InputError
 
 _SCAN_VALUES = 1 << 22
-INSTEAD = "use pns.per_example, with soft=True for a gradient"
+TRACING_ADVICE = "use pns.per_example, with soft=True for a gradient"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""The pure layer. It checks no values, so it runs under `jit`, `vmap`, `pmap` and `shard_map`."""
+"""The two swaps and one example's scores, as pure functions for any JAX transformation."""
 
 from typing import Any
 

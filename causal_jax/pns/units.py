@@ -11,9 +11,9 @@ from scipy.special import ndtri, stdtrit
 
 from causal_jax.pns.inputs import Population
 
-MOST = 2048
-FEWEST_A_DOMAIN = 16
-UNSEEN = 16
+MAX_UNITS = 2048
+MIN_UNITS_PER_DOMAIN = 16
+UNSEEN_GROUP_ROWS = 16
 """The rows that stand for a kind of patient that the sample happens to lack."""
 
 
@@ -32,16 +32,16 @@ class Units(NamedTuple):
 
 
 def deal(rng: np.random.Generator, population: Population) -> Units:
-    """Each domain gets as many units as it can, up to its share of `MOST`."""
+    """Each domain gets as many units as it can, up to its share of `MAX_UNITS`."""
     domain, sizes = population.domain, population.sizes
-    most = max(MOST // len(sizes), FEWEST_A_DOMAIN)
+    most = max(MAX_UNITS // len(sizes), MIN_UNITS_PER_DOMAIN)
     # Groups must not change what is drawn, or they would move the scores as well as their errors.
     luck = rng.random(len(domain))
     if (group := population.group) is None:
         units, turn = np.minimum(sizes, most), np.argsort(np.lexsort((luck, domain)))
         first = np.cumsum(units) - units
         return Units(first[domain] + turn % units[domain], np.repeat(np.arange(len(sizes)), units))
-    if len(np.unique(group * len(sizes) + domain)) > MOST:
+    if len(np.unique(group * len(sizes) + domain)) > MAX_UNITS:
         leaders = np.unique(group, return_index=True)[1]
         group = (np.argsort(np.lexsort((luck[leaders], domain[leaders]))) % most)[group]
     pieces, piece = np.unique(group * len(sizes) + domain, return_inverse=True)
@@ -61,6 +61,6 @@ def of_groups(influence: np.ndarray, units: Units) -> np.ndarray:
     shares = members / np.bincount(units.domain, members)[units.domain]
     usual_share = np.bincount(units.domain, np.square(shares))[:, None]
     student = stdtrit(np.maximum(1 / usual_share - 1, 1), 0.975) / ndtri(0.975)
-    signs = np.random.default_rng(0).choice([-1, 1], (UNSEEN, *influence.shape[1:]))
-    unseen = signs * usual_share / (1 + usual_share) / np.sqrt(UNSEEN)
+    signs = np.random.default_rng(0).choice([-1, 1], (UNSEEN_GROUP_ROWS, *influence.shape[1:]))
+    unseen = signs * usual_share / (1 + usual_share) / np.sqrt(UNSEEN_GROUP_ROWS)
     return np.concatenate([whole * student, unseen]).astype(influence.dtype)

@@ -1,4 +1,4 @@
-"""What fitted classifiers, and their controls, make of the examples of one domain."""
+"""The logits and accuracy of fitted classifiers and their controls, on one domain."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,7 @@ def family_logits(
 def hits(
     runs: Sequence[Fitted], data: Dataset, *, last: bool = False
 ) -> list[dict[str, np.ndarray]]:
-    """The same, as `[n]`: the share of the classifiers that are right on each example."""
+    """For each run's model and controls, `[n]`: the share of the classifiers that are right."""
     return [
         {name: (each.argmax(axis=2) == data.labels).mean(axis=0) for name, each in family.items()}
         for family in family_logits(runs, data, last=last)

@@ -19,7 +19,7 @@ from causal_jax._internal import devices, storage
 from causal_jax.errors import DataWarning, StorageError
 
 FORMAT_VERSION = 1
-KEEP = 2
+KEPT_CHECKPOINTS = 2
 
 
 class Checkpoint(NamedTuple):
@@ -101,7 +101,7 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
     storage.mirror().push(place)
     content = {"format_version": FORMAT_VERSION, "names": names, "progress": checkpoint.progress}
     storage.write_json(place / "progress.json", content)
-    for step in _steps(folder)[KEEP:]:
+    for step in _steps(folder)[KEPT_CHECKPOINTS:]:
         storage.delete(folder / str(step))
 
 

@@ -22,15 +22,15 @@ from causal_jax.training.protocol import GradientMethod
 from causal_jax.training.setup import Pace, Setup, Task
 from causal_jax.training.state import Batch, Observer, State, Terms
 
-POSITIVES = 4
+MIN_EXAMPLES_PER_CLASS = 4
 """Batches are paired by class when they would hold fewer examples of a class than this."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Search:
-    """The settings to try with one seed. They may differ in their float fields only.
+    """One seed's sources, and the settings to try on them.
 
-    `logs` has one for each setting, or is empty.
+    The settings may differ only in their float fields. `logs` has a log for each, or is empty.
     """
 
     methods: Sequence[GradientMethod]
@@ -91,7 +91,7 @@ class Cohort:
         sources = len(data.domain_names)
         first.check(type(first).__name__, sources, data.holds_images)
         self.shape = len(searches), len(searches[0].methods)
-        sparse = setup.batch_size * sources < POSITIVES * len(data.classes)
+        sparse = setup.batch_size * sources < MIN_EXAMPLES_PER_CLASS * len(data.classes)
         paired = first.needs_positives and sparse
 
         states, self.batches = [], []

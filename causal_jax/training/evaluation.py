@@ -120,10 +120,10 @@ def _compiled(method: Any, module: Any) -> Callable[[jax.Array], jax.Array]:
 
 
 def validation_weights(data: Dataset) -> np.ndarray:
-    """`[n]`. Plain accuracy prefers a model that takes a shortcut.
+    """Each example's weight in validation, `[n]`.
 
-    So while one is being removed, an example weighs more the less that the shortcut alone would
-    have told of its class.
+    Plain accuracy prefers a model that takes a shortcut. So while a shortcut is being removed, the
+    examples whose class it predicts badly weigh more.
     """
     if data.offsets is None:
         return data.votes()

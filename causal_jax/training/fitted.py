@@ -1,4 +1,4 @@
-"""What every method gives back."""
+"""The fitted classifier that every method returns."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence

@@ -24,7 +24,7 @@ from causal_jax.training.evaluation import stack, validate
 from causal_jax.training.fitted import Fitted, Outcome
 from causal_jax.training.log import Log
 from causal_jax.training.protocol import GradientMethod
-from causal_jax.training.record import Record
+from causal_jax.training.record import RunRecord
 from causal_jax.training.setup import Setup
 from causal_jax.training.state import Logged, Observer, Terms
 
@@ -84,7 +84,7 @@ class _Loop:
         self.method = searches[0].methods[0]
         self.cohort = Cohort(searches, setup)
         self.held_out = [s.sources.validation.at_most(setup.validate_on) for s in searches]
-        self.records = {run: Record() for run in np.ndindex(self.cohort.shape)}
+        self.records = {run: RunRecord() for run in np.ndindex(self.cohort.shape)}
         self.logs = {
             (seed, trial): log.of(sources=list(search.sources.train.domain_names), seed=search.seed)
             for seed, search in enumerate(searches)
@@ -234,7 +234,7 @@ class _Loop:
         found: Any = with_weights(like, checkpoint.arrays)
         self.cohort.set(jax.tree.leaves((found["state"], found["means"])))
         for index, run, kept in zip(list(self.records), runs, found["kept"], strict=True):
-            self.records[index] = Record(**run | {"kept": kept})
+            self.records[index] = RunRecord(**run | {"kept": kept})
         self.step, self.last_good = checkpoint.step, checkpoint
         progress.note(f"Resuming {type(self.method).__name__} from step {self.step}")
 

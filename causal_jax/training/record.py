@@ -10,7 +10,7 @@ from causal_jax.training.selection import History, Kept
 
 
 @dataclasses.dataclass
-class Record:
+class RunRecord:
     """A run in progress."""
 
     history: History = dataclasses.field(default_factory=list)

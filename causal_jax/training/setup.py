@@ -25,7 +25,7 @@ be measurements, and keep their length."""
 
 
 class Pace(NamedTuple):
-    """How a pretrained body is spared while the layers after it are still random.
+    """Learning rates that protect a pretrained body while the layers after it are untrained.
 
     Attributes:
         ramp: the share of the steps over which the body's learning rate rises from zero.
@@ -138,7 +138,7 @@ class Setup:
         } | ({} if self.pace == Pace() else {"pace": self.pace._asdict()})
 
     def describe_all(self) -> dict[str, Any]:
-        """That, and what decides the features and the search."""
+        """`describe`, with what decides the features and the search too."""
         return (
             {
                 "preset": self.preset,

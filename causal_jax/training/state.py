@@ -1,4 +1,4 @@
-"""What a step of training takes and gives."""
+"""The batch, the model and the state that a step of training works on."""
 
 import dataclasses
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""All that a method is handed."""
+"""The sources, budget and checkpoints that a method is given to fit on."""
 
 import dataclasses
 from collections.abc import Callable, Hashable

@@ -31,7 +31,7 @@ OBJECTIVES: dict[str, GradientMethod] = {
     "crossed-views": CrossedViews(),
     "reconstruction": Reconstruction(),
 }
-LATENT_HEAD = 5
+LATENT_HEAD_STEP_FACTOR = 5
 """A head on latents that were learned with no labels takes this many times `head_steps`."""
 TOLERATED_LOSS = 0.05
 """`auto` keeps more segments while those above the gap cost this much source accuracy."""
@@ -113,7 +113,7 @@ class SegmentPNS(Method):
     def steps_taken(self, setup: Setup) -> dict[str, int]:
         trains = setup.trains_on_images or self.encoder != "auto"
         is_generative = setup.body == "segments" and self.encoder == "auto"
-        head = self.head_steps * (LATENT_HEAD if is_generative else 1)
+        head = self.head_steps * (LATENT_HEAD_STEP_FACTOR if is_generative else 1)
         return ({"encoder": setup.steps} if trains else {}) | {"head": head}
 
     def without_shortcuts(self, images: bool) -> Method:
@@ -148,7 +148,7 @@ class SegmentPNS(Method):
             cosine=not self.swad,
             swad=self.swad,
         )
-        steps = self.head_steps * (LATENT_HEAD if generative else 1)
+        steps = self.head_steps * (LATENT_HEAD_STEP_FACTOR if generative else 1)
         setup = Setup("identity", (), steps=steps, evaluate_every=100, standardise=False)
         log = workspace.log.of(stage="head")
         return self.heads_type(vectors, cut, method, setup, workspace.seed, self.draws, log)

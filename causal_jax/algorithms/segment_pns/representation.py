@@ -105,7 +105,6 @@ def in_aligned_basis(
     """`base` in the basis of `aligned.aligned_basis`, which takes the `options`."""
     moments, mean, scale = scatter(workspace, base)
     basis = aligned.aligned_basis(moments, **options)
-    assert basis.directions is not None
     return _projected(base, basis.directions / scale, mean), basis.segments
 
 

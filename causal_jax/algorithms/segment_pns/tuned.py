@@ -16,7 +16,7 @@ from causal_jax.training.trials import train_in
 from causal_jax.training.workspace import Workspace
 
 
-class Through(GradientMethod):
+class KeptSegmentsERM(GradientMethod):
     """ERM that goes on from a trained network, whose head reads only the features that it did."""
 
     def step(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Terms]:
@@ -27,7 +27,7 @@ class Through(GradientMethod):
         return state, terms
 
 
-class ThroughViews(Through, ViewsERM):
+class KeptSegmentsViewsERM(KeptSegmentsERM, ViewsERM):
     """The same, on random views, so that the encoder keeps ignoring what they change."""
 
 
@@ -67,7 +67,7 @@ class TunedPNS(SegmentPNS):
     def _tuned(self, start: Fitted, heads: Heads, workspace: Workspace) -> Fitted:
         on_views = heads.representation.generator is not None
         shared = {name: getattr(self, name) for name in ("weight_decay", "cosine", "warp", "swad")}
-        method = (ThroughViews() if on_views else Through()).with_settings(
+        method = (KeptSegmentsViewsERM() if on_views else KeptSegmentsERM()).with_settings(
             shared | {"learning_rate": self.tuning_rate * self.learning_rate}, strict=False
         )
         return train_in(workspace.labelled(stage="tuning"), method, start.network)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 
-class Trials(NamedTuple):
+class HitTable(NamedTuple):
     """Whether each hybrid gave the class that its row wanted.
 
     A row takes a donor's segment to test necessity, and gives its own to test sufficiency.
@@ -20,13 +20,13 @@ class Trials(NamedTuple):
     rows_give: bool
 
     @classmethod
-    def of_takers(cls, classes: Array, wanted: Array) -> "Trials":
+    def of_takers(cls, classes: Array, wanted: Array) -> "HitTable":
         """From the `classes` of the hybrids, and the one `wanted` by each `[groups, takers]`."""
         return cls(_equal(classes, wanted[None, :, :, None]), rows_give=False)
 
     @classmethod
-    def of_givers(cls, classes: Array, wanted: Array) -> "Trials":
-        """The same, for `[groups, givers]`."""
+    def of_givers(cls, classes: Array, wanted: Array) -> "HitTable":
+        """As `of_takers`, for the class `wanted` by each of `[groups, givers]`."""
         return cls(_equal(classes, wanted[None, :, None]), rows_give=True)
 
     def over_donors(self, weights: Array) -> Array:
