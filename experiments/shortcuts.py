@@ -17,17 +17,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from common import halves
+from common.told_groups import told_the_groups
 
 import causal_jax
 from causal_jax import Classifier
 from causal_jax._internal import progress, run_folder, storage
 from causal_jax._internal.layout import ROWS, TABLES
 from causal_jax.bases.traits import COUNT
-from causal_jax.benchmark.told_groups import told_the_groups
 from causal_jax.cli import options, runtime
 from causal_jax.commands import stages
 from causal_jax.data import datasets
-from causal_jax.data.datasets import halves
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.evidence.accuracy import evaluation
 from causal_jax.evidence.examples import Examples

@@ -13,9 +13,10 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+from common.told_groups import told_the_groups
+
 from causal_jax._internal import progress, run_folder, storage
 from causal_jax._internal.layout import ROWS, TABLES
-from causal_jax.benchmark.told_groups import told_the_groups
 from causal_jax.cli import options, runtime
 from causal_jax.commands import stages
 from causal_jax.data import datasets

@@ -12,7 +12,7 @@ def any_devices(request, monkeypatch):
 
 @pytest.mark.usefixtures("any_devices")
 @pytest.mark.parametrize("count", [0, 1, 2, 9])
-@pytest.mark.parametrize("each", [overlap.prefetch, overlap.side_by_side, overlap.queued])
+@pytest.mark.parametrize("each", [overlap.prefetch, overlap.queued])
 def test_each_is_map(each, count):
     assert list(each(lambda item: item**2, range(count))) == [item**2 for item in range(count)]
 

@@ -28,13 +28,6 @@ def prefetch(
         yield from _on(pool, load, items)
 
 
-def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """`map(work, items)` for whole jobs, which wait for their own results."""
-    return (
-        prefetch(work, items, threads=2) if devices.lone_cpu() and items[1:] else map(work, items)
-    )
-
-
 def queued(start: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """`map(start, items)` for a function that only queues a program on the devices."""
     if devices.lone_cpu() and items[1:]:

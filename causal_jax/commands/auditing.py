@@ -84,14 +84,14 @@ def _asked(model: Foreign, data: Dataset) -> Examples:
 
 def from_a_table(
     data: Dataset,
-    table: str | os.PathLike,
+    table: Any,
     source: Data,
     reading: Reading,
     concerns: list[str],
     label: str | None,
 ) -> Answered:
     origin = storage.as_path(source).name if isinstance(source, str | os.PathLike) else None
-    chances, rule = read_answers(storage.as_path(table), data, reading.encoding, origin, label)
+    chances, rule = read_answers(table, data, reading.encoding, origin, label)
     if lacking := int((blank := np.isnan(chances[:, 0])).sum()):
         warn(f"{lacking:,} of {len(data):,} examples have no answer, and are left out")
     gate = unseen_by(None, data, ~blank)

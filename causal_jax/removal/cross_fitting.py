@@ -16,7 +16,7 @@ from causal_jax.rule import Rule
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.method import Method
 from causal_jax.training.preparation import prepared
-from causal_jax.training.trials import fit_best
+from causal_jax.training.trials import fit_trials
 from causal_jax.training.workspace import Workspace
 
 FOLDS = 5
@@ -75,4 +75,7 @@ def _fitted_on(rows: np.ndarray, sources: Sources, method: Method, workspace: Wo
     if not sources.train.counts(rows).any(axis=1).all():
         raise InputError("a domain has no examples outside one fold")
     fewer = Sources(sources.train.take(rows), sources.validation)
-    return fit_best([method], Workspace(fewer, workspace.setup, workspace.seed))[0]
+    [[fitted]] = fit_trials([[method]], [Workspace(fewer, workspace.setup, workspace.seed)])
+    if not isinstance(fitted, Fitted):
+        raise fitted
+    return fitted

@@ -17,6 +17,7 @@ from causal_jax.evidence import rules
 from causal_jax.evidence.audit import DRAWS, Audit, AuditedModel, Suspects, audit_of
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.interventions import IMAGES
+from causal_jax.evidence.links import link_of
 from causal_jax.removal.cross_fitting import cross_fitted, on_unseen, preparing
 from causal_jax.removal.debiasing import DebiasedSources, fitted_without, with_offsets
 from causal_jax.rule import Rule
@@ -157,6 +158,7 @@ def _unasked(
     """All that is to be removed, and the suspects that stay though a linear head relies on them."""
     answered = {each.name for each in (*ignored, *registry.answered(context)[1])}
     left = [s for s in registry.usual(context, removable=True) if s.name not in answered]
+    left = [s for s in left if rules.is_linked(link_of(s, workspace.sources.train))]
     gone, relied = list(ignored), []
     for _ in range(ROUNDS if left else 0):
         without = _trial_of(tuple(gone), context, workspace)

@@ -18,12 +18,17 @@ def answering(summary: Summary, ignore: Sequence[str], folder: str, *, removing:
             s.name for s in summary.shortcuts or () if s.asked or (summary.repair and s.ignored)
         ]
         accepted = [suspect.name for suspect in summary.accepted or ()]
-        return (
-            f"causal_jax.{_verb(summary, removing)}(…, ignore={[*asked, *ignore]!r}, "
-            f"accept={accepted!r})"
-        )
+        whose = f"{summary.label}=" if summary.label else ""
+        said = {"ignore": [*asked, *ignore], "accept": accepted}
+        lists = (f"{which}={[whose + name for name in said[which]]!r}" for which in said)
+        return in_python(summary, ", ".join(lists), removing=removing)
     flags = (answer(summary, "ignore", name) for name in ignore)
     return " ".join([start(summary, removing=removing), *flags, end(folder)])
+
+
+def in_python(summary: Summary, arguments: str, *, removing: bool) -> str:
+    """The call for the next round, where the data has no path or the reader is in a notebook."""
+    return f"causal_jax.{_verb(summary, removing)}(…, {arguments})"
 
 
 def start(summary: Summary, *, removing: bool) -> str:

@@ -23,6 +23,6 @@ def framed(run: Result | Path) -> str:
         table = clinical.labels_table(result.summary)
         return notebook.card(table.title, table.header, table.rows, *table.notes)
     result = dataclasses.replace(result, summary=result.summary.replace(command=None))
-    text = page.model_page(result, dict(writing._model_figures(result)), "", images=True)
+    text = page.model_page(result, dict(writing.model_figures(result)), "", images=True)
     # Without this base, a link within the page would lead to the notebook's own address.
     return FRAME.format(html.escape(text.replace("<head>", '<head><base href="about:srcdoc">', 1)))

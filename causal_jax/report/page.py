@@ -105,7 +105,7 @@ def _review(result: Result, cards: Sequence[verdicts.Card], folder: str) -> dict
         },
         "starts": summary.command and [advice.start(summary, removing=x) for x in (False, True)],
         "end": advice.end(folder),
-        "python": f'causal_jax.{"repair" if summary.repair else "fit"}(…, review="{REVIEW}")',
+        "python": advice.in_python(summary, f'review="{REVIEW}"', removing=False),
         "file": result.review and review.to_json(result.review),
     }
 

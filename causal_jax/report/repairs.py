@@ -11,19 +11,24 @@ from causal_jax.results.repair_record import Line, Repair
 from causal_jax.results.summary import Summary
 
 
+def home(folder: str) -> str:
+    """Where the mended model is. A notebook's report has no folder."""
+    return f"{folder}/{MENDED}" if folder else "`model`"
+
+
 def sentences(summary: Summary, folder: str) -> Iterator[str]:
     if (repair := summary.repair) is None:
         return
     if not repair.removed:
         yield (
             "Nothing was repaired, as no shortcut was found on the examples that chose what to "
-            f"remove. {folder}/{MENDED} has the original's weights."
+            f"remove. {home(folder)} has the original's weights."
         )
         return
     if repair.undone:
         yield (
             f"The repair was undone: without {listed(repair.removed)}, {repair.undone}. That may "
-            f"be a true cause. {folder}/{MENDED} has the original's weights."
+            f"be a true cause. {home(folder)} has the original's weights."
         )
         return
     yield _outcome(repair)
@@ -38,7 +43,7 @@ def sentences(summary: Summary, folder: str) -> Iterator[str]:
         f"It trained {repair.trained} on {repair.examples:,} images, to ignore {listed(ways)}, and "
         "to weigh the classes equally."
     )
-    yield f"The result is in {folder}/{MENDED}. Its answers were checked in {repair.runtime}."
+    yield f"The result is in {home(folder)}. Its answers were checked in {repair.runtime}."
 
 
 def table(summary: Summary) -> Table | None:

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from causal_jax._internal.layout import MENDED, REVIEW
+from causal_jax._internal.layout import REVIEW
 from causal_jax._internal.wording import class_name, count, listed
-from causal_jax.report import advice
+from causal_jax.report import advice, repairs
 from causal_jax.report.evidence_words import capital, evidence, in_short, misled, subject
 from causal_jax.results.summary import Summary
 from causal_jax.results.verdict import SuspectRecord
@@ -103,9 +103,11 @@ def next_step(summary: Summary, folder: str, *, images: bool = True) -> Step | N
     if mixed := _confounded(summary):
         return _for_confounded(mixed, summary, folder)
     if len(waiting) > len(ignored):
+        flags = "Add --accept NAME if it should, or --ignore NAME if not, to:"
+        lists = "Add its name to `accept` if it should, or to `ignore` if not, in:"
         return Step(
             f"{'Look at each card' if images else 'Read each card'} of the report, and say whether "
-            "that cue should count. Add --accept NAME if it should, or --ignore NAME if not, to:",
+            f"that cue should count. {flags if summary.command else lists}",
             advice.answering(summary, ignored, folder, removing=bool(ignored)),
         )
     if ignored or any(s.asked and s.found and not s.ignored for s in summary.shortcuts or ()):
@@ -142,18 +144,21 @@ def _for_confounded(suspect: SuspectRecord, summary: Summary, folder: str) -> St
     )
     if suspect.asked:
         return Step(text)
+    how = f"--accept {shlex.quote(suspect.name)} to"
     return Step(
-        f"{text} If it is the class under another name, or its true cause, add --accept "
-        f"{shlex.quote(suspect.name)} to:",
+        f"{text} If it is the class under another name, or its true cause, add "
+        f"{how if summary.command else f'{suspect.name!r} to `accept` in'}:",
         advice.answering(summary, [], folder, removing=False),
     )
 
 
 def _when_done(summary: Summary, folder: str) -> Step | None:
     if summary.repair:
-        return Step(f"You are done. The model is in {folder}/{MENDED}.")
+        return Step(f"You are done. The model is in {repairs.home(folder)}.")
     if summary.temperature is not None:
-        return Step("You are done. Export the model:", shlex.join(["causal-jax", "export", folder]))
+        line = shlex.join(["causal-jax", "export", folder])
+        call = 'causal_jax.export(model, out="model.onnx")'
+        return Step("You are done. Export the model:", line if folder else call)
     if check := advice.release_check(summary, f"{folder}/{REVIEW}", folder):
         return Step("You are done. To hold a later model to the same answers, give it to:", check)
     return Step("You are done.")

@@ -66,7 +66,7 @@ def _of_model(folder: Path, *, images: bool) -> str:
             _of_model(folder / LABELS / Path(label.folder).name, images=images)
         _write(folder, page.labels_page(shown.summary), {})
         return printable_lines(formats.terminal(clinical.labels_table(result.summary)))
-    figures = dict(_model_figures(shown))
+    figures = dict(model_figures(shown))
     lines, name_shown = log.read(folder / TRAINING), name if images else "RUN"
     _write(folder, page.model_page(shown, figures, name_shown, images=images, log=lines), figures)
     return printable_lines("".join(f"{line}\n" for line in _lines(result, name)))
@@ -101,7 +101,7 @@ def _lines(result: Result, folder: str) -> Iterator[str]:
         yield from ("", step.advice, *[f"    {step.command}"] * bool(step.command))
 
 
-def _model_figures(result: Result) -> Iterator[tuple[str, str | bytes]]:
+def model_figures(result: Result) -> Iterator[tuple[str, str | bytes]]:
     chosen, gallery = result.summary.segments, result.gallery
     kept = chosen.kept if chosen else []
     if result.scores:

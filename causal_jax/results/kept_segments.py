@@ -28,22 +28,20 @@ def with_segments(
     [fitted] = fitted.controls.get("before", [fitted])
     if not isinstance(fitted, OnSegments):
         return Result(summary)
-    heads, cues = fitted.heads, fitted.cues()
-    alone = heads.each_alone()
-    probes = dict(zip(cues.segments.names, cues.each_alone(), strict=True)) if cues else {}
+    heads, alone = fitted.heads, fitted.heads.each_alone()
     segments = KeptSegments(
         fitted.ranking,
         fitted.agreement_weight,
         fitted.kept,
         alone=[probe.validation.tolist() for probe in alone],
-        cues={source: probe.validation.tolist() for source, probe in probes.items()},
+        cues={},
         curve=_curve(fitted, targets),
         applied=fitted.applied,
     )
     arrays = {}
     if held_out.images is not None:
         z = np.asarray(heads.representation.sources.validation.inputs)
-        networks = [probe.network for probe in (*alone, *probes.values())]
+        networks = [probe.network for probe in alone]
         arrays = gallery.drivers(networks, held_out, workspace.setup.frozen)
         if (generator := heads.representation.generator) is not None:
             arrays |= gallery.swaps(generator, heads.segments, fitted.kept, z, held_out)

@@ -117,6 +117,11 @@ class Summary(Verdict, frozen=True, kw_only=True):
     skipped: dict[str, str] | None = None
 
     def _repr_html_(self) -> str:
+        report = vars(self).get("report")
+        return report.above(self.as_tables()) if report else self.as_tables()
+
+    def as_tables(self) -> str:
+        """The verdict and the accuracy, in HTML."""
         rows = [
             [s.name, state, str(s.remains or s.cost or "not measured")]
             for state, s in self.suspects
