@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
+from common import halves
 from sklearn.linear_model import LogisticRegressionCV
 from suite import tasks as suite
 from typer import Option
@@ -24,7 +25,6 @@ from causal_jax.backbones.pixels import Pixels
 from causal_jax.backbones.runtimes import imported, torch_device
 from causal_jax.cli import options, runtime
 from causal_jax.data import datasets
-from causal_jax.data.datasets import halves
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset, Subset
 from causal_jax.data.splits import deal

@@ -14,8 +14,7 @@ from tiny_backbones import write_tiny_backbone
 
 from causal_jax.algorithms.registry import METHODS
 from causal_jax.backbones import attention
-from causal_jax.models import conv_forms
-from causal_jax.models.conv import convolve
+from causal_jax.models.conv import _by_xla, convolve
 from causal_jax.training import presets
 from causal_jax.training.cohort import Cohort, Search, take_steps
 
@@ -43,7 +42,7 @@ def test_a_convolution_in_bfloat16_is_rounded_no_more_than_once(monkeypatch, pla
     wide = [each.astype(jnp.float32) for each in narrow]
     as_on(platform, monkeypatch)
     ours, back = jax.vjp(lambda x, k: convolve.__wrapped__(x, k, 1), *narrow)
-    exact, exact_back = jax.vjp(lambda x, k: conv_forms.plain(x, k, 1), *wide)
+    exact, exact_back = jax.vjp(lambda x, k: _by_xla(x, k, 1), *wide)
     np.testing.assert_allclose(ours, exact, atol=1e-4, rtol=0 if platform == "cpu" else 2**-8)
     for found, expected in zip(back(exact), exact_back(exact), strict=True):
         assert np.abs(found.astype(jnp.float32) - expected).max() < 0.02 * np.abs(expected).max()
