@@ -1,6 +1,8 @@
 # Every target sets up its own environment in .venv. They need only Python 3.11 or later.
 PYTHON ?= python3
 BIN := .venv/bin
+# Each worker of the tests has one core, which PyTorch's idle threads would spin on.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo pacs test test-all check
 
@@ -11,10 +13,10 @@ pacs: .venv/installed
 	$(BIN)/python experiments/pacs_2to2.py $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m 'not slow' $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
 
 test-all: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) $(ARGS)
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

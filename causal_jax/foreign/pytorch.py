@@ -100,31 +100,33 @@ def _state_dict(path: Path, overrides: Overrides) -> Foreign:
 
 
 def asking(name: str, module: Any, pixels: Pixels, batch: int | None = None) -> Function:
-    """The module's scores. It may need one size of `batch`."""
-    return _on_pixels(TorchRunner(name, module, pixels.shape[:2], _scores, batch), pixels)
+    """The module's scores. A lone one straight from a linear layer is the second class's logit."""
+    is_logit: list[bool] = []
+
+    def scores(module: Any, x: Any) -> list[Any]:
+        [found] = score_outputs(module, x)
+        if not is_logit:
+            is_logit.append(found.shape[1] == 1 and _is_linear(module, x, found))
+        return [imported("torch").hstack([0 * found, found]) if is_logit[0] else found]
+
+    return _on_pixels(TorchRunner(name, module, pixels.shape[:2], scores, batch), pixels)
 
 
 def _on_pixels(runner: TorchRunner, pixels: Pixels) -> Function:
     return lambda images: np.asarray(runner(pixels.normalised(images))[0])
 
 
-def _scores(module: Any, x: Any) -> list[Any]:
-    """A lone score that comes straight from a linear layer is the logit of the second class."""
-    [found] = score_outputs(module, x)
-    if found.shape[1] == 1:
-        name, z = last_product(module, lambda: score_outputs(module, x))
-        weights, z = weights_in(tensors_of(module), name), z.cpu().float().numpy()
-        fits = z.shape[1] == weights.weight.shape[1]
-        if fits and np.allclose(weights(z)[:, 1:], found.cpu().float().numpy(), 1e-2, 1e-3):
-            return [imported("torch").hstack([0 * found, found])]
-    return [found]
+def _is_linear(module: Any, x: Any, scores: Any) -> bool:
+    name, z = last_product(module, lambda: score_outputs(module, x))
+    weights, z = weights_in(tensors_of(module), name), z.cpu().float().numpy()
+    fits = z.shape[1] == weights.weight.shape[1]
+    return fits and np.allclose(weights(z)[:, 1:], scores.cpu().float().numpy(), 1e-2, 1e-3)
 
 
 def wrapped(
     name: str, module: Any, pixels: Pixels, write: Writer, batch: int | None = None
 ) -> Foreign:
     """Any module, with the way to `write` it back."""
-    runner = TorchRunner(name, module, pixels.shape[:2], _scores, batch)
     timm = getattr(module, "pretrained_cfg", {})
 
     def last_layer() -> LastLayer:
@@ -143,11 +145,13 @@ def wrapped(
             backbone = backbone_from(kind, tensors, *pixels.for_a_backbone(name))
             return Body(backbone, slice(None), tensors)
 
-        reader = TorchRunner(name, runner.module, pixels.shape[:2], read, batch)
+        reader = TorchRunner(name, module, pixels.shape[:2], read, batch)
         tensors, kind = tensors_of(module), {"architecture": timm.get("architecture")}
-        trains = kind["architecture"] in ResNet.kinds and runner.channels == 3
+        trains = kind["architecture"] in ResNet.kinds and reader.channels == 3
         weights = weights_in(tensors, last[0])
         return LastLayer(weights, _on_pixels(reader, pixels), save, body if trains else None)
 
     stated = getattr(getattr(module, "config", None), "id2label", None) or timm.get("label_names")
-    return Foreign(name, _on_pixels(runner, pixels), pixels, stated_names(stated), last_layer)
+    return Foreign(
+        name, asking(name, module, pixels, batch), pixels, stated_names(stated), last_layer
+    )

@@ -326,16 +326,19 @@ def test_fine_tuned_weights_go_back_into_their_own_checkpoint(tmp_path, kind):
 @pytest.mark.parametrize("name", ["module", "traced.pt", "program.pt2", "weights.pth"])
 def test_pytorchs_formats_come_back_as_they_came(tmp_path, name):
     torch, timm = pytest.importorskip("torch"), pytest.importorskip("timm")
-    module, x = timm.create_model("resnet18", num_classes=1).eval(), torch.rand(2, 3, 48, 48)
+    module, x = timm.create_model("test_resnet", num_classes=1).eval(), torch.rand(2, 3, 48, 48)
     torch.jit.trace(module, x).save(tmp_path / "traced.pt")
     torch.export.save(torch.export.export(module, (x,)), tmp_path / "program.pt2")
     torch.save({"state_dict": module.state_dict(), "epoch": 3}, tmp_path / "weights.pth")
-    told, before = Overrides(**PLAIN, architecture="resnet18"), module(x).detach()
+    told, before = Overrides(**PLAIN, architecture="test_resnet"), module(x).detach()
     layer = open_model(module if name == "module" else tmp_path / name, told).to_mend(FRESH)
     (out := tmp_path / "out").mkdir()
     given = layer.save(out, Weights(-2 * layer.weights.weight, -2 * layer.weights.bias), {}).model
     if name == "weights.pth":
-        content, given = torch.load(out / name), timm.create_model("resnet18", num_classes=1).eval()
+        content, given = (
+            torch.load(out / name),
+            timm.create_model("test_resnet", num_classes=1).eval(),
+        )
         given.load_state_dict(content["state_dict"])
         assert content["epoch"] == 3
     elif name != "module":

@@ -172,13 +172,13 @@ def test_a_pipeline_tells_a_failed_audit_from_an_error(command):
 
 def test_pytorchs_files_answer_as_the_module_does_and_a_pickle_is_not_run(tmp_path):
     torch, timm = pytest.importorskip("torch"), pytest.importorskip("timm")
-    module, x = timm.create_model("resnet10t", num_classes=3).eval(), torch.zeros(2, 3, 8, 8)
+    module, x = timm.create_model("test_resnet", num_classes=3).eval(), torch.zeros(2, 3, 8, 8)
     torch.jit.trace(module, x).save(tmp_path / "traced.pt")
     torch.export.save(torch.export.export(module, (x,)), tmp_path / "program.pt2")
     torch.save(module.state_dict(), tmp_path / "weights.pth")
     torch.save(module, tmp_path / "whole.pt")
     expected = module(torch.from_numpy(IMAGES / np.float32(255)).permute(0, 3, 1, 2)).detach()
-    told = PLAIN._replace(size=8, architecture="resnet10t")
+    told = PLAIN._replace(size=8, architecture="test_resnet")
     for name in ("traced.pt", "program.pt2", "weights.pth"):
         np.testing.assert_allclose(scores(tmp_path / name, told), expected, atol=1e-4)
     with pytest.raises(InputError, match="don't unpickle"):
