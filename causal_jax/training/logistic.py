@@ -13,6 +13,8 @@ SMALLEST_CELL = 0.05
 """A (domain, class) cell counts as at least this share of its class's largest."""
 AT_ONCE = 256
 """The most logits an example, over all the models that are solved together. More take memory."""
+SMALL, TINY = 2**22, 2**17
+"""The sizes of an input up to which its rows, and then its models, are padded freely."""
 MOST_STEPS, TOLERANCE = 300, 1e-6
 """L-BFGS stops at a step that gains less than this, for each model."""
 
@@ -83,7 +85,8 @@ def fit(
     """
     weights = np.atleast_2d(weights)
     reads = np.ones((1, x.shape[1])) if reads is None else reads
-    count, size = max(len(weights), len(reads)), devices.round_up(_bucket(len(x)))
+    count = max(len(weights), len(reads))
+    size, together = _shape_for(x.shape, count, classes)
     weights = np.broadcast_to(
         weights / weights.sum(axis=1, keepdims=True).clip(1e-30), (count, len(x))
     )
@@ -93,9 +96,9 @@ def fit(
         devices.shard(_padded(each, size))
         for each in (x, np.eye(classes, dtype="f4")[labels], added)
     ]
-    found, together = [], min(_bucket(count), max(1, AT_ONCE // classes))
+    found = []
     for start in range(0, count, together):
-        some = np.minimum(np.arange(start, start + together), count - 1)
+        some = np.minimum(np.arange(start, start + together), count - 1)  # The last one pads.
         own = (
             devices.shard(_padded(weights[some].T, size)),
             devices.replicate(reads[some].astype("f4")),
@@ -105,13 +108,22 @@ def fit(
     return Linear(*(np.concatenate(each)[:count] for each in zip(*found, strict=True)))
 
 
-def _bucket(size: int) -> int:
-    """Rounded up to four sizes an octave, so that a compiled solver serves other data too.
+def _shape_for(shape: tuple[int, ...], models: int, classes: int) -> tuple[int, int]:
+    """The rows and the models of the compiled solver, rounded up so that it serves other data too.
 
-    >>> [_bucket(size) for size in (1, 5, 4000, 4100)]
-    [1, 5, 4096, 5120]
+    A small problem takes longer to trace than to solve, so it is rounded up further.
+
+    >>> _shape_for((3000, 24), 1, 2), _shape_for((3000, 768), 5, 2), _shape_for((70_000, 768), 5, 2)
+    ((4096, 8), (4096, 5), (81920, 5))
     """
-    step = 1 << max(size.bit_length() - 3, 0)
+    rows, features = shape
+    size = _bucket(max(rows, 256), 1 if rows * features <= SMALL else 4)
+    together = _bucket(max(models, 8), 1) if size * features <= TINY else _bucket(models, 4)
+    return devices.round_up(size), min(together, max(1, AT_ONCE // classes))
+
+
+def _bucket(size: int, per_octave: int) -> int:
+    step = 1 << max(size.bit_length() - per_octave.bit_length(), 0)
     return -(-size // step) * step
 
 
