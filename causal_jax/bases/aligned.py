@@ -17,15 +17,12 @@ from scipy import linalg
 from threadpoolctl import threadpool_limits
 
 from causal_jax._internal import cells
-from causal_jax.bases.whitening import Whitening
-from causal_jax.data.rows import Rows, taken
+from causal_jax.data.rows import Rows
 from causal_jax.segments import Segments, resolve
 
 Features = Float[np.ndarray | Rows, "n features"]
 
 SHARED_SEGMENTS = 3
-ELSEWHERE, CUE_SHRINKAGE = 30.0, 0.2
-"""How much a cue is penalised for separating the classes in other sources, and for being faint."""
 # NumPy and SciPy each have their own BLAS threads, which wait by spinning. Going back and forth
 # between the two on small matrices, with a busy machine, that can take ten times as long.
 _on_one_thread = threadpool_limits.wrap(limits=1, user_api="blas")
@@ -101,37 +98,6 @@ def scatter(
 
 
 @_on_one_thread
-def own_cues(
-    z: Features,
-    labels: Integer[np.ndarray, " n"],
-    domains: Integer[np.ndarray, " n"],
-    scale: float = 1.0,
-) -> dict[int, np.ndarray]:
-    """Where a shortcut shows: the directions that separate one source's classes, and no other's.
-
-    Each source with two classes or more gets `[features, its classes − 1]`, the strongest first.
-    `scale` is that of `moments`.
-    """
-    rows = {int(domain): np.flatnonzero(domains == domain) for domain in np.unique(domains)}
-    means = {domain: _centred_means(taken(z, r), labels[r]) for domain, r in rows.items()}
-    between = sum(own.T @ own / len(own) for own in means.values())
-    found = {}
-    for domain, own in means.items():
-        if len(own) > 1 and len(rows) > 1:
-            r = rows[domain]
-            metric = scatter(taken(z, r), labels[r], domains[r], int(labels.max()) + 1).within
-            metric += ELSEWHERE * (between - own.T @ own / len(own))
-            whitening = Whitening.of(metric, CUE_SHRINKAGE * scale**2)
-            found[domain] = whitening.to_features(whitening.separating(own))
-    return found
-
-
-def _centred_means(z: np.ndarray | Rows, labels: np.ndarray) -> np.ndarray:
-    means = cells.means(z, labels)[0].astype(float)
-    return means - means.mean(axis=0)
-
-
-@_on_one_thread
 def aligned_basis(
     moments: Scatter, *, segments: int = 8, domain_weight: float = 1.0, shrinkage: float = 1.0
 ) -> Basis:
@@ -144,8 +110,13 @@ def aligned_basis(
         shrinkage: s.
     """
     features, means = len(moments.within), moments.class_means[moments.present]
-    whitening = Whitening.of(moments.within + domain_weight * moments.across, shrinkage)
-    shared = whitening.separating(means - means.mean(axis=0))
+    # In whitened coordinates the metric is the identity, and the eigenproblems are plain ones.
+    root = _cholesky(moments.within + domain_weight * moments.across, shrinkage)
+
+    def whiten(columns: np.ndarray) -> np.ndarray:
+        return linalg.solve_triangular(root, columns.astype(root.dtype), lower=True)
+
+    shared = linalg.svd(whiten((means - means.mean(axis=0)).T), False)[0][:, : len(means) - 1]
     rank = shared.shape[1]
 
     # Dealing the shared directions out in turn gives their segments a like share of the signal.
@@ -159,13 +130,13 @@ def aligned_basis(
     kinds = ["shared"] * leading + ["domain-specific"] * (len(groups) - leading)
     named = resolve({f"{kinds[i]} {i}": group for i, group in enumerate(groups)}, rank + extra)
     if extra == 0:
-        return Basis(_signed(whitening.to_features(shared)), named)
+        return Basis(_in_features(root, shared), named)
     # The shared directions are projected out, and given the eigenvalue −1, so that they come last.
-    nuisance = whitening.whiten(whitening.whiten(moments.across + 0.01 * moments.within).T)
+    nuisance = whiten(whiten(moments.across + 0.01 * moments.within).T)
     nuisance -= shared @ (shared.T @ nuisance)
     nuisance -= (nuisance @ shared + shared) @ shared.T
     rest = linalg.eigh(nuisance, subset_by_index=(features - extra, features - 1))[1][:, ::-1]
-    return Basis(_signed(whitening.to_features(np.hstack([shared, rest]))), named)
+    return Basis(_in_features(root, np.hstack([shared, rest])), named)
 
 
 @_on_one_thread
@@ -180,7 +151,16 @@ def discriminant(moments: Scatter, *, shrinkage: float = 1.0) -> tuple[np.ndarra
     return kernel, np.where(moments.present, bias, -1e9)
 
 
-def _signed(directions: np.ndarray) -> np.ndarray:
-    """Fixes each direction's sign, which an eigen-solver leaves to chance."""
+def _cholesky(metric: np.ndarray, shrinkage: float) -> np.ndarray:
+    """The lower factor of `metric + shrinkage × I`, in float32 if that is well conditioned."""
+    shrinkage = max(shrinkage, 1e-7 * metric.trace(), 1e-30)  # Rounding may leave it singular.
+    metric = metric.astype("f4" if metric.trace() < 1e5 * shrinkage else "f8")
+    metric[np.diag_indices_from(metric)] += shrinkage
+    return linalg.cholesky(metric.T, lower=True, overwrite_a=True)
+
+
+def _in_features(root: np.ndarray, whitened: np.ndarray) -> np.ndarray:
+    """Undoes the whitening of directions, and fixes their signs, which a solver leaves open."""
+    directions = linalg.solve_triangular(root, whitened.astype(root.dtype), "T", lower=True)
     largest = np.abs(directions).argmax(axis=0)
     return directions * np.sign(directions[largest, np.arange(directions.shape[1])])

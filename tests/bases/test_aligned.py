@@ -56,17 +56,6 @@ def test_without_shrinkage_the_discriminant_is_scikit_learns():
     assert ((data.inputs @ kernel + bias).argmax(1) == theirs.predict(data.inputs)).all()
 
 
-def test_a_faint_cue_of_one_source_is_found():
-    rng, labels, domains = np.random.default_rng(0), np.arange(4000) % 2, np.arange(4000) // 2000
-    z = rng.normal(size=(4000, 6))
-    z[:, 0] += 4 * labels
-    z[:, 1] += 9 * domains
-    z[:, 2] = 0.1 * z[:, 2] + np.where(domains == 1, labels, rng.integers(2, size=4000))
-    cues = aligned.own_cues(z, labels, domains)
-    assert np.abs(cues[1]).argmax(axis=0).tolist() == [2]
-    assert aligned.own_cues(z, labels, 0 * domains) == {}
-
-
 @pytest.mark.parametrize("domains", [1, 2, 5])
 @pytest.mark.parametrize(("examples", "decay"), [(100, 0.8), (1500, 0.8), (1500, 0.0)])
 def test_the_other_directions_of_wide_features_are_the_leading_ones(domains, examples, decay):
@@ -98,11 +87,11 @@ def test_fewer_examples_than_features_still_give_a_basis(shrinkage, varying):
 def test_rows_that_are_scaled_as_they_are_read_give_the_same_in_blocks(monkeypatch):
     data, index = synthetic.features(), np.random.default_rng(0).permutation(360)[:300]
     cell, z = (data.labels[index], data.domains[index]), 2 * data.inputs[index] + 1
-    expected = aligned.scatter(z, *cell, 3), aligned.moments(z, *cell), aligned.own_cues(z, *cell)
+    expected = aligned.scatter(z, *cell, 3), aligned.moments(z, *cell)
     monkeypatch.setattr(rows, "LARGE", 1)
     monkeypatch.setattr(
         cells, "blocks", lambda x, *_: [slice(i, i + 7) for i in range(0, len(x), 7)]
     )
     z = rows.scaled(rows.scaled(rows.Rows(data.inputs, index), lambda x: 2 * x), lambda x: x + 1)
-    found = aligned.scatter(z, *cell, 3), aligned.moments(z, *cell), aligned.own_cues(z, *cell)
+    found = aligned.scatter(z, *cell, 3), aligned.moments(z, *cell)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), found, expected)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -109,8 +109,7 @@ class Heads:
 class OnSegments(Fitted):
     """A classifier on the first `k` segments of `order`, which runs from best to worst.
 
-    `cues` makes heads on each source's own cues, for the report alone. If the choice is not
-    `applied`, the network is one that reads all the features.
+    If the choice is not `applied`, the network is one that reads all the features.
     """
 
     heads: Heads
@@ -118,7 +117,6 @@ class OnSegments(Fitted):
     agreement_weight: float
     order: tuple[int, ...]
     k: int
-    cues: Callable[[], Heads | None]
     applied: bool = True
 
     @property

@@ -2,7 +2,6 @@
 Classification" (Cheng and Li), as written and with the two Stage I recipes that we add."""
 
 import dataclasses
-import functools
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -98,8 +97,7 @@ class SegmentPNS(Method):
         while self.keep == "auto" and k < len(order) and kept.validation.mean() < enough:
             k += 1
             [kept] = heads.retrain([order[:k]])
-        cues = functools.partial(self._cues, workspace, heads)
-        return OnSegments(**vars(kept), heads=heads, **rule, order=order, k=k, cues=cues)
+        return OnSegments(**vars(kept), heads=heads, **rule, order=order, k=k)
 
     def with_controls(self, fitted: Fitted, workspace: Workspace) -> Fitted:
         assert isinstance(fitted, OnSegments)
@@ -119,15 +117,6 @@ class SegmentPNS(Method):
     def without_shortcuts(self, images: bool) -> Method:
         """The kept directions are too few to avoid a shortcut, so the head reads every feature."""
         return self if images else BalancedLinear()
-
-    def _cues(self, workspace: Workspace, heads: Heads) -> Heads | None:
-        if heads.representation.generator is not None or self.basis == "raw":
-            return None
-        size = len(heads.segments.groups[0])
-        found = representation.cues(workspace, self._represent(workspace), size)
-        if found is None:
-            return None
-        return dataclasses.replace(heads, representation=found[0], segments=found[1])
 
     def _heads(self, workspace: Workspace) -> Heads:
         vectors = self._represent(workspace)

@@ -105,28 +105,7 @@ def in_aligned_basis(
     """`base` in the basis of `aligned.aligned_basis`, which takes the `options`."""
     moments, mean, scale = scatter(workspace, base)
     basis = aligned.aligned_basis(moments, **options)
-    return _projected(base, basis.directions / scale, mean), basis.segments
-
-
-def cues(
-    workspace: Workspace, base: Representation, size: int
-) -> tuple[Representation, segments.Segments] | None:
-    """Up to `size` directions of `aligned.own_cues` for each source, as a segment with its name."""
-    _, mean, scale = scatter(workspace, base)
-    data = base.sources.train
-    z: Any = data.inputs
-    found = aligned.own_cues(z, data.labels, data.domains, scale)
-    if not found:
-        return None
-    parts = {data.domain_names[domain]: cue[:, :size] for domain, cue in found.items()}
-    owners = np.repeat(list(parts), [part.shape[1] for part in parts.values()])
-    groups = {name: np.flatnonzero(owners == name).tolist() for name in parts}
-    projected = _projected(base, np.hstack(list(parts.values())), mean)
-    return projected, segments.resolve(groups, projected.width)
-
-
-def _projected(base: Representation, kernel: np.ndarray, mean: np.ndarray) -> Representation:
-    kernel = kernel.astype(np.float32)
+    kernel = (basis.directions / scale).astype(np.float32)
     bias = -mean @ kernel
 
     def project(data: Dataset) -> Dataset:
@@ -134,7 +113,7 @@ def _projected(base: Representation, kernel: np.ndarray, mean: np.ndarray) -> Re
 
     network = base.network.with_layers(neck=MLP.linear(kernel, bias))
     sources = Sources(project(base.sources.train), project(base.sources.validation))
-    return Representation(network, sources)
+    return Representation(network, sources), basis.segments
 
 
 def _encoded(network: Network, workspace: Workspace) -> Sources:
