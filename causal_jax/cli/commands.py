@@ -10,6 +10,7 @@ from typer import Argument, Option
 import causal_jax
 from causal_jax._internal import storage
 from causal_jax.cli import options
+from causal_jax.cli.forwarding import forward
 from causal_jax.cli.runtime import started
 from causal_jax.errors import InputError
 
@@ -104,40 +105,17 @@ def fit(
     distributed: options.Distributed = None,
 ) -> None:
     """Fit a classifier, find its shortcuts, test it, and write a report."""
-    with started(backend, distributed):
-        causal_jax.fit(
-            data,
-            out=out,
-            method=method,
-            targets=options.names(targets),
-            backbone=backbone,
-            fine_tune=fine_tune,
-            size=size,
-            splits=splits,
-            settings=options.settings(settings),
-            trials=trials,
-            steps=steps,
-            batch_size=batch_size,
-            precision=precision,
-            seed=seed,
-            skip_unreadable=skip_unreadable,
-            overwrite=overwrite,
-            ignore=ignore or (),
-            accept=accept or (),
-            review=review,
-            describe=describe,
-            describer=describer,
-            by=by,
-            sample=sample,
-            sensitivity=sensitivity,
-            columns=options.with_positive(column, positive),
-            encoding=encoding,
-            then=functools.partial(show_report, no_images=no_images),
-        )
+    forward(
+        "fit",
+        locals(),
+        targets=options.names(targets),
+        settings=options.settings(settings),
+        then=functools.partial(show_report, no_images=no_images),
+    )
 
 
 def score(
-    features: Annotated[
+    data: Annotated[
         str, Argument(help="An .npz file of features, labels and domains.", metavar="FEATURES")
     ],
     out: options.Out,
@@ -156,20 +134,7 @@ def score(
     distributed: options.Distributed = None,
 ) -> None:
     """Score the segments of your own features by PNS, and write a report."""
-    with started(backend, distributed):
-        causal_jax.score(
-            features,
-            out=out,
-            head=head,
-            segments=segments,
-            basis=basis,
-            draws=draws,
-            seed=seed,
-            overwrite=overwrite,
-            columns=column,
-            encoding=encoding,
-            then=functools.partial(_report_scores, no_images=no_images),
-        )
+    forward("score", locals(), then=functools.partial(_report_scores, no_images=no_images))
 
 
 def report(

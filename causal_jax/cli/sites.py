@@ -5,11 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-import causal_jax
 from causal_jax._internal.wording import printable_lines
 from causal_jax.cli import options
 from causal_jax.cli.commands import show_report
-from causal_jax.cli.runtime import started
+from causal_jax.cli.forwarding import forward
 
 
 def site(
@@ -22,12 +21,9 @@ def site(
     backend: options.Backend = "auto",
 ) -> None:
     """Say, from unlabelled examples, whether a saved model can be used at a new site."""
-    with started(backend):
-        from causal_jax.report import clinical
+    found = forward("site", locals())
+    from causal_jax.report import clinical
 
-        found = causal_jax.site(
-            run, data, columns=column, encoding=encoding, skip_unreadable=skip_unreadable
-        )
     words = printable_lines("\n".join(clinical.of_site(found)))
     print(json.dumps(found.to_json(), indent=1) if as_json else words)
 
@@ -49,17 +45,4 @@ def adapt(
     backend: options.Backend = "auto",
 ) -> None:
     """Make a model for a new site, from a prevalence, or from unlabelled or labelled examples."""
-    with started(backend):
-        causal_jax.adapt(
-            run,
-            data,
-            out=out,
-            prevalence=options.shares(prevalence),
-            unlabelled=unlabelled,
-            sensitivity=sensitivity,
-            columns=column,
-            encoding=encoding,
-            skip_unreadable=skip_unreadable,
-            overwrite=overwrite,
-            then=show_report,
-        )
+    forward("adapt", locals(), prevalence=options.shares(prevalence), then=show_report)

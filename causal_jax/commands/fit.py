@@ -146,11 +146,12 @@ def _fit_label(
     log = log.of(method=plan.method, **{"label": label} if label else {})
     workspace = stages.split(data, sources, setup, asked.seed, store, log)
     context = context_of(workspace)
+    # The folds go first, as each one that finishes clears the checkpoints.
+    left_out = folds.leaving_each_out(data, each_out, for_other_sources(workspace, context), asked)
     progress.note(f"Fitting {asked.method} on {some(sources, 10)}")
     plain, method = stages.fit(asked.method, workspace)
     concerns = stages.below_frozen(plain, workspace)
     model = cleaned(plain, method, workspace, context)
-    left_out = folds.leaving_each_out(data, each_out, for_other_sources(workspace, context), asked)
     rule, threshold = _calibrated(model.fitted, workspace, left_out, plan.task.sensitivity)
     audit = audited(model, context, workspace, rule)
 

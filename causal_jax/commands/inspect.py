@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from causal_jax._internal.wording import recording
-from causal_jax.data import checks, readers, screening
+from causal_jax.data import checks, screening
 from causal_jax.data.images import Images
 from causal_jax.data.readers import Columns, Data, tasks
+from causal_jax.data.readers.dispatch import read_with
+from causal_jax.data.readers.options import Options
 from causal_jax.data.record import Dataset, Subset
 
 
@@ -30,7 +32,8 @@ def inspect(
     >>> inspect(([[0.0], [1.0], [2.0]], ["cat", "dog", "dog"], ["a", "a", "b"]))["counts"]
     {'a': {'cat': 1, 'dog': 1}, 'b': {'cat': 0, 'dog': 1}}
     """
-    dataset, bad = readers.read(data, splits=splits, columns=columns, encoding=encoding), {}
+    options = Options.checked(columns, encoding)
+    dataset, bad = read_with(data, options, splits), {}
     with recording() as said:
         if isinstance(dataset.inputs, Images):
             images, faults = screening.survey(dataset.inputs)
@@ -51,7 +54,7 @@ def inspect(
         "unreadable": bad,
         "concerns": concerns,
         "notes": [*dataset.notes, *said],
-        "reading": list(dataset.reading),
+        "reading": options.account,
     }
 
 

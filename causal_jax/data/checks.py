@@ -85,7 +85,7 @@ def review(data: Dataset) -> Review:
 
 def of_linked(data: Dataset) -> Review:
     """The review of data whose copies are already known."""
-    checks = (leaks.conflicts, _one_class, _shifted_labels, _missing_classes, _small_classes)
+    checks = (leaks.conflicts, _one_class, _shifted_labels, _scarce_classes)
     doubts = [] if data.tasks else [c for check in checks for c in check(data)]
     return Review(data, list(leaks.leaks(data)), doubts)
 
@@ -116,16 +116,12 @@ def _shifted_labels(data: Dataset) -> Iterator[str]:
         )
 
 
-def _missing_classes(data: Dataset) -> Iterator[str]:
+def _scarce_classes(data: Dataset) -> Iterator[str]:
     for domain, counts in zip(data.domain_names, data.counts(), strict=True):
-        if missing := [name for name, n in zip(data.classes, counts, strict=True) if n == 0]:
+        sizes = dict(zip(data.classes, counts, strict=True))
+        if missing := [name for name, n in sizes.items() if n == 0]:
             yield f"domain {domain} has no examples of {some(missing)}"
-
-
-def _small_classes(data: Dataset) -> Iterator[str]:
-    for domain, counts in zip(data.domain_names, data.counts(), strict=True):
-        sizes = zip(data.classes, counts, strict=True)
-        if small := [f"{name} ({n})" for name, n in sizes if 0 < n < SMALLEST_CLASS]:
+        if small := [f"{name} ({n})" for name, n in sizes.items() if 0 < n < SMALLEST_CLASS]:
             yield (
                 f"domain {domain} has classes too small to split, with fewer than "
                 f"{SMALLEST_CLASS} examples: {some(small)}"

@@ -59,7 +59,6 @@ class Dataset:
         offsets: `[n, classes]`, the log-probabilities that a shortcut alone gives. Training adds
             them to the logits, so that the shortcut earns it nothing.
         notes: what was skipped or interpreted in reading the data.
-        reading: which files, columns and folders gave what.
         group_names: `[n]`, what the user's table calls each example's group, or "" if nothing.
         copies: `[n, 2]` integers, equal for identical examples, and equal for all copies of one.
         official: whether this is a published benchmark, whose protocol a sweep must keep.
@@ -86,7 +85,6 @@ class Dataset:
     columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     offsets: np.ndarray | None = None
     notes: tuple[str, ...] = ()
-    reading: tuple[str, ...] = ()
     group_names: np.ndarray | None = None
     copies: np.ndarray | None = None
     official: bool = False

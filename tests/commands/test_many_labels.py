@@ -43,7 +43,7 @@ def test_each_label_has_its_own_verdict_and_the_others_are_its_suspects(command)
 
     words = shlex.split(verdicts.next_step(own, "run").command)
     assert "Collapse=column:Drain" in words and not command(" ".join(words[1:]))[0]
-    before, after = (causal_jax.evaluate(run, "1.npz") for run in ("run", "run-ignoring"))
+    before, after = (causal_jax.evaluate(run, "1.npz") for run in ("run", "run-round-2"))
     assert after["Collapse"].accuracy > before["Collapse"].accuracy + 0.03
     assert after["Drain"].accuracy == before["Drain"].accuracy
     assert causal_jax.evaluate("run/labels/collapse", "0.npz").left_out == {"identical": 576}
@@ -73,7 +73,12 @@ def test_the_backbone_runs_once_and_is_saved_and_exported_once(tmp_path, monkeyp
         rows.append(f"{n}.png,{data.labels[n]},{int(data.columns['ground'][n] == 'water')},0")
     (table := tmp_path / "labels.csv").write_text("\n".join(rows))
     inner = extraction.map_batches
-    monkeypatch.setattr(extraction, "map_batches", lambda *a: seen.append(len(a[2])) or inner(*a))
+
+    def counted(function, images, rows):
+        seen.append(len(rows) * isinstance(images.files[0], Path))  # The others are altered.
+        return inner(function, images, rows)
+
+    monkeypatch.setattr(extraction, "map_batches", counted)
     told = {"backbone": str(tiny), "columns": {"labels": "tint,water"}}
     fitted = causal_jax.fit(table, out=tmp_path / "run", ignore="tint=background", **told)
     assert sum(seen) == len(data)

@@ -110,6 +110,4 @@ def _ones(table: Table, positions: Sequence[int]) -> set[int]:
 
 def _of_yes_and_no(table: Table, options: Options) -> list[int]:
     """A column with a slip in it is taken too, so that the slip is named and the label not lost."""
-    tests = many_labels.is_label, many_labels.is_nearly_a_label
-    texts = ((at, table.text(at)) for at in without_a_role(table, options))
-    return [at for at, cells in texts if any(test(cells) for test in tests)]
+    return [at for at in without_a_role(table, options) if many_labels.is_label(table.text(at))]

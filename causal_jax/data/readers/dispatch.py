@@ -65,7 +65,11 @@ def read(
             `{"label": "diagnosis"}`. A pattern such as `{}_*.jpg` takes it from the file's name.
         encoding: of text files that are not Unicode.
     """
-    options = Options.checked(columns, encoding)
+    return read_with(source, Options.checked(columns, encoding), splits)
+
+
+def read_with(source: Data, options: Options, splits: str | os.PathLike | None) -> Dataset:
+    """`read`, which leaves in the options' `account` how it read the data."""
     positive, options = options.listed(POSITIVE), options.without(POSITIVE)
     with recording() as said:
         data = read_any(source, options, own_splits=splits is None)
@@ -78,10 +82,7 @@ def read(
     if positive:
         tasks.refuse_many(data)
         data = tasks.against_the_rest(data, positive)
-    if not (said or options.account):
-        return data
-    notes, reading = (*data.notes, *said), (*data.reading, *options.account)
-    return dataclasses.replace(data, notes=notes, reading=reading)
+    return dataclasses.replace(data, notes=(*data.notes, *said)) if said else data
 
 
 def read_any(source: Data, options: Options, *, own_splits: bool = False) -> Dataset:

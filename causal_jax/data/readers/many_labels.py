@@ -26,27 +26,19 @@ def is_label(cells: Sequence[str]) -> bool:
     """Whether a column holds such answers, and some yes.
 
     Slips of the hand, or one odd spelling beside yes and no, leave it one, so that `understood`
-    names them. A count is no slip.
+    names them. A number is a slip only in a long column, as it could well be a count.
     """
     counts = collections.Counter(cells)
-    slips = [cell for cell in counts if _key(cell) not in _MEANINGS]
-    is_rare = sum(counts[cell] for cell in slips) <= max(len(cells) >= 5, len(cells) // 100)
-    meanings = {_MEANINGS.get(_key(cell)) for cell in counts}
-    is_one_spelling = len(slips) == 1 and (NEGATIVE in meanings or "1" in counts)
-    return (
-        POSITIVE in meanings and (is_rare or is_one_spelling) and not any(map(str.isdecimal, slips))
-    )
+    meanings, slips = set(map(meaning_of, counts)), [c for c in counts if meaning_of(c) is None]
+    has_counts = any(map(str.isdecimal, slips))
+    most = max(len(cells) >= (50 if has_counts else 5), len(cells) // 100)
+    is_one_spelling = len(slips) == 1 and not has_counts and (NEGATIVE in meanings or "1" in counts)
+    return POSITIVE in meanings and (sum(counts[c] for c in slips) <= most or is_one_spelling)
 
 
 def meaning_of(cell: str) -> str | None:
     """`positive`, `negative`, `uncertain`, or "" for a blank. None if it says none of those."""
     return _MEANINGS.get(_key(cell))
-
-
-def is_nearly_a_label(cells: Sequence[str]) -> bool:
-    """Whether only a few odd cells, such as an 11, keep a column from being one."""
-    known = [cell for cell in cells if meaning_of(cell) is not None]
-    return len(cells) - len(known) <= max(len(cells) >= 50, len(cells) // 100) and is_label(known)
 
 
 def _key(cell: str) -> str:

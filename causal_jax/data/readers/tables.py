@@ -6,8 +6,7 @@ import csv
 import io
 import re
 import statistics
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -119,11 +118,12 @@ def _is_remark(cells: list[str]) -> bool:
 
 def _layout(content: str, source: Path, options: Options) -> tuple[str, _Header]:
     """Finds the delimiter and the header together, so that no title above them can mislead."""
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(content), 2**31 - 1)))
     top, found = content.split("\n", _TOP)[:_TOP], dict[str, _Header]()
     for delimiter in DELIMITERS:
         rows = []
         for line, row in enumerate(top, 1):
-            with contextlib.suppress(csv.Error), _long_cells():
+            with contextlib.suppress(csv.Error):
                 cells = _tidy(next(csv.reader([row], delimiter=delimiter, skipinitialspace=True)))
                 rows += [(line, cells)] if cells else []
         header = _header(rows, options)
@@ -169,32 +169,17 @@ def _no_header(source: Path) -> InputError:
     )
 
 
-@contextlib.contextmanager
-def _long_cells() -> Iterator[None]:
-    before = csv.field_size_limit(min(sys.maxsize, 2**31 - 1))
-    try:
-        yield
-    finally:
-        csv.field_size_limit(before)
-
-
 def _records(content: str, delimiter: str, source: Path) -> Rows:
+    """A quote that is never closed swallows the lines after it, which name images."""
     reader = csv.reader(io.StringIO(content), delimiter=delimiter, skipinitialspace=True)
     rows, line = [], 1
-    with _long_cells():
-        for row in reader:
-            if any(files.is_image(piece) for own in row for piece in _swallowed(own, delimiter)):
-                raise InputError(
-                    f"line {line} of {source} opens a quote and doesn't close it; mend that line"
-                )
-            rows += [(line, cells)] if (cells := _tidy(row)) else []
-            line = reader.line_num + 1
+    for row in reader:
+        later = delimiter.join(part for own in row for part in own.split("\n")[1:])
+        if later and any(files.is_image(piece.strip(' "')) for piece in later.split(delimiter)):
+            raise InputError(f"line {line} of {source} opens a quote and doesn't close it; mend it")
+        rows += [(line, cells)] if (cells := _tidy(row)) else []
+        line = reader.line_num + 1
     return rows
-
-
-def _swallowed(quoted: str, delimiter: str) -> list[str]:
-    """The cells that the later lines of a quoted cell would be, had its quote been closed."""
-    return [piece.strip(' "') for line in quoted.split("\n")[1:] for piece in line.split(delimiter)]
 
 
 def _tidy(cells: list[str]) -> list[str]:

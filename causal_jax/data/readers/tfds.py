@@ -84,8 +84,8 @@ def _locate(name: str) -> Path:
         return folder.absolute()
     home = Path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser()
     base, _, version = name.partition(":")
-    found = [p.parent for p in (home / base).rglob("dataset_info.json") if is_prepared(p.parent)]
-    found = [p for p in found if re.fullmatch(r"\d+\.\d+\.\d+", p.name) and p.match(version or "*")]
+    versions = (home / base).glob(f"**/{version or '*.*.*'}/dataset_info.json")
+    found = [p.parent for p in versions if re.fullmatch(r"[\d.]+", p.parent.name)]
     if not found:
         raise InputError(
             f"TFDS has not prepared {name!r} in {home}; run `tfds build {name}`, which needs "

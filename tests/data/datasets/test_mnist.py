@@ -88,7 +88,7 @@ def test_an_export_is_read_back_exactly(folder, tmp_path_factory):
     multidomain.export(data, out)
     assert Image.open(out / "thin/00000.png").mode == "L"
     again = load("multidomain-mnist", out)
-    np.testing.assert_equal(vars(again) | {"paths": None, "reading": ()}, vars(data))
+    np.testing.assert_equal(vars(again) | {"paths": None}, vars(data))
     with pytest.raises(InputError, match="not empty"):
         multidomain.export(data, out)
 

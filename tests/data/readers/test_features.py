@@ -49,7 +49,7 @@ def test_a_features_file_of_format_1_opens_whole(tmp_path):
     stored = {name: vars(data)[name] for name in ("name", "classes", "paths", "parts", "groups")}
     stored |= {"labels": ["A", "b"], "domains": ["all"] * 2, "domain_names": ["all"]}
     np.savez(tmp_path / "f.npz", format_version=1, features=data.inputs, **stored)
-    np.testing.assert_equal(vars(read_quietly(tmp_path / "f.npz")) | {"reading": ()}, vars(data))
+    np.testing.assert_equal(vars(read_quietly(tmp_path / "f.npz")), vars(data))
     found = model_inputs.gather(tmp_path / "f.npz", Options(labelled=False), False)
     np.testing.assert_equal(found, (data.paths.tolist(), data.inputs))
 
