@@ -75,7 +75,8 @@ def test_the_backbone_runs_once_and_is_saved_and_exported_once(tmp_path, monkeyp
     inner = extraction.map_batches
 
     def counted(function, images, rows):
-        seen.append(len(rows) * isinstance(images.files[0], Path))  # The others are altered.
+        """Altered images are no files."""
+        seen.append(sum(isinstance(file, Path) for file in getattr(images, "files", ())))
         return inner(function, images, rows)
 
     monkeypatch.setattr(extraction, "map_batches", counted)
