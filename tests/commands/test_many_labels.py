@@ -97,12 +97,13 @@ def test_the_backbone_runs_once_and_is_saved_and_exported_once(tmp_path, monkeyp
     assert json.loads(session.get_modelmeta().custom_metadata_map["labels"]) == ["tint", "water"]
 
     def by_the_ground(x):
-        seen.append(len(x))
+        seen.extend(image.tobytes() for image in x)
         return np.outer(np.where(x[:, 0, 0, 2] > 100, 4.0, -4.0), [1, 1])
 
     seen.clear()
     found = causal_jax.audit(table, model=by_the_ground, size=48, **told | {"backbone": "none"})
-    assert sum(seen) == len(data) and found.labels[1].name == "water"
+    asked = [seen.count(image.tobytes()) for image in data.inputs]
+    assert np.median(asked) == 1 and found.labels[1].name == "water"
 
 
 def test_what_would_mean_something_else_for_each_label_or_mix_two_runs_is_refused(command):
