@@ -24,7 +24,7 @@ from causal_jax.data.decoding import DECODING_VERSION
 from causal_jax.data.images import Images
 from causal_jax.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class _Leased(list[Path]):

@@ -246,7 +246,7 @@ class Classifier:
         return chances
 
     def tokens(self, inputs: Any) -> np.ndarray:
-        """The backbone's patch tokens `[n, rows, columns, channels]`, which `parts` takes."""
+        """Patch tokens `[n, rows, columns, channels]`, with like ones merged, for `parts`."""
         if self.backbone is None:
             raise InputError("the model has no frozen backbone, and so no patch tokens")
         images = self.shaped(model_inputs.gather(inputs, Options(labelled=False), False)[1])

@@ -14,7 +14,8 @@ from causal_jax.errors import InputError
 
 _ELEMENTWISE = {
     **{name: name.title() for name in "add sub mul div max min neg exp erf tanh sqrt".split()},  # noqa: SIM905
-    **{"round": "Round", "lt": "Less", "stop_gradient": "Identity", "copy": "Identity"},
+    **{"round": "Round", "lt": "Less", "eq": "Equal"},
+    **dict.fromkeys(("stop_gradient", "copy"), "Identity"),
 }
 _REDUCTIONS = {"reduce_sum": "ReduceSum", "reduce_max": "ReduceMax", "reduce_min": "ReduceMin"}
 
@@ -109,6 +110,11 @@ class _Graph:
                 return self.inline(given.get("jaxpr") or given["call_jaxpr"], x)
             case "pure_callback" if self.runner:
                 return self.splice(self.runner.to_onnx(equation.invars[0].aval.shape[1:]), *x)
+            case "scan" if len(equation.outvars) == given["num_carry"]:  # A loop of fixed length.
+                fixed, state = x[: given["num_consts"]], list(x[given["num_consts"] :])
+                for _ in range(given["length"]):
+                    state = self.inline(given["jaxpr"], [*fixed, *state])
+                return state
             case "platform_index":
                 return self.constant(0)
             case "cond" if given.get("branches_platforms"):  # The last is for any platform.

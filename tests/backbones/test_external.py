@@ -165,7 +165,7 @@ def test_modules_and_onnx_get_the_normalisation_that_is_stated(tmp_path):
     theirs = module.eval()(torch.from_numpy(x).permute(0, 3, 1, 2))
     features, tokens = extract_tokens(backbone, IMAGES)
     assert_agrees(features, theirs.mean(axis=(2, 3)))
-    assert cosines(unpacked(tokens), theirs.permute(0, 2, 3, 1)).min() > 0.99
+    assert cosines(unpacked(tokens), theirs.permute(0, 2, 3, 1)).min() > 0.98
 
     with pytest.warns(DataWarning, match="states no normalisation"):
         load_backbone(file := onnx_file(tmp_path))

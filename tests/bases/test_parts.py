@@ -55,12 +55,14 @@ def test_a_grid_too_coarse_for_parts_is_refused():
         Parts.fit(KEY, np.zeros((9, 2, 2, 4)))
 
 
-@pytest.mark.parametrize("grid", [(4, 4, 6), (5, 5, 3)])
-def test_packed_tokens_take_under_a_byte_and_come_back_within_half_a_step(grid):
-    tokens = np.random.default_rng(0).normal(size=(3, *grid)).astype(np.float32)
+@pytest.mark.parametrize("grid", [(4, 4, 6), (16, 16, 384)])
+def test_packed_tokens_take_under_seven_kilobytes_and_keep_a_patch_that_is_like_no_other(grid):
+    rng = np.random.default_rng(0)
+    kinds, kind = rng.normal(size=(13, grid[2])), rng.integers(12, size=(3, *grid[:2]))
+    kind[:, 1, 2] = 12
+    tokens = (kinds[kind] + rng.normal(0, 0.01, (3, *grid))).astype(np.float32)
     records = packing.pack(tokens)
-    assert records.shape == (3, packing.record_size(grid))
-    assert records.nbytes < tokens.size
+    assert records.shape == (3, packing.record_size(grid)) and records.shape[1] < 7000
     back = np.asarray(packing.unpack(records, grid))
-    assert (abs(back - tokens) <= np.ptp(tokens, axis=(1, 2), keepdims=True) / 29).all()
-    np.testing.assert_allclose(back, packing.rounded(tokens), atol=1e-6)
+    assert (abs(back - tokens) <= np.ptp(tokens, axis=(1, 2), keepdims=True) / 29 + 0.06).all()
+    np.testing.assert_allclose(back, packing.rounded(tokens), atol=1e-5)
