@@ -8,6 +8,8 @@ from causal_jax.data.decoding import square
 STATISTICS = {"brightness": [0], "sharpness": [1], "colour": [2, 3], "size": [4], "aspect": [5]}
 """The places of each in what `measure` gives."""
 SIDE = 224
+COUNTED = 0.98
+"""The share of the pixels that sharpness is judged on. The sharpest may be a stamp's."""
 _EDGES = ImageFilter.Kernel((3, 3), (0, -1, 0, -1, 4, -1, 0, -1, 0), scale=1, offset=128)
 
 
@@ -23,7 +25,7 @@ def measure(image: Image.Image, small: Image.Image | None = None) -> list[float]
     red, green, blue = np.log(np.array(ImageStat.Stat(seen).mean) + 8)
     tone = ImageStat.Stat(grey)
     inner = (1, 1, grey.width - 1, grey.height - 1)
-    edges = ImageStat.Stat(grey.filter(_EDGES).crop(inner)).stddev[0] if min(grey.size) > 2 else 0
+    edges = _spread(grey.filter(_EDGES).crop(inner)) if min(grey.size) > 2 else 0
     return [
         tone.mean[0] / 255,
         np.log((edges + 0.5) / (tone.stddev[0] + 8)),
@@ -32,3 +34,10 @@ def measure(image: Image.Image, small: Image.Image | None = None) -> list[float]
         np.log(image.width * image.height),
         np.log(image.width / image.height),
     ]
+
+
+def _spread(edges: Image.Image) -> float:
+    """The root mean square of the `COUNTED` weakest edges."""
+    counts = np.bincount(abs(np.arange(256) - 128), edges.histogram())
+    kept = np.diff(np.cumsum(counts).clip(max=COUNTED * counts.sum()), prepend=0)
+    return float(np.sqrt(np.average(np.arange(len(kept)) ** 2, weights=kept)))

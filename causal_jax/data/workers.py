@@ -15,14 +15,18 @@ from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
-from joblib.externals import loky
 
 MIN_FILES, MIN_CORES, MAX_HELPERS = 1000, 6, 32
 CHUNK = 16
 """The most files in one task. Passing a task to a helper takes about as long as decoding one."""
-_cores = functools.cache(joblib.cpu_count)
+
+
+@functools.cache
+def _cores() -> int:
+    import joblib  # Work on features runs without it.
+
+    return joblib.cpu_count()
 
 
 @functools.cache
@@ -57,6 +61,8 @@ def each(
 
 def _helped(function: Callable[[Any], Any], items: Sequence[Any], into: Any) -> Any:
     """The results come back in a file in memory, as all helpers would have to share one pipe."""
+    from joblib.externals import loky
+
     in_memory = "/dev/shm" if Path("/dev/shm").is_dir() else None
     with contextlib.suppress(BrokenExecutor, OSError):
         helpers = loky.get_reusable_executor(

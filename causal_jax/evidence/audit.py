@@ -112,7 +112,8 @@ def _observed(suspect: Suspect, model: AuditedModel, before: Case | None) -> Cas
     if model.is_foreign and not rules.relies(case):
         # What it learnt from its training data may not hold in these examples, or be reversed.
         pushes = link_of(suspect, examples.data, examples.answers)
-        swayed = Case(suspect, pushes, cost_of(pushes, examples), sways_unlinked=True)
+        is_unlinked = rules.is_shown_unlinked(link)
+        swayed = Case(suspect, pushes, cost_of(pushes, examples), sways_unlinked=is_unlinked)
         if rules.sways(swayed, link):
             return swayed
     return (

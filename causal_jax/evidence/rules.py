@@ -19,6 +19,8 @@ SIGNIFICANCE = 0.01
 """The one-sided p-value of every test. It is strict, as a run tests about fifteen suspects."""
 MIN_LINK = 0.2
 """With two classes, a weaker suspect tells the class under 60% of the time: it is near chance."""
+MAX_UNLINKED = 0.25
+"""A suspect is shown not to go with the class if its link's 95% interval stays under this."""
 MIN_RELIANCE = 0.05
 """The model relies on a suspect if swapping it, or meeting it on the wrong class, costs this."""
 MIN_SWAY = 0.25
@@ -79,6 +81,12 @@ def sways(to_answers: Case, to_classes: Link) -> bool:
     """Whether a suspect moves a model's answers, in a way that the true classes don't bear out."""
     is_borne_out = is_linked(to_classes) and to_classes.likeness(to_answers.link) > 0
     return relies(to_answers) and not is_borne_out
+
+
+def is_shown_unlinked(to_classes: Link) -> bool:
+    """Whether a suspect is reversed, or too weak to be the cause. A few examples can't show it."""
+    gap = to_classes.strength
+    return is_linked(to_classes) or (gap is not None and gap.size.difference().high < MAX_UNLINKED)
 
 
 def could_cover_for(case: Case, other: Case) -> bool:

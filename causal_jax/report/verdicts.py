@@ -31,7 +31,7 @@ class Step(NamedTuple):
 
 
 def cards(summary: Summary) -> list[Card]:
-    """The shortcuts, the questions, and then what was removed."""
+    """The shortcuts, what was removed, and then the questions."""
     found = [(f"shortcut.{at}", s, _state(s)) for at, s in summary.leading]
     found += [(f"open.{at}", s, "question") for at, s in enumerate((summary.open or [])[:5])]
     return [
@@ -45,7 +45,7 @@ def cards(summary: Summary) -> list[Card]:
             misled(s),
             not (s.ignored or s.asked),
         )
-        for key, s, state in sorted(found, key=lambda each: each[2] == "removed")
+        for key, s, state in found
     ]
 
 
@@ -98,6 +98,12 @@ def next_step(summary: Summary, folder: str, *, images: bool = True) -> Step | N
     """The one thing to do now."""
     if summary.verdict is None:
         return None
+    if summary.repair and summary.repair.undone:
+        names = listed(summary.repair.removed)
+        return Step(
+            f"Add examples in which {names} goes with the wrong class, and repair again. If it is "
+            "a true cause, audit the model again and accept it."
+        )
     waiting = [card for card in cards(summary) if card.open]
     ignored = [card.suspect.name for card in waiting if card.state == "shortcut"]
     if mixed := _confounded(summary):

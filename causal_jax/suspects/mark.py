@@ -76,13 +76,13 @@ class Mark(Suspect):
             assert sample.images is not None
             details = overlays.details_of(images := sample.images[np.arange(len(sample))])
             found = list(overlays.overlays_in(details, sides))
-            shares = [_share_of_contrast(each, images, details) for each in found]
-            return [json.dumps([_to_json(found), max(shares, default=0)])]
+            laid = [each for each in found if _share_of_contrast(each, images, details) < SUBJECT]
+            return [json.dumps([_to_json(laid or found), not laid])]
 
-        [text] = cache.kept(_file(sample, "overlays", sides.tolist()), ["found"], look)
-        found, share = json.loads(str(text))
+        [text] = cache.kept(_file(sample, "laid over", sides.tolist()), ["found"], look)
+        found, is_the_subject = json.loads(str(text))
         if found:
-            yield cls(_from_json(found), share >= SUBJECT)
+            yield cls(_from_json(found), is_the_subject)
 
     @classmethod
     def subject(cls, name: str) -> str:

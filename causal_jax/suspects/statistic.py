@@ -14,7 +14,7 @@ from causal_jax.data.record import Dataset
 from causal_jax.data.statistics import STATISTICS, measure
 from causal_jax.suspects.protocol import Context, Suspect, Swap
 
-TWO_STATES = 4.0
+TWO_STATES = 3.5
 """Values whose modes lie this many standard deviations apart show two ways of taking a picture."""
 
 BLURS = np.geomspace(0.3, 8, 15)

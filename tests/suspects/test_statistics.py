@@ -66,3 +66,10 @@ def test_a_swapped_region_neither_covers_nor_brings_what_is_spared():
     swap.prepare(np.arange(2))
     assert np.unique(swap.images(0, 1), return_counts=True)[1].tolist() == [3 * 64, 3 * 960]
     assert np.unique(swap.images(0, 1)).tolist() == [60, 200]
+
+
+def test_a_small_stamp_does_not_pass_for_sharpness():
+    smooth = np.array(Image.fromarray(synthetic.stamped(0, each=1).inputs[1]).resize((224, 224)))
+    plain = measure(Image.fromarray(smooth))[1]
+    smooth[5:17, 5:17] = synthetic.STAMP
+    assert measure(Image.fromarray(smooth))[1] == pytest.approx(plain, abs=0.05)

@@ -15,13 +15,13 @@ function startReview(section) {
     $("progress").textContent = left ? `${counted(left, "card")} to answer.` : `All are answered. ${then}`;
     section.querySelector("pre").textContent = starts ? [starts[Number(removes)], ...words, end].join(" ") : python;
     section.querySelector(".command").hidden = left > 0;
-    section.classList.toggle("started", given.size > 0);
   }
 
   for (const button of buttons) {
     button.parentElement.hidden = false;
     button.onclick = () => {
       for (const other of button.parentElement.children) other.ariaPressed = other === button;
+      section.classList.add("started");
       show();
     };
   }
