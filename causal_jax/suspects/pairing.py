@@ -12,7 +12,7 @@ from causal_jax.data.made_images import MadeImage, digest_at
 from causal_jax.data.record import Dataset
 from causal_jax.suspects.protocol import Swap
 
-REVISION = 2
+REVISION = 1
 """Raise it when any built-in swap gives other pixels, as the cache keeps their features."""
 
 

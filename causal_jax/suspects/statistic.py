@@ -103,7 +103,9 @@ class Statistic(Suspect):
             return known[donors, STATISTICS[self.name][0]] < known[rows, STATISTICS[self.name][0]]
 
         reaches = lowers if self.name in ("size", "sharpness") else None
-        return Swap(np.ones(len(data), bool), changed, recipe=self.name, reaches=reaches)
+        return Swap(
+            np.ones(len(data), bool), changed, recipe=f"{self.name} matched", reaches=reaches
+        )
 
 
 def _statistics(data: Dataset) -> np.ndarray:
