@@ -43,11 +43,13 @@ class MaskedBackbone:
     """A backbone that pools only some parts, and is used like any other.
 
     Its features are the base's whole-image token and the kept parts' mean token, each of unit
-    length. A ResNet has no whole-image token.
+    length. A ResNet has no whole-image token. It `merges` like patches first, as the cache does,
+    unless it is of a model of format 2 or 3, which was trained on every patch's own token.
     """
 
     base: Backbone
     pool: KeptParts
+    merges: bool = dataclasses.field(default=True, metadata={"static": True})
 
     @property
     def config(self) -> BackboneConfig:
@@ -65,7 +67,7 @@ class MaskedBackbone:
 
     def pooled(self, features: jax.Array, tokens: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Its features and map, from the base's."""
-        tokens = packing.rounded(tokens)
+        tokens = packing.rounded(tokens) if self.merges else tokens
         whole = unit_length(features[:, : self.width - tokens.shape[3]])
         joined = jnp.concatenate([whole, self.pool.mean(tokens)], axis=1)
         return joined, tokens * self.pool.weights(tokens)
@@ -80,4 +82,6 @@ class MaskedBackbone:
         return OnceEach(KeptParts.mean, self.pool)
 
     def fingerprint(self) -> str:
-        return storage.fingerprint([self.base.fingerprint(), weights_digest(self.pool)])
+        return storage.fingerprint(
+            [self.base.fingerprint(), weights_digest(self.pool), self.merges]
+        )
