@@ -40,6 +40,8 @@ def _of_transformers(library: Any, checkpoint: Checkpoint, classifier: bool) -> 
         checkpoint.folder, dtype="float32", output_loading_info=True, use_kernels=False, **_NO_CODE
     )
     missing = {name for name in loaded["missing_keys"] if not name.endswith(_UNUSED)}
+    if not classifier and hasattr(module, "vision_model"):  # The text tower is never run.
+        missing = {name for name in missing if name.startswith("vision_model.")}
     if not classifier and any(name.startswith("pooler.") for name in missing):
         module.pooler, missing = None, {name for name in missing if not name.startswith("pooler.")}
     if missing and not any("classifier" in name for name in missing):
@@ -93,7 +95,7 @@ def feature_outputs(module: Any, x: Any) -> list[Any]:
         prefix = getattr(module, "num_prefix_tokens", 0) if tokens.ndim == 3 else 0
         return [module.forward_head(tokens, pre_logits=True), tokens[:, prefix:]]
     if hasattr(module, "base_model"):  # Transformers
-        module = module.base_model if hasattr(module, "classifier") else module
+        module = module.base_model if "Classification" in type(module).__name__ else module
         module = getattr(module, "vision_model", module)
         found = module(x, **_arguments(module, x), return_dict=True)
         return [found[name] for name in ("pooler_output", "last_hidden_state") if name in found]

@@ -6,6 +6,7 @@ Backbones and audited models both come through here.
 import contextlib
 import copy
 import importlib
+import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -125,16 +126,18 @@ class TorchRunner(Runner):
             for each in module.modules():  # An exported program refuses `.eval()`.
                 each.training = False
         self.module, errors = module, list[Exception]()
-        for self.channels in (3, 1):  # Nothing but a trial shows which a module takes.
+        # Only a trial shows how many channels a module takes, and whether in the faster layout.
+        layouts = self.torch.channels_last, self.torch.contiguous_format
+        for self.channels, self.layout in itertools.product((3, 1), layouts):
             try:
                 self(np.zeros((2, *sides, 3), np.float32))
                 return
             except Exception as error:  # A module may raise anything.
                 errors.append(error)
         raise InputError(
-            f"{name} failed on images of shape {(2, 3, *sides)} ({brief(errors[0])}); if it "
+            f"{name} failed on images of shape {(2, 3, *sides)} ({brief(errors[1])}); if it "
             "reads another size, pass --size"
-        ) from errors[0]
+        ) from errors[1]
 
     def run(self, x: Array, dtype: str) -> list[Array]:
         torch, like = self.torch, self.like
@@ -146,7 +149,7 @@ class TorchRunner(Runner):
         )
         narrow = torch.autocast(like.device.type, torch.bfloat16, enabled=dtype == "bfloat16")
         with torch.no_grad(), narrow:  # The copy keeps a module from writing into JAX's memory.
-            x = x.to(like, copy=True, memory_format=torch.contiguous_format)
+            x = x.to(like, copy=True, memory_format=self.layout)
             found = [each.float().contiguous() for each in self.call(self.module, x)]
         if not found or any(len(each) != len(x) for each in found):
             raise ValueError("its output does not have a row for each image")

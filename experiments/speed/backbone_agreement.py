@@ -2,7 +2,7 @@
 
     python experiments/speed/backbone_agreement.py --data PACS
 
-The timm checkpoints need timm; `pip install --no-deps timm` is enough. SigLIP needs sentencepiece.
+It needs the `speed` extra.
 """
 
 import argparse

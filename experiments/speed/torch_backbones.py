@@ -1,10 +1,8 @@
 """The hub's backbones in PyTorch, with the features and the preprocessing that we define."""
 
-import importlib.util
 import json
 import sys
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import torch
@@ -22,7 +20,9 @@ class TorchBackbone(torch.nn.Module):
         self.dtype = dtype
         self.timm = name.startswith("timm/")
         if self.timm:
-            self.model = _timm_model(name)
+            import timm
+
+            self.model = timm.create_model(f"hf-hub:{name}", pretrained=True, num_classes=0)
             mean, std = (self.model.pretrained_cfg[key] for key in ("mean", "std"))
         else:
             from transformers import AutoModel, logging
@@ -62,21 +62,6 @@ class TorchBackbone(torch.nn.Module):
         tokenizer = AutoTokenizer.from_pretrained(self.model.name_or_path)
         ids = tokenizer(phrases, padding="max_length", max_length=64, return_tensors="pt").input_ids
         return self.model.text_model(ids).pooler_output.numpy()
-
-
-def _timm_model(name: str) -> torch.nn.Module:
-    """timm imports torchvision, but its ResNets don't use it. So it need not be installed."""
-    parts = "", ".ops", ".ops.misc", ".transforms", ".transforms.functional", ".datasets"
-    stubs = {f"torchvision{part}": mock.MagicMock() for part in parts}
-    if "timm" in sys.modules or importlib.util.find_spec("torchvision"):
-        stubs = {}
-    sys.modules.update(stubs)
-    try:
-        import timm
-    finally:
-        for stub in stubs:
-            del sys.modules[stub]
-    return timm.create_model(f"hf-hub:{name}", pretrained=True, num_classes=0)
 
 
 def read_image(path: Path, size: int) -> np.ndarray:
