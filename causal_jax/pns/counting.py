@@ -55,7 +55,7 @@ class Counts(NamedTuple):
             prediction without it.
         correct, usable: `[groups, rows]`, about the untouched prediction.
         effects: `[groups, donors, 4, domains, segments]`, how a domain's `Rates` with this one
-            donor differ from its rates with all of them.
+            donor differ from its rates with all of them. None unless the plan asks for them.
     """
 
     hits: tuple[Hits, ...]
@@ -93,6 +93,8 @@ def count_rings(
         _count(without, _ahead(weight), correct),
         _count(agrees, _ahead(weight), jnp.ones_like(correct)),
     )
+    if not plan.effects:
+        return Counts(hits, correct, usable, None)
     mix = weight / weight.sum(axis=1, keepdims=True).clip(1)
     found = row_rates(hits, correct, shares, chance), correct, mix
     as_segment = _behind(_segment_effects(without, agrees, *found))
@@ -114,6 +116,8 @@ def count_all_pairs(
     alone, correct = HitTable.of_givers(given, group.label), own == group.label
     without, agrees = HitTable.of_takers(taken, group.label), HitTable.of_takers(taken, own)
     hits = tuple(_count(table, pool.weight, None) for table in (alone, without, agrees))
+    if not plan.effects:
+        return Counts(hits, correct, usable, None)
     found = row_rates(hits, correct, shares, 0), correct, group.weight
     effects = _segment_effects(without, agrees, *found) + _complement_effects(alone, *found)
     return Counts(hits, correct, usable, effects)

@@ -39,6 +39,7 @@ def estimate(
     chunk: Any = None,
     balanced: bool = False,
     groups: Any = None,
+    errors: bool = True,
 ) -> Scores:
     """Scores every segment in every domain by SF, NC, joint PNS and agreement (eq. 24–30).
 
@@ -62,6 +63,7 @@ def estimate(
         balanced: whether each domain's classes weigh equally, as examples and as donors.
         groups: `[examples]`, integers or strings that name each one's patient or other origin.
             The errors and intervals then count groups, and not examples. The scores don't change.
+        errors: whether to find the errors. Without them it is quicker, and they are NaN.
 
     >>> from causal_jax import Head
     >>> z = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
@@ -76,6 +78,8 @@ def estimate(
     chunk = None if chunk is None else inputs.positive(chunk, "chunk")
     if until is not None and not callable(until):
         raise InputError(f"until={until!r} must be a function of the scores, such as settled(3)")
+    if until is not None and not errors:
+        raise InputError("until needs the errors; leave out errors=False")
     population = inputs.population(z, labels, domains, donors, donor_domains, groups)
     features = population.examples.z.shape[1]
     segments = resolve(segments, features)
@@ -87,10 +91,12 @@ def estimate(
         if method == "general" and isinstance(classify, Head):
             classify = jax.tree_util.Partial(Head.__call__, classify)
 
-        plan = hybrids.StepShape(len(segments), batch=1 << (19 if devices.on_cpu() else 26))
+        plan = hybrids.StepShape(
+            len(segments), batch=1 << (19 if devices.on_cpu() else 26), effects=errors
+        )
         shared = classify, hybrids.layout(classify, segments), population.donor_shares.astype("f4")
         width = np.shape(classify.bias)[0] if isinstance(classify, Head) else classes
-        tally = Tally(rng, population, classes, len(segments))
+        tally = Tally(rng, population, classes, len(segments), errors)
         shared = shared if mesh else devices.replicate(shared)
         job = _Job(population, tally, shared, plan, width, chunk, on_own_mesh=bool(mesh))
         if method == "exact":

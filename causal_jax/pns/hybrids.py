@@ -18,6 +18,7 @@ class StepShape(NamedTuple):
 
     segments: int
     batch: int
+    effects: bool = True
 
 
 class SplitRows(NamedTuple):

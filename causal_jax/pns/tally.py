@@ -14,9 +14,14 @@ class Tally:
     """Running sums by (domain, class) cell for the scores, and by unit for their influence."""
 
     def __init__(
-        self, rng: np.random.Generator, population: Population, classes: int, segments: int
+        self,
+        rng: np.random.Generator,
+        population: Population,
+        classes: int,
+        segments: int,
+        errors: bool,
     ) -> None:
-        self.population, self.classes = population, classes
+        self.population, self.classes, self.errors = population, classes, errors
         domains = len(population.sizes)
         self.units = units.deal(rng, population)
         self.unit, self.unit_domain, _ = self.units
@@ -40,13 +45,15 @@ class Tally:
         shares = self.population.donor_shares
         rates = np.stack(row_rates(counts.hits, counts.correct, shares, chance), axis=2)
         _add(self.cell_rates, self.cell[member], weight, rates)
-        _add(self.unit_rates, self.unit[member], weight, rates)
+        if self.errors:
+            _add(self.unit_rates, self.unit[member], weight, rates)
         _add(self.agreement, domain, weight, counts.hits[2].rate(chance))
         _add(self.correct, domain, weight, counts.correct)
 
     def add_donors(self, member: np.ndarray, weight: np.ndarray, counts: Counts) -> None:
         """Adds the effects that slots had as donors."""
-        _add(self.unit_effects, self.unit[member], weight, counts.effects)
+        if self.errors:
+            _add(self.unit_effects, self.unit[member], weight, counts.effects)
 
     def scores(self, segments: tuple[str, ...], method: str, draws: int, weight: int) -> Scores:
         """The result so far, when every example has been added with a total of `weight`."""
@@ -75,6 +82,8 @@ class Tally:
 
     def _influence(self, weight: int) -> np.ndarray:
         """`[units, 4, domains, segments]`: both roles added up, and centred in each domain."""
+        if not self.errors:
+            return np.full((1, *self.unit_effects.shape[1:]), np.nan, np.float32)
         influence = np.empty(self.unit_effects.shape, np.float32)
         members = np.bincount(self.unit)[:, None, None, None]
         for domain, share in enumerate(self.population.donor_shares):

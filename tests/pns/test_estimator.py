@@ -209,3 +209,12 @@ def test_draws_stop_once_the_ranking_is_settled():
     full = estimate(reads_b, *data, draws=16, until=lambda scores: False)
     assert full.draws == 16
     assert_allclose(stacked(full), stacked(early), atol=0.03)
+
+
+@pytest.mark.parametrize("options", [{"method": "exact"}, {"method": "additive", "balanced": True}])
+def test_scores_without_errors_are_the_same_and_claim_no_error(options):
+    full, bare = (estimate(*oracle.problem(), errors=e, **options) for e in (True, False))
+    assert_array_equal(stacked(bare), stacked(full))
+    assert np.isnan(bare.errors).all() and bare.errors.pns.shape == full.errors.pns.shape
+    with pytest.raises(ValueError, match="needs the errors"):
+        estimate(*oracle.problem(), errors=False, until=pns.settled(1))

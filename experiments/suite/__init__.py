@@ -1,0 +1,1 @@
+"""The tasks that the verdict is measured on, and the script that runs them."""
