@@ -49,17 +49,24 @@ def _codes(tokens: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     tokens = tokens.reshape(tokens.shape[0], -1, tokens.shape[3])
     members, whole = _members(groups := _groups(tokens)), tokens.mean(axis=1, keepdims=True)
     sums = jnp.einsum("npg,npc->ngc", members, tokens - whole, precision="highest")
-    means = whole + sums / jnp.maximum(members.sum(axis=1), 1)[:, :, None]
-    low, high = means.min(axis=1, keepdims=True), means.max(axis=1, keepdims=True)
+    return groups, *_steps(whole + sums / jnp.maximum(members.sum(axis=1), 1)[:, :, None])
+
+
+def _steps(values: jax.Array) -> tuple[jax.Array, jax.Array]:
+    low, high = values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)
     ruler = jnp.concatenate([low, jnp.maximum((high - low) / STEPS, 1e-4)], axis=1)
     ruler = ruler.clip(-6e4, 6e4).astype(jnp.float16)
     low, step = jnp.split(ruler.astype(jnp.float32), 2, axis=1)
-    return groups, jnp.round((means - low) / step).clip(0, STEPS), ruler
+    return jnp.round((values - low) / step).clip(0, STEPS), ruler
+
+
+def _from_steps(codes: jax.Array, ruler: jax.Array) -> jax.Array:
+    low, step = jnp.split(ruler.astype(jnp.float32), 2, axis=1)
+    return low + step * codes
 
 
 def _values(groups: jax.Array, codes: jax.Array, ruler: jax.Array, grid: Grid) -> jax.Array:
-    low, step = jnp.split(ruler.astype(jnp.float32), 2, axis=1)
-    means = low + step * codes
+    means = _from_steps(codes, ruler)
     tokens = jnp.einsum("npg,ngc->npc", _members(groups), means, precision="highest")
     return tokens.reshape(-1, *grid)
 
@@ -68,6 +75,12 @@ def _values(groups: jax.Array, codes: jax.Array, ruler: jax.Array, grid: Grid) -
 def rounded(tokens: jax.Array) -> jax.Array:
     """`unpack(pack(tokens))`, so that a saved model sees what its training saw."""
     return _values(*_codes(tokens), tokens.shape[1:])  # type: ignore[arg-type]
+
+
+def rounded_unmerged(tokens: jax.Array) -> jax.Array:
+    """What a model of format 2 or 3 was trained on: each patch's own token, in the same steps."""
+    flat = tokens.reshape(tokens.shape[0], -1, tokens.shape[3])
+    return _from_steps(*_steps(flat)).reshape(tokens.shape)
 
 
 @jax.jit

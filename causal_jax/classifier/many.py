@@ -95,6 +95,9 @@ class ManyLabels:
             return [
                 extract_features(first.base, inputs, precision=first.precision, cache=cache)
             ] * len(backbones)
+        if not all(getattr(each, "merges", True) for each in backbones):
+            # Stored tokens are merged, so each label needs a pass of its own.
+            return [model._features(inputs, cache=cache) for model in self.labels.values()]
         z, tokens = extract_tokens(first.base, inputs, precision=first.precision)
         masked = (isinstance(b, MaskedBackbone) and dataclasses.replace(b) for b in backbones)
         return [each.from_stored(z, tokens) if each else z for each in masked]

@@ -278,7 +278,7 @@ class Classifier:
     def _features(self, inputs: Inputs, *, cache: bool) -> Inputs:
         if self.backbone is None or len(inputs.shape) != 4:
             return inputs
-        if cache and isinstance(self.backbone, MaskedBackbone):
+        if cache and isinstance(self.backbone, MaskedBackbone) and self.backbone.merges:
             stored = extract_tokens(self.backbone.base, inputs, precision=self.precision)
             # A copy, as a masked backbone remembers every image that it has pooled.
             return dataclasses.replace(self.backbone).from_stored(*stored)
