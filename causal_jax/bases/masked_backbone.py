@@ -67,7 +67,7 @@ class MaskedBackbone:
 
     def pooled(self, features: jax.Array, tokens: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Its features and map, from the base's."""
-        tokens = packing.rounded(tokens) if self.merges else tokens
+        tokens = packing.rounded(tokens) if self.merges else packing.rounded_unmerged(tokens)
         whole = unit_length(features[:, : self.width - tokens.shape[3]])
         joined = jnp.concatenate([whole, self.pool.mean(tokens)], axis=1)
         return joined, tokens * self.pool.weights(tokens)

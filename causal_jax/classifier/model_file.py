@@ -90,6 +90,7 @@ def _packed(
         "temperature": temperature,
         "shift": shift,
         "cutoffs": cutoffs,
+        "merges": isinstance(backbone, MaskedBackbone) and backbone.merges,
     }
     return about, {name: np.asarray(w, order="C") for name, w in named_weights(arrays).items()}
 
@@ -163,9 +164,9 @@ def _unpacked(
     if "explainer.traits.mean" in weights:
         fields["explainer"] = _explainer(weights)
     if "pooled" in weights:
-        fields["backbone"] = MaskedBackbone(
-            fields["backbone"], KeptParts(fields["parts"], weights["pooled"])
-        )
+        kept = KeptParts(fields["parts"], weights["pooled"])
+        merges = about.get("merges", False)  # Before version 4 no patches were merged.
+        fields["backbone"] = MaskedBackbone(fields["backbone"], kept, merges)
     return fields
 
 

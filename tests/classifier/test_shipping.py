@@ -1,6 +1,7 @@
 """Calibration, unfamiliar inputs, and ONNX."""
 
 import csv
+import dataclasses
 import json
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from scipy.special import softmax
 from tiny_backbones import write_tiny_backbone
 
 import causal_jax
-from causal_jax.classifier import onnx_graph
+from causal_jax.classifier import model_file, onnx_graph
+from causal_jax.classifier.many import ManyLabels
 from causal_jax.errors import CausalJaxError, DataWarning, InputError
 from causal_jax.evidence.accuracy import calibration_error
 from causal_jax.evidence.examples import Examples
@@ -100,3 +102,27 @@ def test_a_method_that_adapts_to_its_domain_says_why_it_cannot_be_exported(tmp_p
     model = causal_jax.fit(synthetic.features("a"), method="mtl", steps=2, trials=1)
     with pytest.raises(InputError, match="depends on all the others"):
         causal_jax.export(model, out=tmp_path / "model.onnx")
+
+
+@pytest.mark.usefixtures("full_precision")
+def test_a_model_of_an_earlier_format_pools_each_patchs_own_token(tmp_path):
+    data = synthetic.scenes(each=20, side=64)
+    tiny = str(write_tiny_backbone(tmp_path / "tiny", "dinov2"))
+    model = causal_jax.fit(data, backbone=tiny, size=64, trials=1, ignore="background")
+    about, weights = model_file._packed(**model.stored)
+    assert about.pop("merges")
+    model_file._write(tmp_path / "old.safetensors", about | {"format_version": 3}, weights)
+    causal_jax.load(tmp_path / "old.safetensors").save(tmp_path / "again")
+    old = causal_jax.load(tmp_path / "again")
+
+    z, tokens = map(np.asarray, model.base.features_and_map(data.inputs))
+    low, step = tokens.min(axis=(1, 2), keepdims=True), np.ptp(tokens, (1, 2), keepdims=True) / 15
+    low, step = (each.astype(np.float16).astype(np.float32) for each in (low, step))
+    tokens = low + step * np.round((tokens - low) / step).clip(0, 15)
+    halves = z[:, :16], (tokens * model.backbone.pool.weights(tokens)).sum(axis=(1, 2))
+    units = [each / np.linalg.norm(each, axis=1, keepdims=True).clip(1e-9) for each in halves]
+    expected = np.hstack(units)
+    many = ManyLabels({"dog": old, "hound": dataclasses.replace(old)}, {})
+    for found in (old.features(data)[0], *many._features(data.inputs, cache=True)):
+        np.testing.assert_allclose(found, expected, atol=5e-3)
+    assert np.abs(model.features(data)[0] - expected).max() > 0.01
