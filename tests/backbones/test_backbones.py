@@ -212,7 +212,8 @@ def test_a_resnet_is_the_same_in_onnx_runtime_and_follows_its_weights(tmp_path, 
     backbone = load_backbone(write_tiny_backbone(tmp_path, "resnet", layer_type=layers), size=37)
     images = np.random.default_rng(0).integers(0, 256, (3, 37, 37, 3), np.uint8)
     for _ in range(2):
-        assert (fast := fastest_form(backbone, "float32")) is not backbone
+        fast = fastest_form(backbone, "float32")
+        assert fast is not backbone
         found, expected = (each.features_and_map(images) for each in (fast, backbone))
         chex.assert_trees_all_close(found, expected, atol=1e-4, rtol=1e-4)
         backbone.net.stem.bias[...] += 1
