@@ -21,7 +21,6 @@ from causal_jax.commands.evaluate import labelled_for
 from causal_jax.commands.options import Reading
 from causal_jax.commands.output import LastStep, Output
 from causal_jax.data import model_inputs
-from causal_jax.data.images import Images
 from causal_jax.data.readers import Columns, Data, memory, names
 from causal_jax.data.readers.options import Options
 from causal_jax.data.readers.tasks import positive_of
@@ -164,7 +163,7 @@ def _from_estimates(
 
 def _labelled(model: Classifier, source: Data, reading: Reading) -> Dataset | None:
     """Those that the model has not seen, outside any test split. None if the data has no labels."""
-    if isinstance(source, Images) or (memory.is_array(source) and not memory.is_columns(source)):
+    if memory.is_array(source) and not memory.is_columns(source):
         return None
     try:
         data = labelled_for(model, reading.read(source, many=True))

@@ -1,13 +1,15 @@
 """Doing a command's work for the data's one label, or for each of its many."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from causal_jax._internal import progress, storage
 from causal_jax._internal.wording import listed, warn
 from causal_jax.classifier.many import folders_of
 from causal_jax.classifier.model import Classifier
+from causal_jax.data.images import Images
 from causal_jax.data.readers import tasks
 from causal_jax.data.record import Dataset
 from causal_jax.errors import CannotExamine, InputError
@@ -41,6 +43,9 @@ def for_each_label(
     """
     if not data.tasks:
         return work(None, data)
+    if isinstance(images := data.images, Images):  # Every label's report shows some of the same.
+        kept: Any = {"inputs" if data.originals is None else "originals": images.decoded_once()}
+        data = dataclasses.replace(data, **kept)
     folders, runs, skipped = folders_of(labels or data.tasks), dict[str, Run](), dict[str, str]()
     for at, label in enumerate(folders, 1):
         progress.note(f"Label {at} of {len(folders)}: {label}")

@@ -129,7 +129,7 @@ class Images:
 
     def resized(self, size: int) -> Self:
         """The same files, read at another size."""
-        return dataclasses.replace(self, size=size)
+        return self if size == self.size else dataclasses.replace(self, size=size, kept=None)
 
     def digests(self) -> list[str]:
         """The SHA-256 of each file's bytes."""

@@ -44,7 +44,7 @@ def read_npz(path: Path, options: Options) -> Dataset:
     columns = {name: cells.tolist() for name, cells in by_row.items() if name not in _NO_COLUMNS}
     roles = {role: name if name in columns else NONE for role, name in _ROLES.items()}
     roles = {role: name for role, name in roles.items() if name != NONE or role != "group"}
-    roles |= {MANY: ",".join(each_label)} if each_label else {}
+    roles |= {MANY: "\0".join(each_label)} if each_label and "label" not in options.columns else {}
     roles |= {r: n for r, n in options.columns.items() if (r, n) != (MANY, "all") or not each_label}
     unused = [name for name in columns if name not in (*roles.values(), *each_label)]
     if unused and options.labelled and "domains" not in columns and "domain" not in options.columns:

@@ -172,5 +172,7 @@ def stacked(several: Sequence[Manifest], folder: Path) -> Manifest:
         records += [{name: cells[name][row] for name in cells} for row in range(len(table))]
         places += map(table.place, range(len(table)))
         images += own.files  # type: ignore[union-attr]
+    if domain := spellings.get("domain"):
+        records = [{domain: names.NO_DOMAIN} | record for record in records]
     table = dataclasses.replace(Table.of_records(some(sources), records), places=places)
     return Manifest(table, Images(images), _relative(images, folder))

@@ -1,5 +1,7 @@
-"""Data that Python holds: frames, datasets, sequences and arrays. None of their libraries is
-imported, as each is known by what it can do."""
+"""Data that Python holds: frames, datasets, sequences and arrays.
+
+None of their libraries is imported, as each is known by what it can do.
+"""
 
 import itertools
 import os
@@ -10,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from causal_jax._internal.wording import some, warn
+from causal_jax.data.images import Images
 from causal_jax.data.readers import records
 from causal_jax.data.readers.cells import named
 from causal_jax.data.readers.records import Record
@@ -51,7 +54,7 @@ def is_columns(source: Any) -> bool:
     """Whether it is `(inputs, labels)` or `(inputs, labels, domains)`."""
     if not (isinstance(source, tuple) and len(source) in (2, 3) and _is_sequence(source[0])):
         return False
-    if is_table(source[0]):
+    if is_table(source[0]) or isinstance(source[0], Images):
         return True
     first, label = _first(source[0]), _first(source[1]) if _is_sequence(source[1]) else None
     is_input = not np.isscalar(first) or isinstance(first, str | bytes)
@@ -61,10 +64,9 @@ def is_columns(source: Any) -> bool:
 def is_array(inputs: Any) -> bool:
     """Whether these are numbers all of one shape, such as features or pixels."""
     if not isinstance(inputs, list | tuple):
+        has_array = _is_sequence(inputs) and hasattr(inputs, "__array__")
         return (
-            _is_sequence(inputs)
-            and hasattr(inputs, "__array__")
-            and np.asarray(inputs[:1]).dtype.kind in "fiub"
+            np.asarray(inputs[:1]).dtype.kind in "fiub" if has_array else isinstance(inputs, Images)
         )
     try:
         is_pillow = isinstance(_first(inputs), Image.Image)
@@ -135,11 +137,7 @@ def _of_sequence(source: Any) -> Iterator[Record]:
             warn("the dataset's files are read as they are, without its transform")
         source = [whole.samples[row] for row in getattr(source, "indices", range(len(whole)))]
     for item in _items(source):
-        if (
-            isinstance(item, tuple | list)
-            and len(item) > 1
-            and not isinstance(item[0], float | int)
-        ):
+        if isinstance(item, tuple | list) and item[1:] and not isinstance(item[0], float | int):
             image, label, *rest = item
             label = named(label.tolist() if hasattr(label, "tolist") else label, classes)
             more = zip((f"item {at}" for at in itertools.count(2)), rest, strict=False)

@@ -61,8 +61,9 @@ class Options:
         )
 
     def listed(self, role: str) -> list[str]:
-        """The names in `a,b`."""
-        return [name.strip() for name in self.columns.get(role, "").split(",") if name.strip()]
+        """The names in `a,b`. A reader parts names that may hold commas by a NUL."""
+        text = self.columns.get(role, "")
+        return list(filter(None, map(str.strip, text.split("\0" if "\0" in text else ","))))
 
     def tag(self, role: str) -> str | None:
         """The DICOM tag that was named for `role`, in any spelling."""

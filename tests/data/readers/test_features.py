@@ -77,3 +77,9 @@ def test_damaged_files(tmp_path):
         read(put(path, path.read_bytes()[:300]))
     with pytest.raises(InputError, match="git lfs pull"):
         read(put(path, "version https://git-lfs.github.com/spec/v1\n"))
+
+
+def test_many_labels_may_have_any_names_and_one_can_be_chosen(tmp_path):
+    path = saved(tmp_path, labels=[[1, 1], [0, 1], [1, 0]], label_names=["Mass, left", "Drain"])
+    assert read(path).tasks == ("Mass, left", "Drain")
+    assert read(path, columns=["label=Drain"]).labels.tolist() == [1, 1, 0]

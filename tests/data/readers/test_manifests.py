@@ -189,3 +189,11 @@ def test_images_that_a_folders_manifest_omits_are_named(tmp_path):
     put(tree(tmp_path, ["0.png", "1.png"]) / "m.csv", "path,label\n0.png,cat")
     with pytest.warns(DataWarning, match="no manifest or list gives a label: 1.png"):
         assert len(read(tmp_path)) == 1
+
+
+def test_a_table_whose_name_gives_no_domain_is_read_beside_one_that_does(tmp_path):
+    put(tree(tmp_path, ["0.png", "1.png"]) / "train.csv", "path,label\n0.png,cat")
+    put(tmp_path / "test_abroad.csv", "file,class\n1.png,dog")
+    assert contents(read(tmp_path)) == expected(
+        [("0.png", "cat", "all"), ("1.png", "dog", "abroad")]
+    )
