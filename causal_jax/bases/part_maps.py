@@ -40,17 +40,20 @@ class PartMaps:
 
     @classmethod
     def fit(cls, train: Dataset, backbone: Backbone, seed: int, *, pooled: bool = True) -> Self:
-        """They are kept with the features, as no `--ignore` changes them."""
+        """They and their maps are kept with the features, as no `--ignore` changes them."""
         sample = train.tokens.take(stratified(train, FITTED_ON, seed))
         count = min(COUNT, len(sample) * sample.grid[0] * sample.grid[1] // 64 + 2)
         key = storage.fingerprint(["parts", REVISION, sample.names(), seed])
+        folder = storage.cache_folder() / "features" / key
         fields = cache.kept(
-            storage.cache_folder() / "features" / key / "parts.npz",
+            folder / "parts.npz",
             Parts._fields,
             lambda: Parts.fit(jax.random.key(seed), unpacked(sample), count),
             reuse=jax.process_count() == 1,  # Hosts would not agree on what their caches hold.
         )
-        return cls(parts := Parts(*fields), backbone, pooled, OnceEach(_map_and_presence, parts))
+        parts = Parts(*fields)
+        maps = folder.with_name(storage.fingerprint([key, storage.digest(*map(np.asarray, parts))]))
+        return cls(parts, backbone, pooled, OnceEach(_map_and_presence, parts, maps))
 
     @property
     def count(self) -> int:

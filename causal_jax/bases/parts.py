@@ -8,6 +8,7 @@ segments for `pns.estimate`.
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -15,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from causal_jax._internal import devices
+from causal_jax._internal import cache, devices, storage
 from causal_jax.backbones import tokens as packing
 from causal_jax.backbones.tokens import Tokens
 from causal_jax.data.streaming import map_batches
@@ -152,10 +153,18 @@ def over(function: Callable[[Any, jax.Array], jax.Array], owner: Any, tokens: To
 
 
 class OnceEach:
-    """`over`, which remembers its answer for each image, as the same ones come in many subsets."""
+    """`over`, which remembers its answer for each image, as the same ones come in many subsets.
 
-    def __init__(self, function: Callable[[Any, jax.Array], jax.Array], owner: Any) -> None:
-        self._work = functools.partial(over, function, owner)
+    With a `folder` in the cache, later runs get the answers too.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Any, jax.Array], jax.Array],
+        owner: Any,
+        folder: Path | None = None,
+    ) -> None:
+        self._over, self._folder = functools.partial(over, function, owner), folder
         self._known: dict[str, np.ndarray] = {}
 
     def __call__(self, tokens: Tokens) -> np.ndarray:
@@ -165,6 +174,12 @@ class OnceEach:
                 [names[row] for row in new], self._work(tokens.take(new)), strict=True
             )
         return np.array([self._known[name] for name in names])
+
+    def _work(self, tokens: Tokens) -> np.ndarray:
+        if self._folder is None or jax.process_count() > 1:
+            return self._over(tokens)
+        file = self._folder / f"{storage.fingerprint(tokens.names())}.npz"
+        return cache.kept(file, ["answers"], lambda: [self._over(tokens)])[0]
 
 
 def unpacked(tokens: Tokens) -> np.ndarray:
