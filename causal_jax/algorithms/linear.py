@@ -100,7 +100,7 @@ class BalancedLinear(Method):
         )
 
     def fit_each(self, sources: Sources, subsets: np.ndarray, *, embedded: bool) -> list[Fitted]:
-        """A head for each mask of the training examples in `subsets`, all solved together."""
+        """A head for each mask of the training examples in `subsets`."""
         data, classes = sources.train, len(sources.train.classes)
         scaling = Scaling.of(z := data.inputs, embedded=embedded)
         weights, offsets, multiple = Objective.of(data, data.offsets, embedded=embedded)

@@ -1,5 +1,6 @@
-"""Logistic regression, solved to its optimum. Models on the same inputs are solved together."""
+"""Logistic regression, solved to its optimum. Models on the same inputs share one copy of them."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -11,12 +12,10 @@ from causal_jax._internal import cells, devices, meshes
 
 SMALLEST_CELL = 0.05
 """A (domain, class) cell counts as at least this share of its class's largest."""
-AT_ONCE = 256
-"""The most logits an example, over all the models that are solved together. More take memory."""
-SMALL, TINY = 2**22, 2**17
-"""The sizes of an input up to which its rows, and then its models, are padded freely."""
+SMALL = 2**22
+"""The size of an input that takes longer to trace than to solve, and so is padded further."""
 MOST_STEPS, TOLERANCE = 300, 1e-6
-"""L-BFGS stops at a step that gains less than this, for each model."""
+"""L-BFGS stops at a step that gains less than this."""
 
 
 class Linear(NamedTuple):
@@ -83,46 +82,30 @@ def fit(
     >>> fit(x, y, 2, decay=0.1, weights=np.ones(2))(x).argmax(axis=-1).tolist()
     [[0, 1]]
     """
-    weights = np.atleast_2d(weights)
-    reads = np.ones((1, x.shape[1])) if reads is None else reads
-    count = max(len(weights), len(reads))
-    size, together = _shape_for(x.shape, count, classes)
-    weights = np.broadcast_to(
-        weights / weights.sum(axis=1, keepdims=True).clip(1e-30), (count, len(x))
-    )
-    reads = np.broadcast_to(reads, (count, x.shape[1]))
+    size = devices.round_up(_bucket(max(len(x), 256), 1 if math.prod(x.shape) <= SMALL else 4))
+
+    def placed(rows: Any) -> jax.Array:
+        return devices.shard(_padded(rows, size))
+
     added = np.zeros((len(x), classes)) if offsets is None else offsets
-    rows = [
-        devices.shard(_padded(each, size))
-        for each in (x, np.eye(classes, dtype="f4")[labels], added)
-    ]
-    found = []
-    for start in range(0, count, together):
-        some = np.minimum(np.arange(start, start + together), count - 1)  # The last one pads.
-        own = (
-            devices.shard(_padded(weights[some].T, size)),
-            devices.replicate(reads[some].astype("f4")),
-        )
-        with meshes.only(None):
-            found.append(devices.to_host(_solved(*rows, *own, np.float32(decay))))
-    return Linear(*(np.concatenate(each)[:count] for each in zip(*found, strict=True)))
-
-
-def _shape_for(shape: tuple[int, ...], models: int, classes: int) -> tuple[int, int]:
-    """The rows and the models of the compiled solver, rounded up so that it serves other data too.
-
-    A small problem takes longer to trace than to solve, so it is rounded up further.
-
-    >>> _shape_for((3000, 24), 1, 2), _shape_for((3000, 768), 5, 2), _shape_for((70_000, 768), 5, 2)
-    ((4096, 8), (4096, 5), (81920, 5))
-    """
-    rows, features = shape
-    size = _bucket(max(rows, 256), 1 if rows * features <= SMALL else 4)
-    together = _bucket(max(models, 8), 1) if size * features <= TINY else _bucket(models, 4)
-    return devices.round_up(size), min(together, max(1, AT_ONCE // classes))
+    rows = placed(x), placed(np.eye(classes, dtype="f4")[labels]), placed(added)
+    shares = [placed(w[:, None] / max(w.sum(), 1e-30)) for w in np.atleast_2d(weights)]
+    masks = np.ones((1, x.shape[1]), "f4") if reads is None else reads.astype("f4")
+    with meshes.only(None):
+        # Each has its own search. In one joint search, the slowest model holds up all the others.
+        found = [
+            _solved(*rows, shares[at % len(shares)], masks[at % len(masks)], np.float32(decay))
+            for at in range(max(len(shares), len(masks)))
+        ]
+    return Linear(*map(np.stack, zip(*devices.to_host(found), strict=True)))
 
 
 def _bucket(size: int, per_octave: int) -> int:
+    """Rounded up, so that a compiled solver serves other data too.
+
+    >>> _bucket(3000, 1), _bucket(4000, 4), _bucket(4100, 4)
+    (4096, 4096, 5120)
+    """
     step = 1 << max(size.bit_length() - per_octave.bit_length(), 0)
     return -(-size // step) * step
 
@@ -144,23 +127,18 @@ def _solved(
     reads: jax.Array,
     decay: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
-    """The models share nothing, so the least sum of their losses is the least of each."""
-    (models, features), classes = reads.shape, targets.shape[1]
+    """One model's kernel `[features, classes]` and bias. `weights` is a column."""
     # On inputs of small variance the bias would otherwise be far stiffer than the kernel.
     unit = jnp.sqrt(16 * weights[:, 0] @ jnp.square(x).mean(axis=1)).clip(1e-6, 1)
 
     def unpacked(point: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return point[..., :-1] * reads[:, None], point[..., -1] * unit
+        return point[:, :-1] * reads[None], point[:, -1] * unit
 
     def loss(point: jax.Array) -> jax.Array:
         kernel, bias = unpacked(point)
-        logits = (
-            jnp.einsum("mcf,nf->mcn", kernel, x, precision="highest")
-            + bias[..., None]
-            + offsets.T[None]
-        )
-        errors = optax.softmax_cross_entropy(logits, targets.T[None], axis=1)
-        return ((errors * weights.T).sum() + decay / 2 * jnp.square(kernel).sum()) / models
+        logits = jnp.einsum("cf,nf->cn", kernel, x, precision="highest") + bias[:, None] + offsets.T
+        errors = optax.softmax_cross_entropy(logits, targets.T, axis=0)
+        return (errors * weights[:, 0]).sum() + decay / 2 * jnp.square(kernel).sum()
 
     search = optax.scale_by_backtracking_linesearch(
         20, decrease_factor=0.5, increase_factor=1e6, store_grad=True
@@ -171,13 +149,14 @@ def _solved(
         point, state, _, taken = carry
         value, slope = optax.value_and_grad_from_state(loss)(point, state=state)
         change, state = solver.update(slope, state, point, value=value, grad=slope, value_fn=loss)
+        change *= jnp.abs(slope).max() > TOLERANCE  # Rounding must not give a blank model answers.
         return point + change, state, value - optax.tree.get(state, "value"), taken + 1
 
-    start = jnp.zeros((models, classes, features + 1))
+    start = jnp.zeros((targets.shape[1], x.shape[1] + 1))
     point, *_ = jax.lax.while_loop(
         lambda carry: (carry[2] > TOLERANCE) & (carry[3] < MOST_STEPS),
         step,
         (start, solver.init(start), jnp.inf, 0),
     )
     kernel, bias = unpacked(point)
-    return kernel.mT, bias
+    return kernel.T, bias

@@ -56,7 +56,8 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     assert not re.search('<script>|<i>|<b>|href="[^#]', page)
     assert "&lt;script&gt;" in page
     assert "The map under each glows" in page
-    assert "Segment shared 0" in page
+    assert "Segment shared 0" in page and "Segment domain-specific" not in page
+    assert "no image stands out: domain-specific" in page
     assert set(re.findall(r'src="(\w+:\w+)', page)) == {"data:image"}
 
 

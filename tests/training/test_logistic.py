@@ -27,7 +27,9 @@ def test_offsets_that_tell_the_class_leave_nothing_to_learn():
 def test_balancing_makes_the_domain_say_nothing_of_the_class():
     data = DATA.take(np.r_[0:10, 30:90, 90:130, 150:165])
     totals = np.zeros((2, 3))
-    np.add.at(totals, (data.domains, data.labels), logistic.balancing_weights(data))
+    np.add.at(
+        totals, (data.domains, data.labels), logistic.balancing_weights(data.labels, data.domains)
+    )
     np.testing.assert_allclose(totals, 1 / 6)
 
 
@@ -58,7 +60,7 @@ def test_a_model_with_nothing_to_learn_stays_blank_beside_one_that_learns():
     )
     x = np.hstack([DATA.inputs, noise])
     reads = [is_noise := np.arange(x.shape[1]) >= DATA.inputs.shape[1], ~is_noise]
-    weights = logistic.balancing_weights(DATA)
+    weights = logistic.balancing_weights(DATA.labels, DATA.domains)
     found = logistic.fit(x, DATA.labels, 3, decay=0.01, weights=weights, reads=np.array(reads))
     assert not found(x)[0].any() and found(x)[1].any()
 
@@ -70,11 +72,10 @@ def test_a_heavy_decay_leaves_small_weights_that_still_tell_the_class():
     assert found(x)[0].argmax(axis=1).tolist() == (x @ means).argmax(axis=1).tolist()
 
 
-def test_a_model_is_the_same_alone_or_with_others_in_groups_of_any_size(monkeypatch):
+def test_a_model_is_the_same_alone_or_with_others():
     rng = np.random.default_rng(0)
     each = {
         "weights": rng.random((5, len(DATA))) ** np.arange(1, 6)[:, None],
-        "offsets": rng.normal(size=(5, len(DATA), 3)),
         "reads": rng.random((5, DATA.inputs.shape[1])) < np.linspace(0.3, 1, 5)[:, None],
     }
 
@@ -83,6 +84,4 @@ def test_a_model_is_the_same_alone_or_with_others_in_groups_of_any_size(monkeypa
         return logistic.fit(DATA.inputs, DATA.labels, 3, decay=0.01, **given)(DATA.inputs)
 
     alone = np.concatenate([logits([model]) for model in range(5)])
-    for at_once in (1, 6, 256):
-        monkeypatch.setattr(logistic, "AT_ONCE", at_once)
-        np.testing.assert_allclose(logits(slice(None)), alone, atol=0.02)
+    np.testing.assert_allclose(logits(slice(None)), alone, atol=1e-5)

@@ -30,7 +30,7 @@ MAX_CELLS = 64
 
 
 class LogisticHeads(Heads):
-    """Logistic heads with every class and domain weighted equally. They are solved together."""
+    """Logistic heads with every class and domain weighted equally."""
 
     def _train(self, masks: np.ndarray) -> Iterator[Fitted]:
         data, held_out = self.representation.sources.train, self.representation.sources.validation
