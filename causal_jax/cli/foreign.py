@@ -2,16 +2,15 @@
 
 import functools
 import json
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Exit, Option
 
 import causal_jax
 from causal_jax.cli import options
 from causal_jax.cli.commands import show_report
-from causal_jax.cli.runtime import started
+from causal_jax.cli.forwarding import forward
 
 FAILED = 3
 """The exit code of `--fail-on`. That of an error is 1, and of a wrong flag 2."""
@@ -67,34 +66,7 @@ def audit(
     backend: options.Backend = "auto",
 ) -> None:
     """Find the shortcuts of a model that you trained elsewhere, and write a report."""
-    with started(backend):
-        summary = causal_jax.audit(
-            data,
-            model=model,
-            predictions=predictions,
-            ignore=ignore or (),
-            accept=accept or (),
-            review=review,
-            out=out,
-            draws=draws,
-            size=size,
-            mean=options.numbers(mean),
-            std=options.numbers(std),
-            classes=options.names(classes) or None,
-            architecture=architecture,
-            by=by,
-            backbone=backbone,
-            describe=describe,
-            describer=describer,
-            splits=splits,
-            columns=options.with_positive(column, positive),
-            encoding=encoding,
-            precision=precision,
-            seed=seed,
-            skip_unreadable=skip_unreadable,
-            overwrite=overwrite,
-            then=_report(as_json, no_images),
-        )
+    summary = _forward("audit", locals())
     if as_json:
         print(json.dumps(summary.to_json(), indent=1))
     if fail_on and (summary.verdict in ("shortcut", fail_on) or summary.skipped):
@@ -135,40 +107,15 @@ def repair(
     backend: options.Backend = "auto",
 ) -> None:
     """Remove the shortcuts of a model that you trained elsewhere, and hand it back."""
-    with started(backend):
-        repaired = causal_jax.repair(
-            data,
-            model=model,
-            ignore=ignore or (),
-            accept=accept or (),
-            review=review,
-            fine_tune=fine_tune,
-            steps=steps,
-            out=out,
-            draws=draws,
-            size=size,
-            mean=options.numbers(mean),
-            std=options.numbers(std),
-            classes=options.names(classes) or None,
-            architecture=architecture,
-            by=by,
-            backbone=backbone,
-            describe=describe,
-            describer=describer,
-            splits=splits,
-            columns=options.with_positive(column, positive),
-            encoding=encoding,
-            precision=precision,
-            seed=seed,
-            skip_unreadable=skip_unreadable,
-            overwrite=overwrite,
-            then=_report(as_json, no_images),
-        )
+    repaired = _forward("repair", locals())
     if as_json:
         print(json.dumps(repaired.summary.to_json(), indent=1))
 
 
-def _report(quiet: bool, no_images: bool) -> Callable[[Path], object]:
-    if quiet:
-        return functools.partial(causal_jax.write_report, images=not no_images)
-    return functools.partial(show_report, no_images=no_images)
+def _forward(name: str, flags: dict[str, Any]) -> Any:
+    then = functools.partial(show_report, no_images=flags["no_images"])
+    if flags["as_json"]:
+        then = functools.partial(causal_jax.write_report, images=not flags["no_images"])
+    lists = {name: options.numbers(flags[name]) for name in ("mean", "std")}
+    classes = options.names(flags["classes"]) or None
+    return forward(name, flags, **lists, classes=classes, then=then, fail_on=None)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,7 @@ import causal_jax
 from causal_jax._internal import storage
 from causal_jax._internal.wording import printable_lines
 from causal_jax.cli import options
+from causal_jax.cli.forwarding import forward
 from causal_jax.cli.runtime import started
 
 
@@ -30,21 +32,9 @@ def evaluate(
     backend: options.Backend = "auto",
 ) -> None:
     """Score a saved model on labelled data: in all, and group by group."""
-    with started(backend):
-        from causal_jax.report import clinical, formats, overviews
+    found = forward("evaluate", locals(), then=_report(no_images))
+    from causal_jax.report import clinical, formats, overviews
 
-        found = causal_jax.evaluate(
-            run,
-            data,
-            by=by,
-            out=out,
-            splits=splits,
-            columns=options.with_positive(column, positive),
-            encoding=encoding,
-            skip_unreadable=skip_unreadable,
-            overwrite=overwrite,
-            then=functools.partial(causal_jax.write_report, images=not no_images),
-        )
     each = found if isinstance(found, dict) else {"": found}
     if as_json:
         contents = {label: one.to_json() for label, one in each.items()}
@@ -125,7 +115,7 @@ def compare(
             columns=column,
             encoding=encoding,
             overwrite=overwrite,
-            then=functools.partial(causal_jax.write_report, images=not no_images),
+            then=_report(no_images),
         )
     print(formats.terminal(overviews.comparison_table(found)), end="")
     if out:
@@ -143,3 +133,7 @@ def export(
     print(
         f"Wrote {storage.shown(out)}. In ONNX Runtime it is within {gap:.1g} of our probabilities."
     )
+
+
+def _report(no_images: bool) -> Callable[[Path], object]:
+    return functools.partial(causal_jax.write_report, images=not no_images)

@@ -3,7 +3,7 @@
     python experiments/speed/commands.py --data PACS --against OTHER_CHECKOUT
 
 Every run is a new process. A checkout starts each row with an empty cache, which its second run
-finds filled. `--scale` adds the runs on many classes and on 100,000 examples.
+finds filled. `--scale` adds the runs on many classes and on up to a million examples.
 """
 
 import argparse
@@ -42,8 +42,10 @@ import sys, numpy as np
 rng, (rows, width, domains, classes) = np.random.default_rng(0), map(int, sys.argv[2:])
 labels, sites = rng.integers(classes, size=rows), rng.integers(domains, size=rows)
 means = 0.15 * rng.normal(size=(classes + domains, width))
-z = rng.normal(size=(rows, width)) + means[labels] + means[classes + sites]
-np.savez(sys.argv[1], features=z.astype("f4"), labels=labels, domains=sites)
+z = rng.standard_normal((rows, width), "f4")
+for cells in (labels, classes + sites):
+    z += means.astype("f4")[cells]
+np.savez(sys.argv[1], features=z, labels=labels, domains=sites)
 """
 ENLARGING = [
     "-c",
@@ -128,6 +130,7 @@ def rows(folder: Path, data: Path, each: int, scale: bool) -> Iterator[Row]:
         command("predict model z.npz --overwrite"),
         is_new=True,
     )
+    yield Row("fit on 1,000,000 × 768", fit, features(1_000_000, 768, 4), is_new=True)
 
 
 def run(checkout: Path, words: list[str], folder: Path) -> tuple[float, float, str]:

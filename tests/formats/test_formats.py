@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pytest
 from formats import writer
+from tiny_backbones import write_tiny_backbone
 
 import causal_jax
 from causal_jax import pns
@@ -15,7 +16,7 @@ from causal_jax.benchmark import Results, sweeps
 from causal_jax.training.cohort import Cohort
 
 
-@pytest.fixture(params=["v1", "v2", "v3"])
+@pytest.fixture(params=["v1", "v2", "v3", "v4"])
 def stored(request, tmp_path):
     return shutil.copytree(Path(__file__).parent / request.param, tmp_path / "stored")
 
@@ -40,17 +41,18 @@ def test_scores_and_the_account_give_a_report(stored):
 
 
 @pytest.mark.filterwarnings("ignore:.*unlike the training data")
-@pytest.mark.parametrize("version", ["v2", "v3"])
-def test_a_model_keeps_its_parts_and_what_is_familiar(version):
+@pytest.mark.parametrize(("version", "parts"), [("v2", 24), ("v3", 24), ("v4", 5)])
+def test_a_model_keeps_its_parts_and_what_is_familiar(version, parts):
     model = causal_jax.load((stored := Path(__file__).parent / version) / "fit")
-    assert model.parts.masks(model.tokens(writer.PICTURES.inputs)).shape == (30, 24, 4, 4)
+    assert model.parts.masks(model.tokens(writer.PICTURES.inputs)).shape == (30, parts, 4, 4)
     found = model.predict(writer.PICTURES.inputs, trust=True).unfamiliar
     assert (found == expected(stored, "unfamiliar")).mean() > 0.9
 
 
 @pytest.mark.filterwarnings("ignore:.*the model had seen")
-def test_a_run_knows_its_training_data_and_its_own_files(tmp_path):
-    run = shutil.copytree(Path(__file__).parent / "v3/fit", tmp_path / "run")
+@pytest.mark.parametrize("version", ["v3", "v4"])
+def test_a_run_knows_its_training_data_and_its_own_files(tmp_path, version):
+    run = shutil.copytree(Path(__file__).parent / version / "fit", tmp_path / "run")
     found = causal_jax.evaluate(run, writer.PICTURES)
     assert found.left_out == {"identical": 12, "validation": 3}
     causal_jax.fit(writer.FEATURES, method="lda", out=run, overwrite=True)
@@ -74,10 +76,20 @@ def test_a_sweep_opens_and_has_nothing_left_to_run(stored, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["many", "adapted"])
-def test_a_clinics_models_give_the_answers_that_they_gave(name, tmp_path):
-    folder = shutil.copytree(Path(__file__).parent / "v3" / "clinic", tmp_path / "clinic")
+@pytest.mark.parametrize("version", ["v3", "v4"])
+def test_a_clinics_models_give_the_answers_that_they_gave(name, version, tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / version / "clinic", tmp_path / "clinic")
     answers, probabilities = json.loads((folder / "expected.json").read_text())[name]
     found = causal_jax.load(folder / name).predict(writer.FEATURES.inputs)
     assert found[1].tolist() == answers
     np.testing.assert_allclose(found.probabilities, probabilities, atol=1e-4)
     assert causal_jax.write_report(folder / name)
+
+
+@pytest.mark.filterwarnings("ignore::causal_jax.errors.DataWarning")
+def test_a_review_still_knows_its_cue(tmp_path):
+    backbone = str(write_tiny_backbone(tmp_path, "dinov2"))
+    review = Path(__file__).parent / "v4/fit/review.json"
+    options = {"backbone": backbone, "size": 32, "trials": 1, "targets": "b"}
+    summary = causal_jax.fit(writer.PICTURES, review=review, **options).summary
+    assert [each["name"] for each in summary["shortcuts"] if each["asked"]] == ["part:0"]

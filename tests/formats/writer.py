@@ -1,6 +1,6 @@
 """Writes one of each stored format. Run it once for each new version, and never over an old one.
 
-PYTHONPATH=tests python tests/formats/writer.py tests/formats/v4
+CAUSAL_JAX_KEY='the key of the tests' PYTHONPATH=tests python tests/formats/writer.py NEW_FOLDER
 """
 
 import contextlib
