@@ -56,9 +56,13 @@ class Mark(Suspect):
 
     @classmethod
     def named(cls, name: str, context: Context) -> Self:
+        found = next(cls.find(context), None)
         if context.signature:
-            return cls(_from_json(context.signature["overlays"]))
-        if found := next(cls.find(context), None):
+            known = cls(_from_json(context.signature["overlays"]))
+            if found and found._is_new_beside(known, context.data):
+                raise NotHere("these images have an overlay that the review does not know")
+            return known
+        if found:
             return found
         raise NotHere(
             "no pattern that goes with a class repeats from image to image, as a mark does; fit "
@@ -105,6 +109,13 @@ class Mark(Suspect):
     def signature(self) -> dict[str, Any]:
         """A template is the mean of many images, so only what they all share is left in it."""
         return {"overlays": _to_json(self.overlays)}
+
+    def _is_new_beside(self, known: "Mark", data: Dataset) -> bool:
+        """Whether one of its overlays often comes without any that is `known`."""
+        sample = data.take(stratified(data, SAMPLE, 0))
+        has = self.values(sample)
+        alone = has[~known.values(sample).any(axis=1)].sum(axis=0)
+        return bool((alone >= np.maximum(overlays.FEWEST, has.sum(axis=0) / 4)).any())
 
     def _found_in(self, data: Dataset) -> np.ndarray:
         """`[n, overlays, 3]`, as `Overlay.search` gives it. Each image is searched once."""

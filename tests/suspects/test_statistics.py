@@ -9,7 +9,7 @@ from PIL import Image
 
 from causal_jax.algorithms.linear import Scaling
 from causal_jax.data.statistics import STATISTICS, measure
-from causal_jax.suspects import Context
+from causal_jax.suspects import Context, registry
 from causal_jax.suspects.domain_cue import DomainCue
 from causal_jax.suspects.mark import Mark
 from causal_jax.suspects.pasting import swap_of_region
@@ -73,3 +73,10 @@ def test_a_small_stamp_does_not_pass_for_sharpness():
     plain = measure(Image.fromarray(smooth))[1]
     smooth[5:17, 5:17] = synthetic.STAMP
     assert measure(Image.fromarray(smooth))[1] == pytest.approx(plain, abs=0.05)
+
+
+def test_an_answer_about_one_overlay_does_not_cover_a_new_one(monkeypatch):
+    [answer] = registry.signed(list(Mark.find(Context(synthetic.stamped(0.95, each=50)))))
+    assert registry.found(answer, Context(synthetic.stamped(0.95, each=50, seed=1)))
+    monkeypatch.setattr(synthetic, "STAMP", np.rot90(synthetic.STAMP))
+    assert registry.found(answer, Context(synthetic.stamped(0.95, each=50, seed=1))) is None
