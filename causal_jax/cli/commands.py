@@ -174,8 +174,9 @@ def _report_demo(folder: Path) -> None:
     from causal_jax.report import formats, overviews
     from causal_jax.results.result import read_summary
 
+    causal_jax.write_report(folder)
     print(formats.terminal(overviews.segments_table(read_summary(folder)[0])))
-    show_report(folder)
+    print(f"The report is {storage.shown(folder / 'report.html')}")
 
 
 def _report_scores(folder: Path, no_images: bool) -> None:

@@ -113,7 +113,7 @@ def repair(
 
 
 def _forward(name: str, flags: dict[str, Any]) -> Any:
-    then = functools.partial(show_report, no_images=flags["no_images"])
+    then: Any = functools.partial(show_report, no_images=flags["no_images"])
     if flags["as_json"]:
         then = functools.partial(causal_jax.write_report, images=not flags["no_images"])
     lists = {name: options.numbers(flags[name]) for name in ("mean", "std")}

@@ -26,8 +26,9 @@ MIN_RELIANCE = 0.05
 MIN_SWAY = 0.25
 """Or if that takes this share of the true class's lead. A cue can tip only close cases, or hide
 behind a second cue, and so change few answers."""
-MAX_CLEARED = 0.10
-"""A suspect is cleared only if the 95% interval of its effect stays under this."""
+MAX_CLEARED, WEAK_LINK = 0.10, 0.35
+"""A suspect is cleared only if the 95% interval of its effect stays under the first. One whose link
+is under the second can do little harm, so it is enough that its effect does."""
 MAX_LEFT, SHARE_LEFT = 0.15, 1 / 3
 """A removal has worked if under this much is left, and under this share of what there was."""
 MIN_AUC_WITHOUT, MIN_AUC_BOUND = 0.85, 0.7
@@ -157,9 +158,10 @@ def is_cleared(case: Case) -> bool:
         return False
     if not is_linked(case.link):
         return True
-    if case.effect:
-        return case.effect.drop.difference().high < MAX_CLEARED and not misleads(case)
-    return case.cost is not None and case.cost.points.difference().high < MAX_CLEARED
+    if (size := case.effect.drop if case.effect else stake(case)) is None or misleads(case):
+        return False
+    is_weak = case.link.strength is not None and case.link.strength.size.value < WEAK_LINK
+    return (size.value if is_weak else size.difference().high) < MAX_CLEARED
 
 
 def stake(case: Case) -> Mean | None:

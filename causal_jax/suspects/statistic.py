@@ -14,8 +14,9 @@ from causal_jax.data.record import Dataset
 from causal_jax.data.statistics import STATISTICS, measure
 from causal_jax.suspects.protocol import Context, Suspect, Swap
 
-TWO_STATES = 3.5
-"""Values whose modes lie this many standard deviations apart show two ways of taking a picture."""
+TWO_STATES, TWO_SHARPNESSES = 4.0, 3.3
+"""Values whose modes lie this many standard deviations apart show two ways of taking a picture.
+Sharpness varies less with what is shown, so it needs less."""
 
 BLURS = np.geomspace(0.3, 8, 15)
 
@@ -53,7 +54,12 @@ class Statistic(Suspect):
             levels[sizes >= max(len(own) / 10, 5)] if name in ("size", "aspect") else levels[:0]
         )
         # Two modes of colour or brightness could be the two classes, unless each class has both.
-        is_distinct = (m.gap >= TWO_STATES and (name == "sharpness" or m.surety > 3) for m in modes)
+        is_distinct = (
+            m.gap >= TWO_SHARPNESSES
+            if name == "sharpness"
+            else m.gap >= TWO_STATES and m.surety > 3
+            for m in modes
+        )
         is_how_taken = name in ("size", "aspect") or any(is_distinct)
         self.reason = "it is how the picture was taken or stored" if is_how_taken else None
 
