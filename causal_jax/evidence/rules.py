@@ -74,8 +74,8 @@ def is_worth_swapping(case: Case) -> bool:
 
 def promise(case: Case) -> float:
     """What orders the swaps, where there are more than the model may be shown."""
-    link = case.link.strength
-    return (link.size.value if link else 0) * case.suspect.plainness + bool(case.suspect.reason)
+    link, is_accused = case.link.strength, case.suspect.is_exact and bool(case.suspect.reason)
+    return (link.size.value if link else 0) * case.suspect.plainness + is_accused
 
 
 def sways(to_answers: Case, to_classes: Link) -> bool:

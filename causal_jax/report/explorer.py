@@ -90,7 +90,7 @@ def content(result: Result, *, images: bool) -> dict[str, Any] | None:
         "doubt": doubts.tolist(),
         "judged": _has(table, "answer_judged"),
         "subjects": {face: kind_of(face).subject(face) for face in faces if images}
-        | {suspect.name: subject(suspect) for _, suspect in summary.suspects},
+        | {s.name: subject(s) for _, s in summary.suspects if images or s.name in suspects},
         "swaps": dict(_swaps(table, thumbnails.unpacked(result.gallery, "swapped")))
         if images
         else {},

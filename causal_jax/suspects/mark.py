@@ -24,6 +24,8 @@ REVISION = 1
 
 SAMPLE, SMALLEST_SIDE, BATCH = 200, 24, 32
 
+NEW = 0.2
+"""How much better an overlay must match its images than those of a review do, to be new."""
 SUBJECT = 0.75
 """A pattern that holds this share of an image's contrast is what the image shows."""
 
@@ -111,11 +113,11 @@ class Mark(Suspect):
         return {"overlays": _to_json(self.overlays)}
 
     def _is_new_beside(self, known: "Mark", data: Dataset) -> bool:
-        """Whether one of its overlays often comes without any that is `known`."""
+        """Whether the images with one of its overlays match no `known` one nearly as well."""
         sample = data.take(stratified(data, SAMPLE, 0))
-        has = self.values(sample)
-        alone = has[~known.values(sample).any(axis=1)].sum(axis=0)
-        return bool((alone >= np.maximum(overlays.FEWEST, has.sum(axis=0) / 4)).any())
+        gaps = self._found_in(sample)[..., 0] - known._found_in(sample)[..., 0].max(axis=1)[:, None]
+        each = zip(gaps.T, self.values(sample).T > 0, strict=True)
+        return any(has.any() and np.median(gap[has]) > NEW for gap, has in each)
 
     def _found_in(self, data: Dataset) -> np.ndarray:
         """`[n, overlays, 3]`, as `Overlay.search` gives it. Each image is searched once."""

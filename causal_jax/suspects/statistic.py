@@ -53,13 +53,7 @@ class Statistic(Suspect):
         self.usual = (
             levels[sizes >= max(len(own) / 10, 5)] if name in ("size", "aspect") else levels[:0]
         )
-        # Two modes of colour or brightness could be the two classes, unless each class has both.
-        is_distinct = (
-            m.gap >= TWO_SHARPNESSES
-            if name == "sharpness"
-            else m.gap >= TWO_STATES and m.surety > 3
-            for m in modes
-        )
+        is_distinct = (_are_two_ways(each, name) for each in modes)
         is_how_taken = name in ("size", "aspect") or any(is_distinct)
         self.reason = "it is how the picture was taken or stored" if is_how_taken else None
 
@@ -112,6 +106,14 @@ class Statistic(Suspect):
         return Swap(
             np.ones(len(data), bool), changed, recipe=f"{self.name} matched", reaches=reaches
         )
+
+
+def _are_two_ways(modes: Modes, name: str) -> bool:
+    """Colour or brightness could be of what is shown, unless each class has both modes, and
+    nearly all of one class has one of them."""
+    if name == "sharpness":
+        return modes.gap >= TWO_SHARPNESSES
+    return modes.gap >= TWO_STATES and modes.surety > 3 and bool(np.ptp(modes.shares) > 0.6)
 
 
 def _statistics(data: Dataset) -> np.ndarray:

@@ -251,4 +251,4 @@ def test_a_sample_is_even_and_a_full_fit_reuses_its_features(photos, monkeypatch
     with pytest.warns(DataWarning, match="a sample of 36 of 72"):
         causal_jax.fit(photos[0], method="lda", sample=36, **photos[1])
     causal_jax.fit(photos[0], method="lda", **photos[1])
-    assert seen[:2] == [36, 36]  # Any more are altered images.
+    assert [n for n in seen if n % 64] == [36, 36]  # Altered images come 64 at a time.

@@ -124,7 +124,7 @@ def test_an_onnx_cheat_comes_back_honest_in_the_same_graph(tiny, tmp_path):
     old, new = (onnx.load(path).graph for path in (original, done.model))
     assert old.node == new.node and old.initializer[:2] == new.initializer[:2]
     record = done.summary.repair
-    assert "background" in record.swapped and record.helped
+    assert "background" in record.removed and record.helped
     assert [s.removed for s in done.summary.shortcuts if s.name == "background"] == [True]
     assert causal_jax.compare(out / "before", out).lines == record.lines[:-1]
     assert record.gain.name == record.lines[-1].name == "background, swapped"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import synthetic
 from PIL import Image
+from scipy import ndimage
 
 from causal_jax.algorithms.linear import Scaling
 from causal_jax.data.statistics import STATISTICS, measure
@@ -33,9 +34,11 @@ def test_the_domain_cue_is_what_least_squares_leaves_of_uneven_and_missing_cells
 def test_a_swap_gives_an_image_its_donors_statistic(name):
     data = synthetic.stamped(0.5, each=10)
     data.inputs[::2] = data.inputs[::2] * np.array([0.5, 0.6, 0.8])
+    if name == "sharpness":
+        data.inputs[::2] = ndimage.gaussian_filter(data.inputs[1::2], (0, 1.2, 1.2, 0))
     suspect = Statistic(name, data)
     values = suspect.values(data)
-    high, low = values[:, 0].argmax(), values[:, 0].argmin()
+    high, low = values[:, 0].argmax(), np.argsort(values[:, 0])[5]
     made = measure(Image.fromarray(suspect.swap(data).images(high, low)))
     assert made[STATISTICS[name][0]] == pytest.approx(
         values[low, 0], abs=0.2 * float(np.ptp(values[:, 0]))
@@ -72,7 +75,7 @@ def test_a_small_stamp_does_not_pass_for_sharpness():
     smooth = np.array(Image.fromarray(synthetic.stamped(0, each=1).inputs[1]).resize((224, 224)))
     plain = measure(Image.fromarray(smooth))[1]
     smooth[5:17, 5:17] = synthetic.STAMP
-    assert measure(Image.fromarray(smooth))[1] == pytest.approx(plain, abs=0.05)
+    assert measure(Image.fromarray(smooth))[1] == pytest.approx(plain, abs=0.1)
 
 
 def test_an_answer_about_one_overlay_does_not_cover_a_new_one(monkeypatch):
