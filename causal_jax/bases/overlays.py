@@ -87,9 +87,9 @@ def overlays_in(details: np.ndarray, sides: np.ndarray) -> Iterator[Overlay]:
     starts = np.searchsorted(images, np.unique(images))
     blocks = np.array_split(windows, len(windows) // 1024 + 1)
     best = np.vstack([np.maximum.reduceat(block @ windows.T, starts, axis=1) for block in blocks])
-    has, sides = best >= SAME, sides[np.unique(images)]
+    has = best >= SAME
     contrast = sides / sides.sum(axis=0).clip(1) - ~sides / (~sides).sum(axis=0).clip(1)
-    merit = np.abs(has @ contrast).max(axis=1) * (has.sum(axis=1) >= FEWEST)
+    merit = np.abs(has @ contrast[np.unique(images)]).max(axis=1) * (has.sum(axis=1) >= FEWEST)
     for _ in range(TRIES):
         if merit[leader := int(merit.argmax())] < LINK:
             return

@@ -24,7 +24,7 @@ GAIN, GAP, LINK = 0.01, 2.3, 0.5
 EXACT = 3.5
 """Given features whose modes lie this many standard deviations apart tell them without error."""
 
-RECOGNISED = 0.5
+RECOGNISED = 0.6
 """The correlation within classes from which a trait is that of another run."""
 
 
