@@ -6,6 +6,7 @@ from pathlib import Path
 
 from causal_jax._internal import progress, storage
 from causal_jax._internal.wording import listed
+from causal_jax.classifier.model import Classifier
 from causal_jax.commands.fit import fit
 from causal_jax.commands.output import LastStep, Output
 from causal_jax.data import datasets
@@ -29,7 +30,7 @@ def run_demo(out: Path, *, steps: int | None = None, seed: int = 0, then: LastSt
 def run_shortcut_demo(
     out: Path, *, backbone: str | None = None, seed: int = 0, then: LastStep
 ) -> None:
-    """Does what a user would: fits on drawn beetles, and fits again without whatever is found."""
+    """Does what a user would: fits on drawn beetles, answers the questions, and fits again."""
     old = _earlier(out)
     again = old is not None and (old.dataset, old.classes) == ("beetles", list(beetles.KINDS))
     Output(out, again, then, with_model=True)  # Refuses a folder in use, before the long work.
@@ -38,19 +39,17 @@ def run_shortcut_demo(
     run = functools.partial(
         fit, folder, backbone=backbone, by="ground", columns=["domain=none"], seed=seed
     )
-    first = Summary.from_json(run().summary)
-    asked = [
-        each.name
-        for each in (*(first.shortcuts or ()), *(first.open or ()), *(first.waiting or ()))
-    ]
-    ignore = ["background"] * ("background" in asked)
-    accept = [name for name in asked if name not in ignore]
-    progress.note(
-        f"It asks about {listed(asked or ['nothing'])}. We know that only the beetle should "
-        "count, so "
-        "we ignore the background, accept the rest, and fit again"
-    )
-    run(ignore=ignore, accept=accept, out=out, overwrite=again, then=then)
+    progress.note(f"It asks about {listed(_asked(run()) or ['nothing'])}")
+    progress.note("Only the beetle should count, so we ignore the background, and fit again")
+    accept = _asked(run(ignore="background"))
+    if accept:
+        progress.note(f"What is left is of the beetle itself, so we accept {listed(accept)}")
+    run(ignore="background", accept=accept, out=out, overwrite=again, then=then)
+
+
+def _asked(model: Classifier) -> list[str]:
+    cues = (each for key in ("shortcuts", "open", "waiting") for each in model.summary[key])
+    return [cue["name"] for cue in cues if not cue["asked"]]
 
 
 def _earlier(out: Path) -> Summary | None:

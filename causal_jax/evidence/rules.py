@@ -43,7 +43,7 @@ MAX_SLIPS = 0.01
 """A suspect gives a class away if it is wrong about fewer examples than this share of the class."""
 SAME_CAUSE, SAME_THING = 0.4, 0.75
 """Two suspects are faces of one cause if what they say is this correlated within the classes.
-From the second, what accuses one of them accuses the other."""
+From the second, what accuses one of them, or shows it to be removed, does so for the other."""
 MIN_CONFLICTS, UNKNOWN_COST = 8, 0.4
 """A suspect with fewer counter-examples is ranked as if it had this cost."""
 MAX_QUESTIONS = 5
@@ -213,12 +213,18 @@ def is_face_of(leader: Finding, other: Finding) -> bool:
         return False
     if other.state == State.SHORTCUT and leader.state != State.SHORTCUT:
         return False
-    if leader.state == State.REMOVED and (left := stake(other.case)) and _is_over(left, MAX_LEFT):
+    likeness, left = leader.case.link.likeness(other.case.link), stake(other.case)
+    if (
+        leader.state == State.REMOVED
+        and likeness < SAME_THING
+        and left
+        and _is_over(left, MAX_LEFT)
+    ):
         return False
     # With no counter-examples two shortcuts can't be told apart, until the first is removed.
     slips = max(each.case.link.slips.min() for each in (leader, other))
     is_inseparable = other.state == State.SHORTCUT and slips < MAX_SLIPS
-    return is_inseparable or leader.case.link.likeness(other.case.link) >= SAME_CAUSE
+    return is_inseparable or likeness >= SAME_CAUSE
 
 
 def plainest_face(cause: Finding) -> Finding:

@@ -40,7 +40,7 @@ def named(result: Result, name: str, *, answers: bool = False) -> list[Picture]:
             classes[gallery[f"{name}.labels"][i]],
             answer(i) if answers else "",
             None if donors is None else _jpeg(donors[i]),
-            masks is not None,
+            masks is not None and masks[i].any(),
         )
         for i, image in enumerate(gallery.get(f"{name}.images", ()))
     ]

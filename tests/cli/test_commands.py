@@ -152,5 +152,9 @@ def test_the_shortcut_demo_draws_its_data_and_removes_what_it_finds(command, mon
     assert code == 0
     assert "The background [background]. With it swapped, accuracy went from" in shown
     summary = json.loads(Path("run/summary.json").read_text())
-    assert [s["name"] for s in summary["shortcuts"] if s["asked"]] == asked[1]["ignore"] != []
+    assert (
+        [s["name"] for s in summary["shortcuts"] if s["asked"]]
+        == [asked[1]["ignore"]]
+        == ["background"]
+    )
     assert "is for the plain demo" in command("demo --shortcut --steps 5")[0]
