@@ -46,6 +46,8 @@ SAME_CAUSE, SAME_THING = 0.4, 0.75
 From the second, what accuses one of them, or shows it to be removed, does so for the other."""
 MIN_CONFLICTS, UNKNOWN_COST = 8, 0.4
 """A suspect with fewer counter-examples is ranked as if it had this cost."""
+MANY_CONFLICTS = 150
+"""The counter-examples that can show a removal to have worked, whatever a swap shows."""
 MAX_QUESTIONS = 5
 """In one round of a review."""
 MIN_EXAMPLES, MIN_TO_CLEAR = 20, 100
@@ -172,10 +174,14 @@ def stake(case: Case) -> Mean | None:
 def is_removed(case: Case) -> bool:
     """Whether a model that was trained to ignore a suspect is shown to do so.
 
-    It may have learnt only our swaps, so real counter-examples must not mislead it either.
+    It may have learnt only our swaps, so real counter-examples must not mislead it either. Many
+    of those settle it by themselves, as a swap may move the true cause along with the suspect.
     """
     if given_away(case) is not None or (left := stake(case)) is None:
         return not is_linked(case.link)
+    are_many = case.link.conflicts.sum() >= MANY_CONFLICTS
+    if are_many and case.cost and case.cost.points.difference().high < MAX_CLEARED:
+        return True
     was = stake(case.before) if case.before else None
     allowed = np.clip(SHARE_LEFT * was.value if was else 0, MIN_RELIANCE, MAX_LEFT)
     return not (_is_over(left, allowed) or misleads(case))

@@ -10,7 +10,7 @@ alike. That needs no counter-example.
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,8 @@ from causal_jax.training.evaluation import validation_weights
 
 MIN_PAIRS, MAX_PAIRS, HELD_OUT_PAIRS = 96, 384, 24
 """The pairs of images that are crossed for a suspect. Each pair gives four."""
+ENOUGH_HELD_OUT, MARGIN = 40, 0.02
+"""With this many held-out counter-examples, crossing must win on them alone, by that much."""
 MAX_REPEATS = 4
 """How often one counter-example may be crossed."""
 CROSSED_SHARE = 0.25
@@ -79,20 +81,23 @@ def fitted_without(
     """A model that is `fit` with offsets alone, or with crossed images too: the better one.
 
     Accuracy where the cue still holds prefers a model that cheats. So they are judged by their
-    `answer` on crossed held-out images, and on the held-out examples that the suspects get wrong.
+    `answer` on the held-out examples that the suspects get wrong. Where those are few, crossed
+    held-out images count too. They are second best, as a swap may move the true cause as well.
     """
     plain = with_offsets(suspects, sources, maps)
     if not (crossed := with_crossed(plain, sources.train, prepare, seed)).crossed:
         return fit(plain), plain
-    held_out = sources.validation
+    held_out, weighed = sources.validation, plain.sources.validation
+    assert weighed.offsets is not None
+    tests: list[tuple[Dataset, Any]] = [(held_out, validation_weights(weighed))]
+    are_few = conflicts_in(np.exp(weighed.offsets), held_out.labels).sum() < ENOUGH_HELD_OUT
     made = (_crossed(s, sources.train, held_out, HELD_OUT_PAIRS, seed) for s in suspects)
-    tests = [(held_out, validation_weights(plain.sources.validation))]
-    if found := [each[0] for each in made if each]:
-        tests.append((prepare(joined(found)), None))  # type: ignore[arg-type]
+    if are_few and (found := [each[0] for each in made if each]):
+        tests.append((prepare(joined(found)), None))
 
     def merit(option: tuple[Model, DebiasedSources]) -> float:
         right = [np.average(answer(option[0], data) == data.labels, weights=w) for data, w in tests]
-        return float(np.mean(right))
+        return float(np.mean(right)) - MARGIN * (bool(option[1].crossed) and not are_few)
 
     return max(((fit(each), each) for each in (crossed, plain)), key=merit)
 
