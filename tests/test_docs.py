@@ -33,7 +33,7 @@ def test_the_tutorial_goes_from_a_frame_to_a_reviewed_model(tmp_path, monkeypatc
     small = f"backbone={str(write_tiny_backbone(tmp_path / 'tiny', 'dinov2'))!r}, size=48, trials=1"
     names, cells = {}, examples(TUTORIAL)
     for code in cells:
-        exec(code.replace("causal_jax.fit(frame,", f"causal_jax.fit(frame, {small},"), names)
+        exec(re.sub(r"fit\(\s*frame,", lambda call: f"{call[0]} {small},", code), names)
     assert len(cells) == 10 and "<iframe" in names["reviewed"]._repr_html_()
     answers = json.loads(Path("round-3/review.json").read_text())["cues"]
     assert ("background", "ignore") in [(cue["name"], cue["answer"]) for cue in answers]

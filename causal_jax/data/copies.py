@@ -43,7 +43,9 @@ def short_digests(data: Dataset) -> np.ndarray:
     """`[n]`, 16 hexadecimal digits of each example's pixels, or else its features."""
     source = data.inputs if data.images is None else data.images
     if not isinstance(source, Images):
-        return np.array([hashlib.sha256(row.tobytes()).hexdigest()[:16] for row in source])
+        blocks = (source[start : start + _CHUNK] for start in range(0, len(source), _CHUNK))
+        each = (hashlib.sha256(row.tobytes()) for block in blocks for row in block)
+        return np.array([digest.hexdigest()[:16] for digest in each])
     facts = survey(source)[0].facts if source.facts is None else source.facts
     assert facts is not None
     return np.array([digest[:8].tobytes().hex() for digest in facts["pixels"]])

@@ -1,6 +1,7 @@
 """Segment PNS for real data: classes weighted equally, and shortcuts removed. `fit` uses it."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -12,6 +13,8 @@ from causal_jax.algorithms.segment_pns import representation
 from causal_jax.algorithms.segment_pns.heads import Heads, OnSegments
 from causal_jax.algorithms.segment_pns.method import SegmentPNS
 from causal_jax.algorithms.segment_pns.representation import Representation
+from causal_jax.data.record import Dataset
+from causal_jax.data.splits import stratified
 from causal_jax.models import Classifier
 from causal_jax.training import logistic
 from causal_jax.training.fitted import Fitted
@@ -25,6 +28,8 @@ MAX_SPREAD_RATIO = 5.0
 MARGIN = 0.02
 """The balanced source accuracy that the kept segments may lose to a head on all features. A smaller
 gap is mostly noise, and says nothing of a new domain."""
+MIN_TAUGHT, TAUGHT_PER_FEATURE = 20_000, 1000
+"""A head on a few directions gains nothing from more examples. Its controls get the same ones."""
 MAX_CELLS = 64
 """With more (domain, class) cells, weighing them equally in the scores would take too long."""
 
@@ -32,8 +37,14 @@ MAX_CELLS = 64
 class LogisticHeads(Heads):
     """Logistic heads with every class and domain weighted equally."""
 
+    @functools.cached_property
+    def _taught(self) -> Dataset:
+        data = self.representation.sources.train
+        most = max(MIN_TAUGHT, TAUGHT_PER_FEATURE * data.inputs.shape[1])
+        return data if len(data) <= most else data.take(stratified(data, most, self.seed))
+
     def _train(self, masks: np.ndarray) -> Iterator[Fitted]:
-        data, held_out = self.representation.sources.train, self.representation.sources.validation
+        data, held_out = self._taught, self.representation.sources.validation
         found = logistic.fit(
             data.inputs,  # type: ignore[arg-type]
             data.labels,

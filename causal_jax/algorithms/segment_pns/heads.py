@@ -68,6 +68,14 @@ class Heads:
     @functools.cached_property
     def scores(self) -> pns.Scores:
         """The segments' scores under `on_all`, on the held-out part of the sources."""
+        return self._scored(errors=True)
+
+    @functools.cached_property
+    def bare_scores(self) -> pns.Scores:
+        """The same without their errors, which only a report needs."""
+        return self._scored(errors=False)
+
+    def _scored(self, *, errors: bool) -> pns.Scores:
         data = self.representation.sources.validation
         return pns.estimate(
             jax.random.key(self.seed),
@@ -78,6 +86,7 @@ class Heads:
             segments=self.segments,
             draws=self.draws,
             groups=data.groups,
+            errors=errors,
             **self._scoring_options(),
         )
 

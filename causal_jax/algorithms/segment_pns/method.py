@@ -90,8 +90,8 @@ class SegmentPNS(Method):
         shared = dataclasses.replace(self, keep="auto", ranking="worst-case", agreement_weight=0.0)
         heads = workspace.once(shared, lambda: self._heads(workspace))
         rule: dict[str, Any] = {"ranking": self.ranking, "agreement_weight": self.agreement_weight}
-        order = tuple(pns.top_k(heads.scores, len(heads.segments), **rule).tolist())
-        k = len(pns.top_k(heads.scores, self.keep, **rule))
+        order = tuple(pns.top_k(heads.bare_scores, len(heads.segments), **rule).tolist())
+        k = len(pns.top_k(heads.bare_scores, self.keep, **rule))
         enough = heads.on_all.validation.mean() - TOLERATED_LOSS
         [kept] = heads.retrain([order[:k]])
         while self.keep == "auto" and k < len(order) and kept.validation.mean() < enough:
