@@ -70,14 +70,18 @@ def is_unstable(link: Link) -> bool:
     return gap is not None and gap.size.value >= MIN_INSTABILITY and gap.p <= SIGNIFICANCE
 
 
+def _is_known_non_cause(case: Case) -> bool:
+    return case.suspect.is_exact and case.suspect.reason is not None
+
+
 def is_worth_swapping(case: Case) -> bool:
-    return is_linked(case.link) or (case.suspect.is_exact and case.suspect.reason is not None)
+    return is_linked(case.link) or _is_known_non_cause(case)
 
 
 def promise(case: Case) -> float:
     """What orders the swaps, where there are more than the model may be shown."""
-    link, is_accused = case.link.strength, case.suspect.is_exact and bool(case.suspect.reason)
-    return (link.size.value if link else 0) * case.suspect.plainness + is_accused
+    link = case.link.strength
+    return (link.size.value if link else 0) * case.suspect.plainness + _is_known_non_cause(case)
 
 
 def sways(to_answers: Case, to_classes: Link) -> bool:
@@ -235,10 +239,10 @@ def is_face_of(leader: Finding, other: Finding) -> bool:
 
 def plainest_face(cause: Finding) -> Finding:
     """The same shortcut, under the name that a person would know it by."""
-    same = (f for f in cause.faces if relies(f) and cause.case.link.likeness(f.link) >= SAME_THING)
-    plainest = max((cause.case, *same), key=lambda case: case.suspect.plainness)
     if cause.state != State.SHORTCUT or cause.case.before or cause.reason == YOU_SAID:
         return cause
+    same = (f for f in cause.faces if relies(f) and cause.case.link.likeness(f.link) >= SAME_THING)
+    plainest = max((cause.case, *same), key=lambda case: case.suspect.plainness)
     faces = tuple(case for case in (cause.case, *cause.faces) if case is not plainest)
     return cause._replace(case=plainest, faces=faces)
 
