@@ -102,9 +102,10 @@ def trim() -> None:
     """Deletes shards of features, with their tokens, until the rest are within the limit."""
     most, oldest_lease = limit(), _oldest_lease()
     with contextlib.suppress(OSError):  # Another run is trimming too.
-        shards = [path for folder in _entries("features") for path in folder.glob("*.npz")]
-        excess = sum(map(_size, _entries("features"))) - most
-        for last_used, shard in sorted((shard.stat().st_mtime, shard) for shard in shards):
+        files = {path: path.stat() for folder in _entries("features") for path in folder.glob("*")}
+        excess = sum(stat.st_size for stat in files.values()) - most
+        shards = [path for path in files if path.suffix == ".npz"] if excess > 0 else []
+        for last_used, shard in sorted((files[shard].st_mtime, shard) for shard in shards):
             if excess <= 0 or last_used >= oldest_lease:
                 return
             for file in (shard, shard.with_suffix(".tokens")):

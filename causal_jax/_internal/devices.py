@@ -4,13 +4,16 @@ Weights are replicated and examples are split along one axis. Every host runs th
 `to_host` gives each of them the whole result. Nothing here starts a backend until it is called.
 """
 
+import contextlib
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import threadpoolctl
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from causal_jax.errors import unknown
@@ -136,3 +139,10 @@ def compute_dtype(precision: str) -> str:
     capability = str(getattr(device, "compute_capability", "0")).split(".")[0]
     fast = device.platform == "tpu" or (capability.isdigit() and int(capability) >= 8)
     return "bfloat16" if fast else "float32"
+
+
+@contextlib.contextmanager
+def given_the_cores() -> Iterator[None]:
+    """Keeps NumPy's and SciPy's products to one thread. Their others would spin while XLA works."""
+    with threadpoolctl.threadpool_limits(1, "blas"):
+        yield

@@ -20,9 +20,9 @@ class LDA(Method):
 
     def fit(self, workspace: Workspace) -> Fitted:
         base = representation.frozen(workspace)
-        moments, mean, scale = representation.scatter(workspace, base)
+        moments = representation.scatter(workspace, base)
         kernel, bias = aligned.discriminant(moments, shrinkage=self.shrinkage)
-        kernel, bias = kernel / scale, bias - mean @ kernel / scale
+        kernel, bias = kernel / moments.scale, bias - moments.mean @ kernel / moments.scale
         network = base.network.with_layers(head=Classifier.linear(kernel, bias))
         held_out = base.sources.validation
         right = (np.asarray(held_out.inputs) @ kernel + bias).argmax(axis=1) == held_out.labels

@@ -35,7 +35,7 @@ class Scaling(NamedTuple):
     @classmethod
     def of(cls, z: Any, *, embedded: bool) -> "Scaling":
         """Embeddings get one scale. Other columns may be in any units, so each gets its own."""
-        mean, variance = cells.moments(rows.scaled(z, cells.at_unit_length) if embedded else z)
+        mean, variance = cells.moments(rows.mapped(z, cells.at_unit_length) if embedded else z)
         total = np.full_like(variance, variance.sum()) if embedded else variance * len(variance)
         scale = np.sqrt(np.where(total > 0, total, 1))
         return cls(embedded, mean.astype("f4"), scale.astype("f4"))
@@ -105,7 +105,7 @@ class BalancedLinear(Method):
         scaling = Scaling.of(z := data.inputs, embedded=embedded)
         weights, offsets, multiple = Objective.of(data, data.offsets, embedded=embedded)
         found = logistic.fit(
-            scaling(z),
+            rows.mapped(z, scaling),
             data.labels,
             classes,
             decay=self.decay * multiple,
@@ -113,7 +113,7 @@ class BalancedLinear(Method):
             offsets=offsets,
         )
         plan, fitted = Architecture(z.shape[1:], classes, unit_length=scaling.unit_length), []
-        held_out = rows.scaled(sources.validation.inputs, scaling.__call__)
+        held_out = rows.mapped(sources.validation.inputs, scaling)
         for kernel, bias in zip(*found, strict=True):
             head = Classifier.linear(kernel / scaling.scale[:, None], bias)
             network = Network.linear(plan, scaling.mean, 1.0, head)

@@ -70,7 +70,6 @@ class Shards:
                     features[rows], missing[rows] = vector, False
                     self.places[rows] = len(self.files), record
             self.files.append(path.with_suffix(".tokens"))
-        cache.trim()
         return np.flatnonzero(devices.from_all_hosts(missing).any(axis=0))
 
     def _has_tokens(self, path: Path, shard: Mapping[str, np.ndarray]) -> bool:

@@ -9,23 +9,22 @@ The other directions are ordered by `D + 0.01 W`, which puts the domain-specific
 The eigenproblems are small and ill-conditioned, so they are solved on the host.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Integer
 from scipy import linalg
-from threadpoolctl import threadpool_limits
 
-from causal_jax._internal import cells
+from causal_jax._internal import cells, devices, meshes
 from causal_jax.data.rows import Rows
+from causal_jax.data.streaming import batch_size_for
 from causal_jax.segments import Segments, resolve
 
 Features = Float[np.ndarray | Rows, "n features"]
 
 SHARED_SEGMENTS = 3
-# NumPy and SciPy each have their own BLAS threads, which wait by spinning. Going back and forth
-# between the two on small matrices, with a busy machine, that can take ten times as long.
-_on_one_thread = threadpool_limits.wrap(limits=1, user_api="blas")
 
 
 class Basis(NamedTuple):
@@ -36,21 +35,21 @@ class Basis(NamedTuple):
 
 
 class Scatter(NamedTuple):
-    """Second moments of labelled features from several domains."""
+    """Second moments of labelled features from several domains, once they are standardised.
+
+    Attributes:
+        class_means: `[classes, features]`, the mean of each class's cell means, or else zero.
+        present: `[classes]`, whether any source has the class.
+        within, across: W and D, each `[features, features]`.
+        mean, scale: `(z − mean) / scale` is centred, and has a mean variance of one.
+    """
 
     class_means: np.ndarray
-    """`[classes, features]`, the mean of each class's cell means; zero for an absent class."""
     present: np.ndarray
-    """`[classes]`, whether any source has the class."""
     within: np.ndarray
-    """W, `[features, features]`."""
     across: np.ndarray
-    """D, `[features, features]`."""
-
-    def standardised(self, mean: np.ndarray, scale: float) -> "Scatter":
-        """That of `(z − mean) / scale`."""
-        class_means = (self.class_means - mean) / scale * self.present[:, None]
-        return Scatter(class_means, self.present, self.within / scale**2, self.across / scale**2)
+    mean: np.ndarray
+    scale: float
 
 
 def cell_weights(
@@ -66,19 +65,6 @@ def cell_weights(
     return 1 / (sizes[cell] * len(sizes))
 
 
-def moments(
-    z: Features,
-    labels: Integer[np.ndarray, " n"],
-    domains: Integer[np.ndarray, " n"],
-) -> tuple[np.ndarray, float]:
-    """The mean of `z` under `cell_weights`, and the one scale that gives unit mean variance."""
-    weights = cell_weights(labels, domains).astype(z.dtype)
-    parts = cells.blocks(z, cells.CACHED)
-    mean = np.sum([weights[rows] @ z[rows] for rows in parts], axis=0)
-    total = sum(weights[rows] @ np.vecdot(x := z[rows] - mean, x) for rows in parts)
-    return mean, float(np.sqrt(total / z.shape[1])) or 1.0
-
-
 def scatter(
     z: Features,
     labels: Integer[np.ndarray, " n"],
@@ -90,21 +76,39 @@ def scatter(
     label_of, present = np.unique(keys) % classes, np.bincount(labels, minlength=classes) > 0
     class_means = np.zeros((classes, z.shape[1]))
     class_means[present] = cells.means(means.astype(float), label_of)[0]
-    roots = np.sqrt(cell_weights(labels, domains)).astype(z.dtype)[:, None]
-    inside = ((z[rows] - means[cell[rows]]) * roots[rows] for rows in cells.blocks(z))
-    within = sum((block.T @ block for block in inside), np.zeros((z.shape[1],) * 2, z.dtype))
-    between = (means - class_means[label_of]).astype(z.dtype)
-    return Scatter(class_means, present, within, between.T @ between / len(means))
+    within = _squares_about(z, means, cell, cell_weights(labels, domains))
+    between, mean = (means - class_means[label_of]).astype(np.float32), means.mean(axis=0)
+    variance = float(within.trace() + means.var(axis=0).sum()) / z.shape[1] or 1.0
+    class_means = (class_means - mean) / variance**0.5 * present[:, None]
+    across = between.T @ between / len(means)
+    return Scatter(class_means, present, within / variance, across / variance, mean, variance**0.5)
 
 
-@_on_one_thread
+@meshes.only(None)
+def _squares_about(z: Features, means: np.ndarray, cell: np.ndarray, weights: np.ndarray) -> Any:
+    """`Σ weight × gap gapᵀ` over the rows' gaps from their cell's mean, on all devices."""
+    size, roots = batch_size_for(z.shape[1:]), np.sqrt(weights).astype(np.float32)[:, None]
+    total = devices.replicate(np.zeros((z.shape[1],) * 2, np.float32))
+    for rows in cells.blocks(z, size * z.shape[1]):
+        gaps, own = devices.empty((size, z.shape[1])), slice(len(cell[rows]))
+        np.multiply(z[rows] - means[cell[rows]], roots[rows], out=gaps[own])
+        gaps[own.stop :] = 0
+        total = _add_squares(jax.block_until_ready(total), devices.shard(gaps))
+    return devices.to_host(total)
+
+
+@jax.jit
+def _add_squares(total: jax.Array, rows: jax.Array) -> jax.Array:
+    return total + jnp.matmul(rows.T, rows, precision="highest")
+
+
 def aligned_basis(
     moments: Scatter, *, segments: int = 8, domain_weight: float = 1.0, shrinkage: float = 1.0
 ) -> Basis:
     """Directions in `segments` groups: up to three of shared ones, then the domain-specific ones.
 
     Args:
-        moments: the scatter of features that are centred and have unit mean variance.
+        moments: the scatter of the features. The directions are for standardised ones.
         segments: how many groups to make, if there are enough features.
         domain_weight: λ.
         shrinkage: s.
@@ -135,11 +139,10 @@ def aligned_basis(
     nuisance = whiten(whiten(moments.across + 0.01 * moments.within).T)
     nuisance -= shared @ (shared.T @ nuisance)
     nuisance -= (nuisance @ shared + shared) @ shared.T
-    rest = linalg.eigh(nuisance, subset_by_index=(features - extra, features - 1))[1][:, ::-1]
+    rest = cells.leading_eigenvectors(nuisance, extra)[1][:, ::-1]
     return Basis(_in_features(root, np.hstack([shared, rest])), named)
 
 
-@_on_one_thread
 def discriminant(moments: Scatter, *, shrinkage: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
     """Shrinkage LDA with equal class priors, as the kernel and bias of a linear head.
 

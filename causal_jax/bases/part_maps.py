@@ -70,7 +70,9 @@ class PartMaps:
 
     def likeness(self, data: Dataset, clusters: Sequence[int]) -> np.ndarray:
         """`[n, rows, columns]`, each patch's best cosine with any of these clusters."""
-        return over(_likeness, (self.parts, np.isin(np.arange(self.count), clusters)), data.tokens)
+        repeated = np.resize(clusters, -(-len(clusters) // 8) * 8)  # Few shapes need compiling.
+        some = self.parts._replace(centres=self.parts.centres[repeated])
+        return over(_best_cosine, some, data.tokens)
 
     def areas(self, data: Dataset) -> np.ndarray:
         """`[n, clusters]`, the share of each image that each cluster covers."""
@@ -97,5 +99,5 @@ def _map_and_presence(parts: Parts, tokens: jax.Array) -> jax.Array:
     return jnp.hstack([presence.astype("u1"), cosines.argmax(axis=2).astype("u1")])
 
 
-def _likeness(owner: tuple[Parts, jax.Array], tokens: jax.Array) -> jax.Array:
-    return jnp.where(owner[1][None, None, None], _cosines(owner[0], tokens), -1).max(axis=3)
+def _best_cosine(parts: Parts, tokens: jax.Array) -> jax.Array:
+    return _cosines(parts, tokens).max(axis=3)

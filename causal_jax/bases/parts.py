@@ -7,6 +7,7 @@ segments for `pns.estimate`.
 """
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -148,7 +149,7 @@ def _on_packed(function: Any, grid: packing.Grid, owner: Any, records: jax.Array
 def over(function: Callable[[Any, jax.Array], jax.Array], owner: Any, tokens: Tokens) -> np.ndarray:
     """`function(owner, batch)`, such as `Parts.assign`, of stored tokens, a few at a time."""
     step = functools.partial(_on_packed, function, tokens.grid, devices.replicate(owner))
-    size = max(4, (2**20 if devices.on_cpu() else 2**24) // tokens.shape[1])
+    size = max(4, (2**20 if devices.on_cpu() else 2**24) // math.prod(tokens.grid))
     return np.concatenate(list(map_batches(step, tokens, np.arange(len(tokens)), size)))
 
 

@@ -83,12 +83,9 @@ class Traits(NamedTuple):
 
 def shared_axes(within: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """`[features, axes]`, the directions in which every class varies, the most first."""
-    from scipy.linalg import eigh
-
-    sizes, width = np.bincount(labels), within.shape[1]
+    sizes = np.bincount(labels)
     weighed = within / np.sqrt(sizes[labels, None] * (sizes > 0).sum(), dtype=np.float32)
-    pooled = weighed.T @ weighed
-    spread, basis = eigh(pooled, subset_by_index=(max(width - WIDEST, 0), width - 1))
+    spread, basis = cells.leading_eigenvectors(weighed.T @ weighed, WIDEST)
     spread = spread.clip(1e-9 * spread[-1] + 1e-30).astype(float)
     whitened, precision = within @ basis / np.sqrt(spread), np.zeros((len(spread),) * 2)
     for own in (whitened[labels == label] for label in np.flatnonzero(sizes)):

@@ -48,6 +48,7 @@ Group = tuple[Split, tuple[int, ...], list[str]]
 """A split, the seeds that train together, and the methods still to run on them."""
 
 
+@devices.given_the_cores()
 def sweep(
     data: Dataset,
     plan: Plan,

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import bdtrc
 
+from causal_jax._internal.cells import leading_eigenvectors
 from causal_jax._internal.wording import warn
 from causal_jax.algorithms.linear import Scaling
 from causal_jax.data.record import Dataset
@@ -50,15 +51,13 @@ class Familiar(NamedTuple):
     @classmethod
     def around(cls, z: np.ndarray, scaling: Scaling, groups: int, held_out: np.ndarray) -> Self:
         """From the features `z` of this many `groups`, with the limit set on others."""
-        from scipy.linalg import eigh
-
         x = scaling(z)
         # An outlier would otherwise get an axis to itself.
         lengths = np.linalg.norm(x, axis=1, keepdims=True).clip(1e-12)
         x = x * np.minimum(1, np.median(lengths) / lengths)
         count = min(MOST_AXES, groups // GROUPS_AN_AXIS, x.shape[1] - 1)
         spread, others = x.T @ x / len(x), x.shape[1] - count
-        rising, axes = eigh(spread, subset_by_index=(others - 1, x.shape[1] - 1))
+        rising, axes = leading_eigenvectors(spread, count + 1)
         rest = (spread.trace() - rising[1:].sum()) / others
         variances = np.r_[rising[1:], rest].clip(1e-4 / x.shape[1])
         arrays = scaling.mean, scaling.scale, axes.T[1:], variances, 0

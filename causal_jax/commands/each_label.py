@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from causal_jax._internal import progress, storage
+from causal_jax._internal import devices, progress, storage
 from causal_jax._internal.wording import listed, warn
 from causal_jax.classifier.many import folders_of
 from causal_jax.classifier.model import Classifier
@@ -34,6 +34,7 @@ class Run(NamedTuple):
             self.labels[label.name].write(draft / label.folder)
 
 
+@devices.given_the_cores()
 def for_each_label(
     data: Dataset, work: Callable[[str | None, Dataset], Run], labels: Sequence[str] = ()
 ) -> Run:

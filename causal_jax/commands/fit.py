@@ -22,7 +22,6 @@ from causal_jax.commands.options import AuditOptions, Reading, Training
 from causal_jax.commands.output import LastStep, Output
 from causal_jax.data.readers import Columns, Data
 from causal_jax.data.record import Dataset
-from causal_jax.data.rows import shared
 from causal_jax.data.screening import depth_of
 from causal_jax.data.splits import evaluation_set, tested_sources
 from causal_jax.evidence.examples import Examples
@@ -30,7 +29,6 @@ from causal_jax.removal.loop import audited, cleaned, context_of, for_other_sour
 from causal_jax.results.account import Tests, of_our_classifier
 from causal_jax.results.clinical import Threshold
 from causal_jax.rule import Rule
-from causal_jax.suspects.protocol import Context
 from causal_jax.training.checkpoints import Store
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.log import Callback, Log
@@ -122,20 +120,13 @@ def fit(
         if saved and output.folder:
             return load(output.folder, backbone=plan.setup.frozen)
         with output.log(plan.request, callback).opened() as log:
-            done = for_each_label(_prepared(plan), functools.partial(_fit_label, plan, store, log))
+            done = for_each_label(
+                plan.with_features(), functools.partial(_fit_label, plan, store, log)
+            )
         labels: Any = {label: run.model for label, run in done.labels.items()}
         model = done.model or ManyLabels(labels, done.result.summary.to_json())
         output.save(plan.request, done.write, model.write, log.write)
     return model
-
-
-def _prepared(plan: FitPlan) -> Dataset:
-    """The features, which all labels share, and the altered copies that they reveal."""
-    setup, method = plan.setup, registry.find(plan.method)
-    wanted = setup.frozen or stages.needs_parts(method, plan.data, setup)
-    tokens = bool(wanted) and Context(plan.data, setup).can_have_parts
-    data = stages.features(plan.data, setup, tokens=tokens)
-    return dataclasses.replace(stages.with_altered_copies(data), inputs=shared(data.inputs))
 
 
 def _fit_label(

@@ -16,11 +16,13 @@ from causal_jax.commands.options import AuditOptions, Reading, Training, command
 from causal_jax.data import checks, gate, splits
 from causal_jax.data.readers import Data, tasks
 from causal_jax.data.record import Dataset, Subset
+from causal_jax.data.rows import shared
 from causal_jax.data.splits import Split
 from causal_jax.errors import InputError
 from causal_jax.evidence.rules import MIN_EXAMPLES
 from causal_jax.results.summary import Summary
 from causal_jax.suspects import registry as suspects
+from causal_jax.suspects.protocol import Context
 from causal_jax.training.setup import Setup
 
 
@@ -68,6 +70,14 @@ class FitPlan(NamedTuple):
             sources, targets = _sides(self.data, self.task.targets)
         fits = 1 + (0 if targets else len(folds.splits_of(sources)))
         return fits * len(self.setups) * registry.find(self.method).loops, len(sources)
+
+    def with_features(self) -> Dataset:
+        """The data as features, which all labels share, with the altered copies linked."""
+        setup, method = self.setup, registry.find(self.method)
+        wanted = setup.frozen or stages.needs_parts(method, self.data, setup)
+        tokens = bool(wanted) and Context(self.data, setup).can_have_parts
+        data = stages.features(self.data, setup, tokens=tokens)
+        return stages.with_altered_copies(data).with_inputs(shared(data.inputs))
 
     def of_label(self, label: str | None, data: Dataset) -> LabelPlan:
         """For that label's `data`, once it has been through the gate."""

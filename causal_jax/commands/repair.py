@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from causal_jax._internal import progress, storage
+from causal_jax._internal import devices, progress, storage
 from causal_jax._internal.layout import BEFORE, MENDED
 from causal_jax._internal.wording import listed, recording
 from causal_jax.bases.traits import SAMPLE
@@ -58,6 +58,7 @@ class Repaired(NamedTuple):
         return self.summary._repr_html_()
 
 
+@devices.given_the_cores()
 def repair(
     data: Data,
     *,

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from causal_jax import pns
-from causal_jax._internal import storage
+from causal_jax._internal import devices, storage
 from causal_jax._internal.cells import residuals
 from causal_jax._internal.layout import SCORES
 from causal_jax._internal.wording import warn
@@ -49,6 +49,7 @@ class _Scorer(SegmentPNS):
     heads_type = LogisticHeads
 
 
+@devices.given_the_cores()
 def score(
     data: Data,
     *,

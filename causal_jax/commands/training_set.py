@@ -20,7 +20,7 @@ from causal_jax.removal.loop import context_of
 from causal_jax.suspects import registry
 from causal_jax.suspects.expert import offsets_for
 from causal_jax.suspects.pasting import enlarged
-from causal_jax.suspects.protocol import Context, Suspect
+from causal_jax.suspects.protocol import Suspect
 
 MAX_WEIGHT = 50
 """Against the lightest example. One whose label is wrong would otherwise outweigh the rest."""
@@ -102,8 +102,7 @@ def training_set(
     )
     if plan.data.tasks:
         raise InputError("this data has many labels; choose one with columns={'label': NAME}")
-    tokens = bool(plan.setup.frozen) and Context(plan.data, plan.setup).can_have_parts
-    whole = stages.with_altered_copies(stages.features(plan.data, plan.setup, tokens=tokens))
+    whole = plan.with_features()
     workspace = stages.split(whole, plan.of_label(None, whole).split.sources, plan.setup, seed)
     if not (suspects := registry.answered(context_of(workspace))[0]):
         raise InputError("nothing is to be ignored in this data; pass `ignore`, or a `review`")

@@ -11,6 +11,7 @@ class. In such a *scene*, only identical images are copies.
 
 import hashlib
 import zlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,7 +23,7 @@ from causal_jax.data.images import Images, to_pillow
 from causal_jax.data.links import first_alike, first_linked
 from causal_jax.data.readers import names
 from causal_jax.data.record import Dataset
-from causal_jax.data.rows import scaled
+from causal_jax.data.rows import mapped
 from causal_jax.data.screening import survey
 
 NEIGHBOURS = 8
@@ -43,12 +44,16 @@ def short_digests(data: Dataset) -> np.ndarray:
     """`[n]`, 16 hexadecimal digits of each example's pixels, or else its features."""
     source = data.inputs if data.images is None else data.images
     if not isinstance(source, Images):
-        blocks = (source[start : start + _CHUNK] for start in range(0, len(source), _CHUNK))
-        each = (hashlib.sha256(row.tobytes()) for block in blocks for row in block)
-        return np.array([digest.hexdigest()[:16] for digest in each])
+        return np.array([digest[:8].hex() for digest in _row_digests(source)])
     facts = survey(source)[0].facts if source.facts is None else source.facts
     assert facts is not None
     return np.array([digest[:8].tobytes().hex() for digest in facts["pixels"]])
+
+
+def _row_digests(rows: Any) -> Iterator[bytes]:
+    for start in range(0, len(rows), _CHUNK):
+        block = np.ascontiguousarray(rows[start : start + _CHUNK])
+        yield from (hashlib.sha256(row).digest() for row in block)
 
 
 class Sketches(NamedTuple):
@@ -77,12 +82,12 @@ class Sketches(NamedTuple):
         features = np.zeros((len(data), PROJECTED * (data.images is not None)), np.float16)
         if data.images is None:
             scale = _spread(z) if scale is None else scale
-            digests = np.array([hashlib.sha256(row.tobytes()).digest() for row in z], "S32")
+            digests = np.array(list(_row_digests(z)), "S32")
             looks = cells.product(z, _directions(z, DIRECTIONS) / scale[:, None])
         else:
             scale, (digests, looks) = np.zeros(0), _looks(data.images)
             if z is not None:
-                unit = scaled(z, cells.at_unit_length)
+                unit = mapped(z, cells.at_unit_length)
                 features[:] = cells.product(unit, _directions(z, PROJECTED).astype(np.float32))
         named = np.array([1 + zlib.crc32(names.key(name).encode()) for name in data.classes])
         classes = 1 + data.kinds() if data.tasks else named[data.labels]

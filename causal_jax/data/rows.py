@@ -1,6 +1,8 @@
 """Subsets of a large table of features that share its memory."""
 
 import dataclasses
+import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +10,8 @@ import numpy as np
 
 from causal_jax._internal import cells
 
-Scale = Callable[[np.ndarray], np.ndarray]
+RowFunction = Callable[[np.ndarray], np.ndarray]
+"""From rows to as many rows, each of which depends on its own alone."""
 
 LARGE = 2**25
 """The bytes from which a subset is not copied."""
@@ -18,16 +21,16 @@ LARGE = 2**25
 class Rows:
     """The rows `index` of `whole`. They read like an array, which `np.asarray` makes of them.
 
-    A `scaling` is applied to those that are read.
+    A `function` is applied to those that are read.
     """
 
     whole: np.ndarray
     index: np.ndarray
-    scaling: Scale = np.asarray
+    function: RowFunction = np.asarray
 
-    @property
+    @functools.cached_property
     def shape(self) -> tuple[int, ...]:
-        return len(self.index), *self.whole.shape[1:]
+        return len(self.index), *self.function(self.whole[:1]).shape[1:]
 
     @property
     def dtype(self) -> np.dtype:
@@ -39,7 +42,7 @@ class Rows:
     def __getitem__(self, key: Any) -> np.ndarray:
         if isinstance(key, tuple):
             return np.asarray(self)[key]
-        return self.scaling(self.whole[self.index[key]])
+        return self.function(self.whole[self.index[key]])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         found = np.empty(self.shape, dtype or self.dtype)
@@ -50,7 +53,7 @@ class Rows:
     def take(self, rows: np.ndarray) -> "Rows | np.ndarray":
         """A small subset is copied, as it may be read many times."""
         some = dataclasses.replace(self, index=self.index[rows])
-        return some if len(some) * self.whole[0].nbytes >= LARGE else np.asarray(some)
+        return some if math.prod(some.shape) * self.dtype.itemsize >= LARGE else np.asarray(some)
 
 
 def shared(inputs: Any) -> Any:
@@ -59,11 +62,11 @@ def shared(inputs: Any) -> Any:
     return Rows(inputs, np.arange(len(inputs))) if is_large else inputs
 
 
-def scaled(inputs: Any, scaling: Scale) -> Any:
-    """`scaling(inputs)`, for one that takes each row by itself. `Rows` put it off."""
+def mapped(inputs: Any, function: RowFunction) -> Any:
+    """`function(inputs)`. `Rows` put it off until they are read."""
     if not isinstance(inputs, Rows):
-        return scaling(inputs)
-    return dataclasses.replace(inputs, scaling=lambda x: scaling(inputs.scaling(x)))
+        return function(inputs)
+    return dataclasses.replace(inputs, function=lambda x: function(inputs.function(x)))
 
 
 def taken(inputs: Any, rows: np.ndarray) -> Any:

@@ -191,7 +191,10 @@ def stratified(data: Dataset, size: int, seed: int) -> np.ndarray:
 
     A larger sample holds every smaller one.
     """
-    return np.sort(np.argsort(_turns(data, np.arange(len(data)), seed), kind="stable")[:size])
+    rows = np.arange(len(data))
+    if size >= len(data):
+        return rows
+    return np.sort(np.argpartition(_turns(data, rows, seed), size)[:size])
 
 
 def sample(data: Dataset, size: int, seed: int) -> Dataset:

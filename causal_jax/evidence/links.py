@@ -124,12 +124,13 @@ def _strength(
 ) -> Gap | None:
     gaps = []
     for here in (strata == stratum for stratum in np.unique(strata)):
-        sizes = np.bincount(labels[here], minlength=labels.max() + 1)
+        own, said, unit = labels[here], guesses[here], None if units is None else units[here]
+        sizes = np.bincount(own)
         if len(classes := np.flatnonzero(sizes >= MIN_CELL)) > 1:
-            weights = (here & (sizes >= MIN_CELL)[labels]) / sizes.clip(1)[labels]
+            weights = (sizes >= MIN_CELL)[own] / sizes[own]
             for label in classes:
-                sides = (weights * rows for rows in (labels == label, labels != label))
-                gaps.append(Mean.minus(*(Mean.of(guesses == label, w, units) for w in sides)))
+                sides = (weights * rows for rows in (own == label, own != label))
+                gaps.append(Mean.minus(*(Mean.of(said == label, w, unit) for w in sides)))
     if not gaps:
         return None
     best = max(gaps, key=lambda gap: gap.value - 2 * gap.error)

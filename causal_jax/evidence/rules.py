@@ -1,9 +1,12 @@
-"""The rules of the verdict. Every threshold is here, and no other file decides anything.
+"""The rules of the verdict. They alone turn what was measured into a suspect's state.
 
 A suspect is a *shortcut* if the model relies on it, and there is a reason why it is not the true
 cause. It is *cleared* if the model is shown not to rely on it. Anything else is a *question*,
 which the user answers by ignoring the suspect or by accepting it. The verdict is `clear` when no
 shortcut and no question is left. Sizes are shares: 0.05 is 5 points.
+
+A kind of suspect may bring a `reason` of its own, such as that a stamp was laid over the images.
+What it takes to recognise a stamp is in that kind's file.
 """
 
 from collections.abc import Iterator, Sequence
@@ -46,6 +49,10 @@ SAME_CAUSE, SAME_THING = 0.4, 0.75
 From the second, what accuses one of them, or shows it to be removed, does so for the other."""
 MIN_CONFLICTS, UNKNOWN_COST = 8, 0.4
 """A suspect with fewer counter-examples is ranked as if it had this cost."""
+
+LEAST_COST, LEAST_EFFECT, UNKNOWN_EFFECT = 0.02, 0.015, 0.09
+"""A suspect is ranked as if it had at least this cost and this effect, so that its link still
+counts. One that was not swapped is given the last."""
 MANY_CONFLICTS = 150
 """The counter-examples that can show a removal to have worked, whatever a swap shows."""
 MAX_QUESTIONS = 5
@@ -164,7 +171,7 @@ def is_cleared(case: Case) -> bool:
         return False
     if not is_linked(case.link):
         return True
-    if (size := case.effect.drop if case.effect else stake(case)) is None or misleads(case):
+    if (size := stake(case)) is None or misleads(case):
         return False
     is_weak = case.link.strength is not None and case.link.strength.size.value < WEAK_LINK
     return (size.value if is_weak else size.difference().high) < MAX_CLEARED
@@ -200,10 +207,11 @@ def weight(case: Case) -> float:
     link = case.link.strength.size.value if case.link.strength else 0
     if given_away(case) is not None:
         return 1 + link * case.suspect.plainness
-    swayed = np.clip(case.effect.points.value / MAX_LEFT, 0.1, 1) if case.effect else 0.6
+    effect = case.effect.points.value if case.effect else UNKNOWN_EFFECT
     is_measured = case.cost and case.link.conflicts.sum() >= MIN_CONFLICTS
-    harm = case.cost.points.value if case.cost and is_measured else UNKNOWN_COST
-    return float(link**2 * swayed * max(harm, 0.02) * case.suspect.plainness / 4)
+    cost = case.cost.points.value if case.cost and is_measured else UNKNOWN_COST
+    harm = np.clip(effect, LEAST_EFFECT, MAX_LEFT) * max(cost, LEAST_COST)
+    return float(link**2 * harm * case.suspect.plainness)
 
 
 def judged(case: Case, *, ignored: bool, accepted: bool) -> Finding:

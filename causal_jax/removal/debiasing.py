@@ -144,11 +144,10 @@ def _crossed(
     """Altered copies of some of the `data`, and the row that each is of."""
     if data.images is None or (swap := suspect.swap(data)) is None:
         return None
-    says = np.exp(
-        fit_expert(suspect.values(train), train, suspect.strata(train))(suspect.values(data))
-    )
+    expert = fit_expert(suspect.values(train), train, suspect.strata(train))
+    says = np.exp(expert(suspect.values(data)))
     trios = draw_trios(says, data.labels, swap.possible, pairs, seed + 1)  # Not the audit's pairs.
-    if swap.control is None and swap.reaches is None:  # It replaces whatever state a host has.
+    if swap.suits_any_host:
         rare = swap.possible & conflicts_in(says, data.labels)
         trios[:, 0] = _with_counter_examples(trios[:, 0], rare, data.labels, seed)
     return (altered(swap, data, trios), trios[:, 0].repeat(2)) if len(trios) else None

@@ -102,6 +102,11 @@ class Swap(NamedTuple):
     prepare: Callable[[np.ndarray], None] | None = None
     reaches: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
+    @property
+    def suits_any_host(self) -> bool:
+        """Whether the donor alone decides the suspect's state, in the image and in its control."""
+        return self.control is None and self.reaches is None
+
 
 class Removal(NamedTuple):
     """How a classifier is trained without a suspect.

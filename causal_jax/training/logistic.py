@@ -82,7 +82,7 @@ def fit(
     >>> fit(x, y, 2, decay=0.1, weights=np.ones(2))(x).argmax(axis=-1).tolist()
     [[0, 1]]
     """
-    size = devices.round_up(_bucket(max(len(x), 256), 1 if math.prod(x.shape) <= SMALL else 4))
+    size = devices.round_up(_bucket(max(len(x), 256), _octave_steps(x.shape)))
 
     def placed(rows: Any) -> jax.Array:
         return devices.shard(_padded(rows, size))
@@ -98,6 +98,11 @@ def fit(
             for at in range(max(len(shares), len(masks)))
         ]
     return Linear(*map(np.stack, zip(*devices.to_host(found), strict=True)))
+
+
+def _octave_steps(shape: tuple[int, ...]) -> int:
+    """Padding costs a small input less than tracing would, and a large one much memory."""
+    return 1 if math.prod(shape) <= SMALL else 4 if math.prod(shape) <= 2**5 * SMALL else 32
 
 
 def _bucket(size: int, per_octave: int) -> int:

@@ -113,8 +113,7 @@ class _Loop:
         setup, data = self.setup, self.searches[0].sources.train
         stride = 1 if data.holds_images else math.gcd(setup.steps, setup.evaluate_every, 100)
         starts = range(self.step, setup.steps, stride)
-        each: Any = prefetch if data.holds_images else map  # Features need no decoding.
-        loaded = each(lambda start: self.cohort.load(start, stride), starts)
+        loaded = prefetch(lambda start: self.cohort.load(start, stride), starts)
         queued, saved_at, resumable = [], time.monotonic(), self.step > 0
         for start, batches in zip(starts, loaded, strict=True):
             queued.append(self.cohort.advance(start, batches))

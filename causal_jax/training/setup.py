@@ -210,5 +210,6 @@ def _moments(train: Dataset, unit_length: bool) -> tuple[np.ndarray, float]:
     if train.holds_images:
         x = train.inputs[np.arange(0, len(train), 1 + len(train) // 4096)].astype(np.float32)
         return x.mean(axis=(0, 1, 2), dtype=float), float(x.std(dtype=float)) or 1.0
-    z: Any = rows.scaled(train.inputs, cells.at_unit_length) if unit_length else train.inputs
-    return aligned.moments(z, train.labels, train.domains)
+    z: Any = rows.mapped(train.inputs, cells.at_unit_length) if unit_length else train.inputs
+    mean, variances = cells.moments(z, aligned.cell_weights(train.labels, train.domains))
+    return mean, float(np.sqrt(variances.mean())) or 1.0

@@ -30,7 +30,7 @@ def scatter_of(data):
 def test_the_shared_directions_solve_the_generalised_eigenproblem(seed):
     data = synthetic.features("abc", seed=seed, classes=list("vwxyz"))
     data = data.take(np.random.default_rng(seed).random(len(data)) < 0.3 + 0.3 * data.domains)
-    between, within, across = by_definition(data)
+    between, within, across = (m / scatter_of(data).scale ** 2 for m in by_definition(data))
     metric = within + 2 * across + 0.5 * np.eye(16)
     expected = linalg.eigh(between, metric)[1][:, ::-1][:, :4]
     found = aligned.aligned_basis(scatter_of(data), domain_weight=2.0, shrinkage=0.5).directions
@@ -51,9 +51,10 @@ def test_segments_are_sized_from_the_number_of_classes(classes, sizes):
 def test_without_shrinkage_the_discriminant_is_scikit_learns():
     data = synthetic.features("ab", noise=3)
     kernel, bias = aligned.discriminant(scatter_of(data), shrinkage=0.0)
-    theirs = LinearDiscriminantAnalysis(solver="lsqr").fit(data.inputs, data.labels)
+    z = (data.inputs - data.inputs.mean(axis=0)) / np.sqrt(data.inputs.var(axis=0).mean())
+    theirs = LinearDiscriminantAnalysis(solver="lsqr").fit(z, data.labels)
     np.testing.assert_allclose(kernel.T, theirs.coef_, atol=1e-4)
-    assert ((data.inputs @ kernel + bias).argmax(1) == theirs.predict(data.inputs)).all()
+    assert ((z @ kernel + bias).argmax(1) == theirs.predict(z)).all()
 
 
 @pytest.mark.parametrize("domains", [1, 2, 5])
@@ -63,7 +64,7 @@ def test_the_other_directions_of_wide_features_are_the_leading_ones(domains, exa
     labels, sites = rng.integers(3, size=examples), rng.integers(domains, size=examples)
     z = rng.normal(size=(examples, width)) + 0.3 * rng.normal(size=(3, width))[labels]
     z = (z * np.arange(1, width + 1) ** -decay).astype("f4")
-    found = aligned.scatter(z, labels, sites, 3).standardised(*aligned.moments(z, labels, sites))
+    found = aligned.scatter(z, labels, sites, 3)
     shared, rest = np.split(aligned.aligned_basis(found).directions, [2], axis=1)
     within, across = found.within.astype(float), found.across.astype(float)
     metric, nuisance = within + across + np.eye(width), across + 0.01 * within
@@ -87,11 +88,11 @@ def test_fewer_examples_than_features_still_give_a_basis(shrinkage, varying):
 def test_rows_that_are_scaled_as_they_are_read_give_the_same_in_blocks(monkeypatch):
     data, index = synthetic.features(), np.random.default_rng(0).permutation(360)[:300]
     cell, z = (data.labels[index], data.domains[index]), 2 * data.inputs[index] + 1
-    expected = aligned.scatter(z, *cell, 3), aligned.moments(z, *cell)
+    expected = aligned.scatter(z, *cell, 3)
     monkeypatch.setattr(rows, "LARGE", 1)
     monkeypatch.setattr(
         cells, "blocks", lambda x, *_: [slice(i, i + 7) for i in range(0, len(x), 7)]
     )
-    z = rows.scaled(rows.scaled(rows.Rows(data.inputs, index), lambda x: 2 * x), lambda x: x + 1)
-    found = aligned.scatter(z, *cell, 3), aligned.moments(z, *cell)
+    z = rows.mapped(rows.mapped(rows.Rows(data.inputs, index), lambda x: 2 * x), lambda x: x + 1)
+    found = aligned.scatter(z, *cell, 3)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), found, expected)

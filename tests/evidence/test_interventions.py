@@ -52,6 +52,17 @@ def test_a_model_that_reads_the_cause_is_cleared_of_the_same_stamp(mark):
     assert found.state == State.CLEARED and found.case.effect.pns.value < 0.1
 
 
+def test_an_unsure_model_that_the_stamp_sometimes_tips_is_not_cleared(mark):
+    def tipped_in_close_cases(images):
+        close = images[:, :, :, 2].astype(int).mean(axis=(1, 2)).argsort().argsort() % 8 == 0
+        return np.sign(np.where(close, reads_the_stamp(images), reads_the_tint(images)))
+
+    [found] = audited(tipped_in_close_cases, Suspects([mark]), scale=1e-3).findings
+    effect = found.case.effect
+    assert effect.drop.value < 0.01 < 0.05 < effect.control.value - effect.swapped.value
+    assert found.state == State.QUESTION
+
+
 def test_what_the_model_relies_on_is_only_a_question_until_there_is_a_reason():
     colour = Statistic("colour", data := synthetic.stamped(0.5, each=60, signal=60))
     states = [

@@ -41,7 +41,7 @@ class LogisticHeads(Heads):
     def _taught(self) -> Dataset:
         data = self.representation.sources.train
         most = max(MIN_TAUGHT, TAUGHT_PER_FEATURE * data.inputs.shape[1])
-        return data if len(data) <= most else data.take(stratified(data, most, self.seed))
+        return data.take(stratified(data, most, self.seed))
 
     def _train(self, masks: np.ndarray) -> Iterator[Fitted]:
         data, held_out = self._taught, self.representation.sources.validation

@@ -66,7 +66,7 @@ def _scaled(network: Network, workspace: Workspace) -> Representation:
     )
 
     def scaled(data: Dataset) -> Dataset:
-        return data.with_inputs(rows.scaled(data.inputs, scaling.__call__))
+        return data.with_inputs(rows.mapped(data.inputs, scaling))
 
     return Representation(
         network, Sources(scaled(workspace.sources.train), scaled(workspace.held_out))
@@ -84,35 +84,26 @@ def learned(workspace: Workspace, method: GradientMethod) -> Representation:
     return workspace.once(method, stage)
 
 
-def scatter(
-    workspace: Workspace, base: Representation
-) -> tuple[aligned.Scatter, np.ndarray, float]:
-    """The scatter of the training vectors once standardised, and the mean and scale that do so."""
-
-    def stage() -> tuple[aligned.Scatter, np.ndarray, float]:
-        data = base.sources.train
-        z: Any = data.inputs
-        mean, scale = aligned.moments(z, data.labels, data.domains)
-        found = aligned.scatter(z, data.labels, data.domains, len(data.classes))
-        return found.standardised(mean, scale), mean, scale
-
-    return workspace.once(("scatter", base), stage)
+def scatter(workspace: Workspace, base: Representation) -> aligned.Scatter:
+    """That of the training vectors."""
+    data: Any = base.sources.train
+    given = data.inputs, data.labels, data.domains, len(data.classes)
+    return workspace.once(("scatter", base), lambda: aligned.scatter(*given))
 
 
 def in_aligned_basis(
     workspace: Workspace, base: Representation, **options: Any
 ) -> tuple[Representation, segments.Segments]:
     """`base` in the basis of `aligned.aligned_basis`, which takes the `options`."""
-    moments, mean, scale = scatter(workspace, base)
-    basis = aligned.aligned_basis(moments, **options)
-    kernel = (basis.directions / scale).astype(np.float32)
-    bias = -mean @ kernel
-
-    def project(data: Dataset) -> Dataset:
-        return data.with_inputs(cells.product(data.inputs, kernel) + bias)
-
+    basis = aligned.aligned_basis(moments := scatter(workspace, base), **options)
+    kernel = (basis.directions / moments.scale).astype(np.float32)
+    bias = -moments.mean @ kernel
+    train, held_out = base.sources.train, base.sources.validation
     network = base.network.with_layers(neck=MLP.linear(kernel, bias))
-    sources = Sources(project(base.sources.train), project(base.sources.validation))
+    sources = Sources(
+        train.with_inputs(rows.mapped(train.inputs, lambda z: z @ kernel + bias)),
+        held_out.with_inputs(cells.product(held_out.inputs, kernel) + bias),
+    )
     return Representation(network, sources), basis.segments
 
 
