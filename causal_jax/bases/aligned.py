@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Integer
 from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 from causal_jax._internal import cells, devices, meshes
 from causal_jax.data.rows import Rows
@@ -25,6 +26,9 @@ from causal_jax.segments import Segments, resolve
 Features = Float[np.ndarray | Rows, "n features"]
 
 SHARED_SEGMENTS = 3
+
+LANCZOS_FROM = 20
+"""With this many features for each direction that is wanted, Lanczos iteration is quicker."""
 
 
 class Basis(NamedTuple):
@@ -116,11 +120,8 @@ def aligned_basis(
     features, means = len(moments.within), moments.class_means[moments.present]
     # In whitened coordinates the metric is the identity, and the eigenproblems are plain ones.
     root = _cholesky(moments.within + domain_weight * moments.across, shrinkage)
-
-    def whiten(columns: np.ndarray) -> np.ndarray:
-        return linalg.solve_triangular(root, columns.astype(root.dtype), lower=True)
-
-    shared = linalg.svd(whiten((means - means.mean(axis=0)).T), False)[0][:, : len(means) - 1]
+    gaps = linalg.solve_triangular(root, (means - means.mean(0)).T.astype(root.dtype), lower=True)
+    shared = linalg.svd(gaps, False)[0][:, : len(means) - 1]
     rank = shared.shape[1]
 
     # Dealing the shared directions out in turn gives their segments a like share of the signal.
@@ -135,12 +136,26 @@ def aligned_basis(
     named = resolve({f"{kinds[i]} {i}": group for i, group in enumerate(groups)}, rank + extra)
     if extra == 0:
         return Basis(_in_features(root, shared), named)
-    # The shared directions are projected out, and given the eigenvalue −1, so that they come last.
-    nuisance = whiten(whiten(moments.across + 0.01 * moments.within).T)
-    nuisance -= shared @ (shared.T @ nuisance)
-    nuisance -= (nuisance @ shared + shared) @ shared.T
-    rest = cells.leading_eigenvectors(nuisance, extra)[1][:, ::-1]
+    rest = _most_varying(moments.across + 0.01 * moments.within, root, shared, extra)
     return Basis(_in_features(root, np.hstack([shared, rest])), named)
+
+
+def _most_varying(
+    scatter: np.ndarray, root: np.ndarray, shared: np.ndarray, count: int
+) -> np.ndarray:
+    """The leading eigenvectors of the whitened `scatter`, at right angles to the `shared` ones."""
+    size, solve = len(root), linalg.get_lapack_funcs("trtrs", [root])
+
+    def times(vectors: np.ndarray) -> np.ndarray:
+        """The shared directions get the eigenvalue zero, and all others some more."""
+        vectors = vectors - shared @ (shared.T @ vectors)
+        moved = solve(root, scatter @ solve(root, vectors, 1, 1)[0], 1)[0]
+        return moved - shared @ (shared.T @ moved) + 0.01 * vectors
+
+    if size < LANCZOS_FROM * count:
+        return cells.leading_eigenvectors(times(np.eye(size, dtype=root.dtype)), count)[1][:, ::-1]
+    operator = LinearOperator((size, size), times, dtype=root.dtype)
+    return eigsh(operator, count, which="LA", tol=1e-4, rng=0)[1][:, ::-1]
 
 
 def discriminant(moments: Scatter, *, shrinkage: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
@@ -148,8 +163,8 @@ def discriminant(moments: Scatter, *, shrinkage: float = 1.0) -> tuple[np.ndarra
 
     Its covariance is that of a class over all sources, `W + D`, plus `shrinkage` × I.
     """
-    covariance = moments.within + moments.across + shrinkage * np.eye(len(moments.within))
-    kernel = linalg.solve(covariance, moments.class_means.T, assume_a="pos")
+    root = _cholesky(moments.within + moments.across, shrinkage)
+    kernel = linalg.cho_solve((root, True), moments.class_means.T.astype(root.dtype))
     bias = -0.5 * np.einsum("cf,fc->c", moments.class_means, kernel)
     return kernel, np.where(moments.present, bias, -1e9)
 

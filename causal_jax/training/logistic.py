@@ -12,8 +12,10 @@ from causal_jax._internal import cells, devices, meshes
 
 SMALLEST_CELL = 0.05
 """A (domain, class) cell counts as at least this share of its class's largest."""
-SMALL = 2**22
-"""The size of an input that takes longer to trace than to solve, and so is padded further."""
+BUCKETS = {2**22: 1, 2**27: 4, math.inf: 32}
+"""Up to each size of input, the padded sizes in an octave. A small input takes longer to trace than
+to solve, and a large one's padding takes memory."""
+
 MOST_STEPS, TOLERANCE = 300, 1e-6
 """L-BFGS stops at a step that gains less than this."""
 
@@ -82,7 +84,8 @@ def fit(
     >>> fit(x, y, 2, decay=0.1, weights=np.ones(2))(x).argmax(axis=-1).tolist()
     [[0, 1]]
     """
-    size = devices.round_up(_bucket(max(len(x), 256), _octave_steps(x.shape)))
+    per_octave = next(n for most, n in BUCKETS.items() if math.prod(x.shape) <= most)
+    size = devices.round_up(_bucket(max(len(x), 256), per_octave))
 
     def placed(rows: Any) -> jax.Array:
         return devices.shard(_padded(rows, size))
@@ -98,11 +101,6 @@ def fit(
             for at in range(max(len(shares), len(masks)))
         ]
     return Linear(*map(np.stack, zip(*devices.to_host(found), strict=True)))
-
-
-def _octave_steps(shape: tuple[int, ...]) -> int:
-    """Padding costs a small input less than tracing would, and a large one much memory."""
-    return 1 if math.prod(shape) <= SMALL else 4 if math.prod(shape) <= 2**5 * SMALL else 32
 
 
 def _bucket(size: int, per_octave: int) -> int:

@@ -83,6 +83,8 @@ def test_fewer_examples_than_features_still_give_a_basis(shrinkage, varying):
     found = aligned.scatter(z, labels, 0 * labels, 2)
     directions = aligned.aligned_basis(found, shrinkage=shrinkage).directions
     assert np.linalg.matrix_rank(directions / np.linalg.norm(directions, axis=0)) == 8
+    again = aligned.aligned_basis(found, shrinkage=shrinkage).directions
+    np.testing.assert_array_equal(again, directions)
 
 
 def test_rows_that_are_scaled_as_they_are_read_give_the_same_in_blocks(monkeypatch):
