@@ -91,6 +91,8 @@ class External(Family):
         elif isinstance(x, jax.core.Tracer):
             shapes = [jax.ShapeDtypeStruct((x.shape[0], *shape), "f4") for shape in self.shapes]
             outputs = jax.pure_callback(runner.outputs, shapes, x)
+        elif runner.in_pairs:
+            outputs = runner.outputs(x)
         else:
             dtype = jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
             outputs = _thread().submit(runner.outputs, x, dtype).result()

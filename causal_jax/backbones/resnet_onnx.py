@@ -23,7 +23,8 @@ def fastest_form(backbone: Backbone, dtype: str) -> Backbone:
         return backbone
     if (found := _last.get(key := backbone.fingerprint())) is None:
         trial = config.normalised(np.zeros((1, config.size, config.size, 3), np.uint8))
-        found = Backbone(config, External("ResNet", OnnxRunner("ResNet", _graph(net)), {}, trial))
+        runner = OnnxRunner("ResNet", _graph(net), in_pairs=True)
+        found = Backbone(config, External("ResNet", runner, {}, trial))
         _last.clear()
         _last[key] = found
     return found

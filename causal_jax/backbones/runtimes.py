@@ -16,6 +16,7 @@ import jax
 import numpy as np
 
 from causal_jax._internal import devices
+from causal_jax.data.workers import cores
 from causal_jax.errors import InputError
 
 Array = Any
@@ -67,11 +68,13 @@ class Runner:
     """Gives a network's outputs for normalised images `[n, height, width, 3]`.
 
     The attributes say what the network itself takes. `batch` is set if it takes only one size.
+    With `in_pairs`, it is quickest when two threads each give it a batch.
     """
 
     channels = 3
     channels_first = False
     batch: int | None = None
+    in_pairs = False
 
     def __call__(self, x: Array, dtype: str = "float32") -> list[Array]:
         return self.outputs(self.arranged(x), dtype)
@@ -185,8 +188,11 @@ def torch_device() -> str:
 class OnnxRunner(Runner):
     """An ONNX model of one batch of images. It gives the outputs that `wanted` names."""
 
-    def __init__(self, name: str, model: Path | bytes, wanted: Sequence[str] = ()) -> None:
-        self.model, self.session = model, onnx_session(model, name)
+    def __init__(
+        self, name: str, model: Path | bytes, wanted: Sequence[str] = (), *, in_pairs: bool = False
+    ) -> None:
+        self.model, self.in_pairs = model, in_pairs
+        self.session = onnx_session(model, name, max(cores() - 1, 1) if in_pairs else 0)
         given, *more = self.session.get_inputs()
         shape = [side if isinstance(side, int) and side > 0 else None for side in given.shape]
         if len(shape) != 4 or more:
@@ -218,13 +224,14 @@ class OnnxRunner(Runner):
         return model
 
 
-def onnx_session(model: Path | bytes, name: str = "the model") -> Any:
+def onnx_session(model: Path | bytes, name: str = "the model", threads: int = 0) -> Any:
     """An ONNX Runtime session. It is on the GPU if `onnxruntime-gpu` is installed and has one."""
     library = imported("onnxruntime")
     cuda = {"CUDAExecutionProvider"} & {*library.get_available_providers()}
     providers = [(each, {"use_tf32": 0}) for each in cuda if _may_use_gpu()]
     options = library.SessionOptions()  # Its idle threads would spin on the cores that decode.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.intra_op_num_threads = threads
     try:
         return library.InferenceSession(model, options, [*providers, "CPUExecutionProvider"])
     except Exception as error:  # Its errors share no base class.

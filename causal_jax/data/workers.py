@@ -23,7 +23,7 @@ CHUNK = 16
 
 
 @functools.cache
-def _cores() -> int:
+def cores() -> int:
     import joblib  # Work on features runs without it.
 
     return joblib.cpu_count()
@@ -32,17 +32,17 @@ def _cores() -> int:
 @functools.cache
 def workers() -> ThreadPoolExecutor:
     """Twice as many threads as helpers, so that each helper has its next task waiting."""
-    return ThreadPoolExecutor(_cores() * (1 + are_helped(MIN_FILES)), "decode")
+    return ThreadPoolExecutor(cores() * (1 + are_helped(MIN_FILES)), "decode")
 
 
 def are_helped(files: int) -> bool:
     """Whether a set of this many files is worth starting the helpers."""
-    return files >= MIN_FILES and _cores() >= MIN_CORES
+    return files >= MIN_FILES and cores() >= MIN_CORES
 
 
 def chunks(count: int) -> list[slice]:
     """The places of so many files, in tasks that keep every core busy."""
-    size = min(max(count // _cores(), 1), CHUNK)
+    size = min(max(count // cores(), 1), CHUNK)
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
@@ -66,7 +66,7 @@ def _helped(function: Callable[[Any], Any], items: Sequence[Any], into: Any) -> 
     in_memory = "/dev/shm" if Path("/dev/shm").is_dir() else None
     with contextlib.suppress(BrokenExecutor, OSError):
         helpers = loky.get_reusable_executor(
-            min(_cores(), MAX_HELPERS),
+            min(cores(), MAX_HELPERS),
             timeout=60,
             initializer=signal.signal,
             initargs=(signal.SIGINT, signal.SIG_IGN),

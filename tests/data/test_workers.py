@@ -16,7 +16,7 @@ def files(tmp_path, monkeypatch):
     """Too few for helpers, until a test lowers `MIN_FILES`."""
     monkeypatch.setattr(workers, "MIN_CORES", 1)
     monkeypatch.setattr(workers, "MAX_HELPERS", 2)
-    monkeypatch.setattr(workers, "_cores", lambda: 2)
+    monkeypatch.setattr(workers, "cores", lambda: 2)
     rng, names = (
         np.random.default_rng(0),
         [tmp_path / f"{n}.{e}" for n in "abc" for e in ("png", "jpg")],
