@@ -8,53 +8,30 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from causal_jax import ace, models, pns, suspects
-    from causal_jax.algorithms.registry import register
-    from causal_jax.bases.parts import Parts
-    from causal_jax.classifier.loading import load
-    from causal_jax.classifier.many import ManyLabels
-    from causal_jax.classifier.model import Classifier
-    from causal_jax.commands.adapt import adapt, site
-    from causal_jax.commands.audit import audit
-    from causal_jax.commands.compare import compare
-    from causal_jax.commands.evaluate import evaluate
-    from causal_jax.commands.export import export
-    from causal_jax.commands.fit import fit
-    from causal_jax.commands.inspect import inspect
-    from causal_jax.commands.repair import repair
-    from causal_jax.commands.score import score
-    from causal_jax.commands.training_set import training_set
-    from causal_jax.data.record import Dataset
-    from causal_jax.head import Head
-    from causal_jax.report import write_report
-    from causal_jax.selector import PNSSelector
-
-__all__ = [
-    "Classifier",
-    "Dataset",
-    "Head",
-    "ManyLabels",
-    "PNSSelector",
-    "Parts",
-    "ace",
-    "adapt",
-    "audit",
-    "compare",
-    "evaluate",
-    "export",
-    "fit",
-    "inspect",
-    "load",
-    "models",
-    "pns",
-    "register",
-    "repair",
-    "score",
-    "site",
-    "suspects",
-    "training_set",
-    "write_report",
-]
+    from causal_jax import ace as ace
+    from causal_jax import models as models
+    from causal_jax import pns as pns
+    from causal_jax import suspects as suspects
+    from causal_jax.algorithms.registry import register as register
+    from causal_jax.bases.parts import Parts as Parts
+    from causal_jax.classifier.loading import load as load
+    from causal_jax.classifier.many import ManyLabels as ManyLabels
+    from causal_jax.classifier.model import Classifier as Classifier
+    from causal_jax.commands.adapt import adapt as adapt
+    from causal_jax.commands.adapt import site as site
+    from causal_jax.commands.audit import audit as audit
+    from causal_jax.commands.compare import compare as compare
+    from causal_jax.commands.evaluate import evaluate as evaluate
+    from causal_jax.commands.export import export as export
+    from causal_jax.commands.fit import fit as fit
+    from causal_jax.commands.inspect import inspect as inspect
+    from causal_jax.commands.repair import repair as repair
+    from causal_jax.commands.score import score as score
+    from causal_jax.commands.training_set import training_set as training_set
+    from causal_jax.data.record import Dataset as Dataset
+    from causal_jax.head import Head as Head
+    from causal_jax.report import write_report as write_report
+    from causal_jax.selector import PNSSelector as PNSSelector
 
 _HOMES = {
     "Classifier": "classifier.model",
@@ -78,6 +55,7 @@ _HOMES = {
     "training_set": "commands.training_set",
     "write_report": "report",
 }
+__all__ = ["ace", "models", "pns", "suspects", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

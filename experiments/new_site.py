@@ -64,10 +64,8 @@ def methods(
 
 def alone(z: np.ndarray, labels: np.ndarray, z_test: np.ndarray, test: Dataset) -> Examples:
     """A balanced head, whose probabilities are then moved to the sample's class shares."""
-    scaling, shares = (
-        Scaling.of(z, embedded=True),
-        (np.bincount(labels, minlength=2) + 1) / (len(z) + 2),
-    )
+    scaling = Scaling.of(z, embedded=True)
+    shares = (np.bincount(labels, minlength=2) + 1) / (len(z) + 2)
     head = logistic.fit(scaling(z), labels, 2, decay=DECAY * 100, weights=1 / shares[labels])
     found = Examples.of_logits(test, head(scaling(z_test))[0] + np.log(shares))
     return dataclasses.replace(found, rule=Rule(cutoffs=tuple(shares)))

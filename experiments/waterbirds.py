@@ -80,10 +80,8 @@ def main(
             for seed in range(seeds):
                 progress.note(f"{setting}, seed {seed}")
                 drawn = two_sources(birds, usual, seed) if usual else None
-                sources, removed = (
-                    drawn.only(drawn.domain_names[:-1]) if drawn else train,
-                    list[str](),
-                )
+                sources = drawn.only(drawn.domain_names[:-1]) if drawn else train
+                removed = list[str]()
                 for name, fitted in (
                     *ours(sources, setup, seed, removed),
                     *told_the_groups(sources, "place", setup, seed, None if usual else held),

@@ -96,7 +96,7 @@ class ResNet(Family):
             given = {"global_pool": theirs.get("global_pool", "avg")} | theirs.get("model_args", {})
             harmless = ("num_classes", "drop_rate", "drop_path_rate")
             usual = {name: None for name in given if name not in harmless}
-            insist(given, **usual | {"global_pool": "avg"})
+            insist(given, **usual | {"global_pool": "avg", "in_chans": 3})
             bottleneck = kind in ("resnet50", "resnet101")
             widths = tuple((256 if bottleneck else 64) << stage for stage in range(4))
             depths = _TIMM_DEPTHS[kind]

@@ -78,10 +78,8 @@ class Parts(NamedTuple):
         inside = np.pad(np.ones(np.subtract(positions.shape[:2], 2 * ring), bool), ring)
         on_edge = nearest[~inside[row, column]]
         area, there = (np.bincount(n, minlength=count) / len(n) for n in (nearest, on_edge))
-        order, edge = (
-            np.argsort(-area, kind="stable"),
-            np.where(area > 0, there / area.clip(1e-9), 1),
-        )
+        order = np.argsort(-area, kind="stable")
+        edge = np.where(area > 0, there / area.clip(1e-9), 1)
         return cls(centres[order], positions, *(x[order].astype(np.float32) for x in (area, edge)))
 
     @property

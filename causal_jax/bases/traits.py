@@ -42,10 +42,8 @@ class Traits(NamedTuple):
         within = residuals(z, labels, domains)
         axes, rng = shared_axes(within, labels), np.random.default_rng(seed)
         weights = 1 / np.bincount(labels)[labels]
-        drawn, axes = (
-            rng.choice(len(z), 2 * len(z), p=weights / weights.sum()),
-            axes[:, : SIZES[-1]],
-        )
+        drawn = rng.choice(len(z), 2 * len(z), p=weights / weights.sum())
+        axes = axes[:, : SIZES[-1]]
         inside, whole = within @ axes, z @ axes
         candidates = [axes[:, :size] @ independent(inside[drawn, :size], seed) for size in SIZES]
         means = cells.means(z, labels)[0]

@@ -111,10 +111,8 @@ def target_observer(tests: dict[str, Dataset], seed: int, by: str | None) -> Obs
     def observe(network: Network) -> dict[str, Any]:
         found = {}
         for name, data in tests.items():
-            right, peeked = (
-                logits(network, data.inputs).argmax(1) == data.labels,
-                hold_out(data, seed),
-            )
+            right = logits(network, data.inputs).argmax(1) == data.labels
+            peeked = hold_out(data, seed)
             rest = Measured.of(right[~peeked], data.take(~peeked), by)
             found[name] = [float(right[peeked].sum()), *rest]
         return found

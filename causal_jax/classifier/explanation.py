@@ -88,10 +88,8 @@ class Explainer(NamedTuple):
             return None
         data = context.data.take(stratified(context.data, SAMPLE, context.seed))
         values, z = traits(data.vectors), traits.centred(np.asarray(data.vectors))
-        means, within = (
-            np.zeros((len(data.classes), values.shape[1])),
-            cells.residuals(values, data.labels),
-        )
+        means = np.zeros((len(data.classes), values.shape[1]))
+        within = cells.residuals(values, data.labels)
         means[np.unique(data.labels)] = cells.means(values, data.labels)[0]
         patterns = within.T @ z / np.square(within).sum(axis=0).clip(1e-9)[:, None]
         return cls(traits, means.astype(np.float32), patterns.astype(np.float32))

@@ -25,10 +25,8 @@ def load(path: str | os.PathLike, *, backbone: Any = None) -> Classifier | Any:
     """
     file = storage.as_path(path)
     if is_of_one_label(file):
-        whole, label = (
-            load(file.resolve().parents[1], backbone=backbone),
-            read_summary(file)[0].label,
-        )
+        whole = load(file.resolve().parents[1], backbone=backbone)
+        label = read_summary(file)[0].label
         if isinstance(whole, ManyLabels) and label in whole.labels:
             return whole.labels[str(label)]
     file = file / MODEL if file.is_dir() else file

@@ -189,10 +189,8 @@ class _Graph:
 
     def window(self, kind: str, x: str, *more: str, padding: Any, **attributes: Any) -> str:
         """ONNX has the channels first."""
-        x, pads = (
-            self.node("Transpose", x, perm=(0, 3, 1, 2)),
-            np.transpose(padding).ravel().tolist(),
-        )
+        x = self.node("Transpose", x, perm=(0, 3, 1, 2))
+        pads = np.transpose(padding).ravel().tolist()
         found = self.node(kind, x, *more, pads=pads, **attributes)
         return self.node("Transpose", found, perm=(0, 2, 3, 1))
 

@@ -3,14 +3,20 @@
 import functools
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import causal_jax
 from causal_jax._internal import storage
 from causal_jax.cli import options
-from causal_jax.cli.forwarding import forward
+from causal_jax.cli.forwarding import (
+    LABELLED,
+    RUNNING,
+    SUSPECTS,
+    also_takes,
+    forward,
+)
 from causal_jax.cli.runtime import started
 from causal_jax.errors import InputError
 
@@ -68,41 +74,25 @@ def inspect(
         print(formats.terminal(overviews.counts_table(found)), end="")
 
 
+@also_takes(SUSPECTS, "sensitivity", LABELLED, RUNNING, "distributed")
 def fit(
     data: options.Data,
     out: options.Out,
     targets: options.Targets = "",
-    ignore: options.Ignore = None,
-    accept: options.Accept = None,
-    review: options.Review = None,
-    describe: options.Describe = False,
-    describer: options.Describer = None,
-    by: options.By = None,
     sample: Annotated[
         int | None, Option(metavar="N", help="Use only N examples, for a quick first verdict.")
     ] = None,
-    sensitivity: options.Sensitivity = None,
     method: Annotated[
         str | None, Option(help="erm, cace-nd or any other method. Default: segment PNS.")
     ] = None,
     backbone: options.Backbone = None,
     fine_tune: options.FineTune = False,
     size: options.Size = None,
-    splits: options.Splits = None,
-    column: options.Columns = None,
-    positive: options.Positive = "",
-    encoding: options.Encoding = None,
     settings: options.Settings = None,
     trials: options.Trials = None,
     steps: options.Steps = None,
     batch_size: options.BatchSize = None,
-    seed: options.Seed = 0,
-    skip_unreadable: options.SkipUnreadable = False,
-    overwrite: options.Overwrite = False,
-    no_images: options.NoImages = False,
-    precision: options.Precision = "auto",
-    backend: options.Backend = "auto",
-    distributed: options.Distributed = None,
+    **flags: Any,
 ) -> None:
     """Fit a classifier, find its shortcuts, test it, and write a report."""
     forward(
@@ -110,10 +100,11 @@ def fit(
         locals(),
         targets=options.names(targets),
         settings=options.settings(settings),
-        then=functools.partial(show_report, no_images=no_images),
+        then=functools.partial(show_report, no_images=flags["no_images"]),
     )
 
 
+@also_takes("column encoding seed overwrite no_images backend distributed")
 def score(
     data: Annotated[
         str, Argument(help="An .npz file of features, labels and domains.", metavar="FEATURES")
@@ -125,16 +116,10 @@ def score(
     segments: Annotated[int, Option(help="How many segments to cut the features into.")] = 8,
     basis: Annotated[str, Option(help="raw for the columns as they are, or aligned.")] = "raw",
     draws: Annotated[int, Option(help="Donors for each example.")] = 64,
-    column: options.Columns = None,
-    encoding: options.Encoding = None,
-    seed: options.Seed = 0,
-    overwrite: options.Overwrite = False,
-    no_images: options.NoImages = False,
-    backend: options.Backend = "auto",
-    distributed: options.Distributed = None,
+    **flags: Any,
 ) -> None:
     """Score the segments of your own features by PNS, and write a report."""
-    forward("score", locals(), then=functools.partial(_report_scores, no_images=no_images))
+    forward("score", locals(), then=functools.partial(_report_scores, no_images=flags["no_images"]))
 
 
 def report(

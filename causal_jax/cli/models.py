@@ -1,10 +1,8 @@
 """The commands that take a trained model. Each hands its flags to the function of the same name."""
 
-import functools
 import json
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,31 +10,28 @@ import causal_jax
 from causal_jax._internal import storage
 from causal_jax._internal.wording import printable_lines
 from causal_jax.cli import options
-from causal_jax.cli.forwarding import forward
+from causal_jax.cli.forwarding import (
+    LABELLED,
+    also_takes,
+    drawing,
+    forward,
+)
 from causal_jax.cli.runtime import started
 
 
+@also_takes("by as_json", LABELLED, "overwrite no_images backend")
 def evaluate(
     run: options.Run,
     data: options.Data,
-    by: options.By = None,
-    as_json: options.Json = False,
     out: Annotated[Path | None, Option(help="A folder for a report with pictures.")] = None,
-    splits: options.Splits = None,
-    column: options.Columns = None,
-    positive: options.Positive = "",
-    encoding: options.Encoding = None,
-    skip_unreadable: options.SkipUnreadable = False,
-    overwrite: options.Overwrite = False,
-    no_images: options.NoImages = False,
-    backend: options.Backend = "auto",
+    **flags: Any,
 ) -> None:
     """Score a saved model on labelled data: in all, and group by group."""
-    found = forward("evaluate", locals(), then=_report(no_images))
+    found = forward("evaluate", locals(), then=drawing(flags))
     from causal_jax.report import clinical, formats, overviews
 
     each = found if isinstance(found, dict) else {"": found}
-    if as_json:
+    if flags["as_json"]:
         contents = {label: one.to_json() for label, one in each.items()}
         print(json.dumps(contents.get("", contents), indent=1))
         return
@@ -88,35 +83,19 @@ def predict(
         print(f"Wrote {written:,} predictions to {storage.shown(out)}")
 
 
+@also_takes("by splits column encoding overwrite no_images backend")
 def compare(
     runs: Annotated[list[str], Argument(help="Folders that fit or audit wrote.", metavar="RUN...")],
     data: Annotated[
         str | None, Option(help="Labelled data to run the models on. Default: the runs' own.")
     ] = None,
-    by: options.By = None,
     out: Annotated[Path | None, Option(help="A folder for a page with pictures.")] = None,
-    splits: options.Splits = None,
-    column: options.Columns = None,
-    encoding: options.Encoding = None,
-    overwrite: options.Overwrite = False,
-    no_images: options.NoImages = False,
-    backend: options.Backend = "auto",
+    **flags: Any,
 ) -> None:
     """Set runs against the first, group by group, on the examples that they share."""
-    with started(backend):
-        from causal_jax.report import formats, overviews
+    found = forward("compare", locals(), *runs, runs=None, then=drawing(flags))
+    from causal_jax.report import formats, overviews
 
-        found = causal_jax.compare(
-            *runs,
-            data=data,
-            by=by,
-            out=out,
-            splits=splits,
-            columns=column,
-            encoding=encoding,
-            overwrite=overwrite,
-            then=_report(no_images),
-        )
     print(formats.terminal(overviews.comparison_table(found)), end="")
     if out:
         print(f"\nThe page is {storage.shown(out / 'report.html')}")
@@ -133,7 +112,3 @@ def export(
     print(
         f"Wrote {storage.shown(out)}. In ONNX Runtime it is within {gap:.1g} of our probabilities."
     )
-
-
-def _report(no_images: bool) -> Callable[[Path], object]:
-    return functools.partial(causal_jax.write_report, images=not no_images)

@@ -82,10 +82,8 @@ def adapt(
         raise InputError("give the site's images, or its --prevalence, or both")
     if out and not isinstance(run, Classifier) and storage.as_path(out).resolve() in _homes(run):
         raise InputError("the adapted model would replace the original; choose another --out")
-    output, reading = (
-        Output(out, overwrite, then, with_model=True),
-        Reading(None, columns, encoding, skip_unreadable),
-    )
+    output = Output(out, overwrite, then, with_model=True)
+    reading = Reading(None, columns, encoding, skip_unreadable)
     with recording() as said:
         labelled = None if unlabelled or data is None else _labelled(model, data, reading)
     if sensitivity is not None:
@@ -99,10 +97,8 @@ def adapt(
     if labelled and chances is not None:
         adapted, record = _from_labels(model, Examples(labelled, chances, rule=model.rule), shares)
     elif shares is not None:
-        adapted, record = (
-            adaptation.changed(model, even.at(shares)),
-            Adaptation("a known prevalence", True),
-        )
+        adapted = adaptation.changed(model, even.at(shares))
+        record = Adaptation("a known prevalence", True)
     else:
         assert check is not None
         adapted, record = _from_estimates(model, even, check)

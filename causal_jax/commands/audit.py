@@ -82,14 +82,10 @@ def audit(
     overrides = auditing.checked(told, draws)
     if model is None and overrides != Overrides():
         raise InputError("--size, --mean, --std and --classes describe a --model; leave them out")
-    output, reading = (
-        Output(out, overwrite, then),
-        Reading(splits, columns, encoding, skip_unreadable),
-    )
-    raw, looking = (
-        reading.read(data, by, many=True),
-        AuditOptions(ignore, accept, review, describe, describer, by),
-    )
+    output = Output(out, overwrite, then)
+    reading = Reading(splits, columns, encoding, skip_unreadable)
+    raw = reading.read(data, by, many=True)
+    looking = AuditOptions(ignore, accept, review, describe, describer, by)
     training = Training(backbone, precision=precision)
     with recording() as said:
         ours, foreign = (None, None) if model is None else _opened(model, raw, overrides)

@@ -52,10 +52,8 @@ def evaluate(
 
     The other arguments are those of `fit`.
     """
-    output, model = (
-        Output(out, overwrite, then),
-        load(run) if isinstance(run, str | os.PathLike) else run,
-    )
+    output = Output(out, overwrite, then)
+    model = load(run) if isinstance(run, str | os.PathLike) else run
     raw = Reading(splits, columns, encoding).read(data, by, many=True)
     labels = model.labels if isinstance(model, ManyLabels) else {}
     if lacking := [label for label in labels if label not in raw.tasks]:

@@ -107,10 +107,8 @@ def fit(
     """
     output = Output(out, overwrite, then, with_model=True)
     looking = AuditOptions(ignore, accept, review, describe, describer, by)
-    task, reading = (
-        Task(method, targets, sample, seed, sensitivity),
-        Reading(splits, columns, encoding, skip_unreadable),
-    )
+    task = Task(method, targets, sample, seed, sensitivity)
+    reading = Reading(splits, columns, encoding, skip_unreadable)
     training = Training(backbone, fine_tune, size, settings, trials, steps, batch_size, precision)
     registry.find(method or "pns")
     plan = plan_fit(data, task, reading, training, looking)

@@ -159,10 +159,8 @@ def _sampled(data: Dataset, size: int | None, seed: int) -> Dataset:
         return data
     weights = np.zeros(len(data))
     for subset in Subset:
-        own, most = (
-            data.take(data.listed(subset)),
-            size // (4 if subset == Subset.VALIDATION else 1),
-        )
+        own = data.take(data.listed(subset))
+        most = size // (4 if subset == Subset.VALIDATION else 1)
         if len(own):
             drawn = splits.sample(own, most, seed)
             weights[drawn.numbers] = 1 if drawn.weights is None else drawn.weights

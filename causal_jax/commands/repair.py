@@ -103,10 +103,8 @@ def repair(
     """
     if steps is not None and not (fine_tune and steps > 0):
         raise InputError("--steps is a number above 0 for --fine-tune; add that, or leave it out")
-    told, reading = (
-        Overrides(size, mean, std, classes, architecture),
-        Reading(splits, columns, encoding, skip_unreadable),
-    )
+    told = Overrides(size, mean, std, classes, architecture)
+    reading = Reading(splits, columns, encoding, skip_unreadable)
     output = Output(out, overwrite, then, with_repair=True)
     original, raw = _opened(model, auditing.checked(told, draws), output), reading.read(data, by)
     if not raw.holds_images:
@@ -141,19 +139,15 @@ def repair(
     request = storage.fingerprint([whole.fingerprint(), whole.table_fingerprint(), wishes])
     output.lacks_only_its_report(request)
     with output.running() as store, tempfile.TemporaryDirectory() as scratch:
-        shown, train = (
-            auditing.context_of(old, setup, seed),
-            auditing.with_features(rows.train, setup),
-        )
+        shown = auditing.context_of(old, setup, seed)
+        train = auditing.with_features(rows.train, setup)
         ignored, accepted = registry.answered(dataclasses.replace(shown, data=train, answers=None))
         unasked = (
             [] if ignore else _shortcuts(old, rows.choose, shown, [*ignored, *accepted], draws)
         )
         suspects = Suspects(registry.usual(shown), [*ignored, *unasked], accepted, unasked)
-        names, log = (
-            [s.name for s in suspects.ignored],
-            output.log(request, callback).of(method="repair"),
-        )
+        names = [s.name for s in suspects.ignored]
+        log = output.log(request, callback).of(method="repair")
         mended = unchanged = Mended(layer.weights, layer.features, {})
         if names:
             progress.note(f"Removing {listed(names)}")

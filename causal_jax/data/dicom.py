@@ -80,11 +80,9 @@ def _windowed(image: HighDepth, scan: Any) -> HighDepth | None:
     if not ("WindowCenter" in scan and np.ravel(scan.get("WindowWidth", 0))[0] > 0):
         return None
     plain: Any = Dataset()
-    plain.PhotometricInterpretation, plain.BitsStored, plain.PixelRepresentation = (
-        "MONOCHROME2",
-        16,
-        0,
-    )
+    plain.PhotometricInterpretation = "MONOCHROME2"
+    plain.BitsStored = 16
+    plain.PixelRepresentation = 0
     plain.update({name: scan.get(name) for name in _WINDOW if name in scan})
     if np.ravel(plain.WindowWidth)[0] < 1:
         plain.VOILUTFunction = "LINEAR_EXACT"

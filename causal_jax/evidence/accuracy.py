@@ -153,10 +153,8 @@ def _groups(examples: Examples, by: str | None) -> list[Group]:
     for label, condition in sorted({*zip(data.labels.tolist(), conditions.tolist(), strict=True)}):
         rows = (data.labels == label) & (conditions == condition)
         where = f", {by}={condition}" if by else f" in {condition}" * (len(data.domain_names) > 1)
-        name, rate = (
-            class_name(data.classes[label]),
-            examples.mean(examples.right, rows * examples.weights).rate(),
-        )
+        name = class_name(data.classes[label])
+        rate = examples.mean(examples.right, rows * examples.weights).rate()
         figures = rate.value, rate.low, rate.high, int(rows.sum())
         groups.append(Group(name + where, *figures, data.classes[label], condition))
     return groups

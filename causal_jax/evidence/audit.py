@@ -136,11 +136,9 @@ def _with_effects(
     """Swaps as many as the model's `draws` allow: the accused first, and then the strongest."""
     if model.ask is None:
         return cases
-    data, plans, room = (
-        model.examples.data,
-        dict[Case, tuple[Swap, np.ndarray]](),
-        (model.draws - model.draws_for_mistakes) // IMAGES,
-    )
+    data = model.examples.data
+    plans = dict[Case, tuple[Swap, np.ndarray]]()
+    room = (model.draws - model.draws_for_mistakes) // IMAGES
     wanted = (
         case for case in cases if case.suspect.name in ignored or rules.is_worth_swapping(case)
     )

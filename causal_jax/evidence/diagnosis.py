@@ -113,10 +113,8 @@ def _average_precision(
 def _calibration_error(examples: Examples, label: int, weights: np.ndarray) -> Estimate:
     """Chance alone gives some, so the interval reaches down by that much more."""
     score = examples.probabilities[:, label].astype(float)
-    bins, errors = (
-        np.minimum((score * BINS).astype(int), BINS - 1),
-        score - (examples.data.labels == label),
-    )
+    bins = np.minimum((score * BINS).astype(int), BINS - 1)
+    errors = score - (examples.data.labels == label)
     signs = np.sign(np.bincount(bins, weights * errors))
     found = examples.mean(signs[bins] * errors, weights).difference()
     by_chance = np.sqrt(2 / np.pi * np.bincount(bins, np.square(weights * errors))).sum()

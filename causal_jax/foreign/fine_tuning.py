@@ -56,10 +56,8 @@ def fine_tuned(body: Body, head: Weights, workspace: Workspace, steps: int) -> B
         size=config.size,
         pace=Pace(ramp=0.1),
     )
-    kernel, reads = (
-        np.zeros((body.backbone.width, len(head.weight)), "f4"),
-        np.zeros(body.backbone.width, "f4"),
-    )
+    kernel = np.zeros((body.backbone.width, len(head.weight)), "f4")
+    reads = np.zeros(body.backbone.width, "f4")
     kernel[body.reads], reads[body.reads] = head.weight.T, 1
     start = Task.of(train, setup).network(nnx.Rngs(0))
     start = start.with_layers(head=Classifier.linear(kernel, np.asarray(head.bias, "f4")))

@@ -43,11 +43,9 @@ def to_quote(summary: Summary) -> list[Table]:
     elif test and test.diagnoses:
         rows, on, why = test.diagnoses, test.on, "no choice was made on these examples"
     else:
-        rows, on, why = (
-            every,
-            "held-out examples",
-            "there is no test, so they are a little optimistic",
-        )
+        rows = every
+        on = "held-out examples"
+        why = "there is no test, so they are a little optimistic"
     table = dataclasses.replace(diagnosis_table(rows, on), notes=[f"Quote these figures: {why}."])
     return [table] if rows and len(summary.classes) == 2 else []
 

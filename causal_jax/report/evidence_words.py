@@ -50,10 +50,8 @@ def evidence(suspect: SuspectRecord, summary: Summary) -> Iterator[str]:
     """All the rest that a card says."""
     if suspect.reason and (suspect.found or suspect.asked):
         yield f"It is not the true cause, as {suspect.reason}."
-    by_source, alone = (
-        suspect.alone_by_source,
-        f"By itself it gives the class {suspect.alone.value:.0%} of the time",
-    )
+    by_source = suspect.alone_by_source
+    alone = f"By itself it gives the class {suspect.alone.value:.0%} of the time"
     if suspect.unstable:
         best, worst = (pick(by_source, key=by_source.__getitem__) for pick in (max, min))
         alone += f": {by_source[best]:.0%} in {best}, but {by_source[worst]:.0%} in {worst}"

@@ -74,10 +74,8 @@ def _of_model(folder: Path, *, images: bool) -> str:
 
 def _of_comparison(folder: Path, *, images: bool) -> str:
     content = storage.read_json(folder / COMPARISON, newest=comparison.FORMAT_VERSION)
-    found, files = (
-        comparison.Comparison.from_json(content),
-        thumbnails.unpacked(read_gallery(folder)),
-    )
+    found = comparison.Comparison.from_json(content)
+    files = thumbnails.unpacked(read_gallery(folder))
     run_folder.refuse_strangers(folder, [PAGE])
     shown = found if images else anonymous.of_comparison(found)
     run_folder.write(folder, {PAGE: page.comparison_page(shown, files, images=images)})

@@ -100,10 +100,8 @@ def of_our_classifier(
         unseen=by_domain(*left_out, *targets),
         diagnoses=_diagnoses(held_out, left_out, targets),
     )
-    result, others = (
-        with_segments(summary, fitted, workspace, tests.targets),
-        {"_left_out": left_out},
-    )
+    result = with_segments(summary, fitted, workspace, tests.targets)
+    others = {"_left_out": left_out}
     splits = {
         "training": [sources.train],
         "held out": [sources.validation],

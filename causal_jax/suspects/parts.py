@@ -88,10 +88,8 @@ class Part(Suspect):
         presence = residuals(maps.presence(context.data)[rows], context.data.domains[rows])
         sides = context.sides[rows]
         contrast = sides / sides.sum(axis=0).clip(1) - ~sides / (~sides).sum(axis=0).clip(1)
-        merit, alike = (
-            np.abs(presence.T @ contrast).max(axis=1),
-            _alike(maps.presence(sample), sample),
-        )
+        merit = np.abs(presence.T @ contrast).max(axis=1)
+        alike = _alike(maps.presence(sample), sample)
         for _ in range(EXAMINED):
             if merit[leader := int(merit.argmax())] > 0:
                 merit[alike[leader] >= COVERED] = merit[leader] = 0

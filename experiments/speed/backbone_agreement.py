@@ -44,10 +44,8 @@ def main() -> None:
         peer = TorchBackbone(name)
         for size in BACKBONES.get(name, (224,)):
             images = np.stack([read_image(file, size) for file in files])
-            ours, theirs = (
-                np.asarray(forward(load_backbone(name, size=size), images)),
-                peer.features(images),
-            )
+            ours = np.asarray(forward(load_backbone(name, size=size), images))
+            theirs = peer.features(images)
             cosines.append(least_cosine(ours, theirs))
             difference = np.abs(ours - theirs).max()
             print(f"{name:<30}{size:4}  {1 - cosines[-1]:10.1e}  {difference:.1e}", flush=True)

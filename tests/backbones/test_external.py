@@ -310,3 +310,9 @@ def test_an_adapter_is_applied(tmp_path, beside):
     assert_agrees(
         open_model(folder, Overrides()).scores(PICTURES), tuned(prepared(PICTURES)).logits
     )
+
+
+def test_a_resnet_as_timm_saves_it_runs_in_jax(tmp_path):
+    model = timm.create_model("resnet18", num_classes=2)
+    timm.models._hub.save_for_hf(model, tmp_path, safe_serialization=True)
+    assert not load_backbone(str(tmp_path), size=32).config.is_external
