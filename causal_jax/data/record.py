@@ -239,9 +239,9 @@ class Dataset:
 
     def counts(self, rows: np.ndarray | bool = True) -> np.ndarray:
         """The number of examples, or of those in the mask `rows`, `[domains, classes]`."""
-        table = np.zeros((len(self.domain_names), len(self.classes)), np.int64)
-        np.add.at(table, (self.domains, self.labels), rows)
-        return table
+        shape = len(self.domain_names), len(self.classes)
+        cells = np.ravel_multi_index((self.domains, self.labels), shape)[rows].ravel()
+        return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
 
     def kinds(self) -> np.ndarray:
         """`[n]`, each example's class, or with many labels a number for its set of them."""

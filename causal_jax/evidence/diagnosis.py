@@ -79,9 +79,10 @@ def _diagnosis(examples: Examples, label: int, where: str, rows: np.ndarray) -> 
 
 def _ranks(probabilities: np.ndarray, label: int) -> np.ndarray:
     """From 0, by the label's probability. Where that has rounded to 1, the others' still differ."""
-    own = probabilities[:, label].astype(float)
-    others = np.delete(probabilities, label, axis=1).sum(axis=1) * (own == 1)
-    return np.unique(own - 1j * others, return_inverse=True)[1]
+    score = probabilities[:, label].astype(float)
+    others = np.delete(probabilities[score == 1], label, axis=1).sum(axis=1, dtype=float)
+    score[score == 1] = 2 - np.log(others.clip(1e-320))
+    return np.unique(score, return_inverse=True)[1]
 
 
 def area_under_curve(examples: Examples, label: int, sick: np.ndarray, well: np.ndarray) -> Mean:

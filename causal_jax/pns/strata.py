@@ -12,11 +12,12 @@ from causal_jax.pns.scores import Rates, Scores
 def by_class(whole: Population) -> tuple[Population, Callable[[Scores], Scores]]:
     """The population with cells for its domains, and what turns its scores into the domains'."""
     examples = whole.examples
-    pairs = np.stack([examples.domain, whole.label[: len(examples.z)]], axis=1)
-    cells, cell = np.unique(pairs, axis=0, return_inverse=True)
+    label, classes = whole.label[: len(examples.z)], whole.label.max() + 1
+    keys, cell = np.unique(examples.domain * classes + label, return_inverse=True)
+    cells = np.column_stack(divmod(keys, classes))
     inside = cells[:, 0] == np.arange(len(examples.names))[:, None]
     mix = inside / inside.sum(axis=1, keepdims=True)  # [domains, cells]
-    sample = Sample(examples.z, cell.ravel(), tuple(range(len(cells))))
+    sample = Sample(examples.z, cell, tuple(range(len(cells))))
 
     def merged(scores: Scores) -> Scores:
         each_class = np.full((4, len(mix), *scores.by_class.sf.shape[1:]), np.nan)
