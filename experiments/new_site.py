@@ -27,7 +27,7 @@ from causal_jax.errors import DataWarning
 from causal_jax.evidence.accuracy import evaluation
 from causal_jax.evidence.examples import Examples
 from causal_jax.report import formats
-from causal_jax.report.tables import Table
+from causal_jax.report.tables import ReportTable
 from causal_jax.rule import Rule
 from causal_jax.training import logistic
 
@@ -98,7 +98,9 @@ def main(
             [method, *(" / ".join(f"{x:.1f}" for x in m) for m in (*means, np.mean(means, axis=0)))]
         )
     title = "Balanced accuracy / AUC / calibration error (%)"
-    print(formats.terminal(Table(title, ["Adaptation", *data.domain_names, "Mean"], rows, [])))
+    print(
+        formats.terminal(ReportTable(title, ["Adaptation", *data.domain_names, "Mean"], rows, []))
+    )
 
 
 if __name__ == "__main__":

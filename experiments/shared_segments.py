@@ -21,7 +21,7 @@ from causal_jax.data import datasets
 from causal_jax.data.datasets import multidomain
 from causal_jax.data.splits import split_sources
 from causal_jax.report import formats
-from causal_jax.report.tables import Table
+from causal_jax.report.tables import ReportTable
 from causal_jax.training import presets
 from causal_jax.training.checkpoints import Store
 from causal_jax.training.workspace import Workspace
@@ -53,7 +53,9 @@ def main(
             scores = " ".join(f"{score:.3f}" for score in pns.cross_domain(found.heads.scores))
             rows.append([str(shared), str(list(found.order)), str(found.k), scores])
     header = ["Shared", "Ranking, best first", "auto", "Scores of segments 0 to 7"]
-    print(formats.write(out, [Table("Shared segments, and what PNS finds", header, rows, [])]))
+    print(
+        formats.write(out, [ReportTable("Shared segments, and what PNS finds", header, rows, [])])
+    )
     store.release()
 
 

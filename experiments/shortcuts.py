@@ -32,7 +32,7 @@ from causal_jax.data.record import Dataset, Subset
 from causal_jax.evidence.accuracy import evaluation
 from causal_jax.evidence.examples import Examples
 from causal_jax.report import formats
-from causal_jax.report.tables import Table, summarised
+from causal_jax.report.tables import ReportTable, summarised
 from causal_jax.training import presets
 
 MARKED = 5
@@ -157,14 +157,14 @@ def main(
     print(formats.write(out, [_table(rows, notes)]))
 
 
-def _table(rows: list[dict], notes: list[str]) -> Table:
+def _table(rows: list[dict], notes: list[str]) -> ReportTable:
     def cell(*key: str) -> str:
         found = [100 * r["worst_group"] for r in rows if (r["method"], r["dataset"]) == key]
         return summarised(found) if found else "–"
 
     methods, tasks = (dict.fromkeys(row[key] for row in rows) for key in ("method", "dataset"))
     cells = [[method, *(cell(method, task) for task in tasks)] for method in methods]
-    return Table(
+    return ReportTable(
         "Worst-group accuracy (%). Selection: source validation", ["Method", *tasks], cells, notes
     )
 

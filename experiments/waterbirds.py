@@ -26,7 +26,7 @@ from causal_jax.evidence.accuracy import evaluation
 from causal_jax.evidence.examples import Examples
 from causal_jax.removal.loop import cleaned, context_of
 from causal_jax.report import formats
-from causal_jax.report.tables import Table, summarised
+from causal_jax.report.tables import ReportTable, summarised
 from causal_jax.training import presets
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.setup import Reviewed, Setup
@@ -101,7 +101,7 @@ def main(
         print(formats.write(out, [table("worst_group", notes), table("accuracy", [])]))
 
 
-def _table(rows: list[dict], score: str, notes: list[str]) -> Table:
+def _table(rows: list[dict], score: str, notes: list[str]) -> ReportTable:
     def cell(method: str, setting: str) -> str:
         found = [100 * r[score] for r in rows if (r["method"], r["setting"]) == (method, setting)]
         return summarised(found) if found else "–"
@@ -110,7 +110,7 @@ def _table(rows: list[dict], score: str, notes: list[str]) -> Table:
     cells = [[name, *(cell(name, setting) for setting in SETTINGS)] for name in reversed(methods)]
     kind = "worst-group " * (score == "worst_group")
     title = f"Waterbirds: {kind}accuracy (%). Selection: source validation"
-    return Table(title, ["Method", *SETTINGS], cells, notes)
+    return ReportTable(title, ["Method", *SETTINGS], cells, notes)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """Imports point down the list in docs/architecture.md, and never round in a circle."""
 
 import ast
+import collections
 import graphlib
+import re
 from pathlib import Path
 
 import pytest
@@ -60,6 +62,15 @@ def test_imports_point_down():
     assert [
         (a, b) for own, other, a, b in pairs if own != other and DEPTH[other] <= DEPTH[own]
     ] == []
+
+
+def test_no_two_types_share_a_name():
+    """The manual has both classifiers. The flags' types are always named as `options.X`."""
+    names = collections.Counter()
+    for module, file in FILES.items():
+        source = "" if module.endswith("cli.options") else file.read_text(encoding="utf-8")
+        names.update(re.findall(r"(?m)^(?:class )?([A-Z][a-z]\w*)(?:[(:]| = (?!TypeVar))", source))
+    assert [name for name, uses in names.items() if uses > 1] == ["Classifier"]
 
 
 def test_no_imports_form_a_circle():

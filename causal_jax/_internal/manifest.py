@@ -15,7 +15,7 @@ HOME = ".causal-jax"
 FORMAT_VERSION = 1
 
 
-class Entry(NamedTuple):
+class FileVersion(NamedTuple):
     """One content of a file, and the fingerprint of the `request` that it answers."""
 
     sha256: str
@@ -26,7 +26,7 @@ class Manifest(NamedTuple):
     """`files` are named from the `folder`. One has two entries while it is being replaced."""
 
     folder: Path
-    files: dict[str, list[Entry]]
+    files: dict[str, list[FileVersion]]
 
     @classmethod
     def of(cls, folder: Path) -> Self:
@@ -34,19 +34,17 @@ class Manifest(NamedTuple):
 
         The folder of each of many labels may have one too, whose files are the whole run's.
         """
-        files: dict[str, list[Entry]] = {}
+        files: dict[str, list[FileVersion]] = {}
         for home in (folder, *folder.glob(f"{LABELS}/*")):
             with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-                for name, own in storage.read_json(place(home), newest=FORMAT_VERSION)[
-                    "files"
-                ].items():
+                listed = storage.read_json(place(home), newest=FORMAT_VERSION)["files"]
+                for name, own in listed.items():
                     name = (home / name).relative_to(folder).as_posix()
-                    files[name] = list(
-                        dict.fromkeys([*files.get(name, ()), *(Entry(**e) for e in own)])
-                    )
+                    versions = [*files.get(name, ()), *(FileVersion(**each) for each in own)]
+                    files[name] = list(dict.fromkeys(versions))
         return cls(folder, files)
 
-    def entry(self, name: str) -> Entry | None:
+    def entry(self, name: str) -> FileVersion | None:
         """The one that the file matches today, if it is ours."""
         path = self.folder / name
         if name not in self.files or not path.is_file() or path.is_symlink():

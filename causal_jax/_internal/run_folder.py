@@ -13,7 +13,7 @@ from pathlib import Path
 
 from causal_jax._internal import storage, unlisted_runs
 from causal_jax._internal.layout import MODEL, SUMMARY
-from causal_jax._internal.manifest import HOME, Entry, Manifest, place
+from causal_jax._internal.manifest import HOME, FileVersion, Manifest, place
 from causal_jax._internal.unlisted_runs import Owner
 from causal_jax._internal.wording import some, warn
 from causal_jax.errors import InputError, StorageError
@@ -89,7 +89,7 @@ def _commit(draft: Path, manifest: Manifest, outdated: Sequence[str], request: s
     """The old summary goes first and the new one comes last, so no moment mixes two runs."""
     folder, files = manifest
     drafts = {p.relative_to(draft).as_posix(): p for p in sorted(draft.rglob("*")) if p.is_file()}
-    fresh = {name: [Entry(storage.checksum(path), request)] for name, path in drafts.items()}
+    fresh = {name: [FileVersion(storage.checksum(path), request)] for name, path in drafts.items()}
     owners = {name: _owner(manifest, name) for name in (*outdated, *drafts)}
     Manifest(folder, files | {name: fresh[name] + files.get(name, []) for name in fresh}).save()
     for name, owner in sorted(owners.items(), key=lambda pair: pair[0] != SUMMARY):

@@ -105,7 +105,7 @@ class BalancedLinear(Method):
         scaling = Scaling.of(z := data.inputs, embedded=embedded)
         weights, offsets, multiple = Objective.of(data, data.offsets, embedded=embedded)
         found = logistic.fit(
-            rows.mapped(z, scaling),
+            rows.mapped(z, scaling.__call__),
             data.labels,
             classes,
             decay=self.decay * multiple,
@@ -113,7 +113,7 @@ class BalancedLinear(Method):
             offsets=offsets,
         )
         plan, fitted = Architecture(z.shape[1:], classes, unit_length=scaling.unit_length), []
-        held_out = rows.mapped(sources.validation.inputs, scaling)
+        held_out = rows.mapped(sources.validation.inputs, scaling.__call__)
         for kernel, bias in zip(*found, strict=True):
             head = Classifier.linear(kernel / scaling.scale[:, None], bias)
             network = Network.linear(plan, scaling.mean, 1.0, head)

@@ -19,7 +19,7 @@ from causal_jax.errors import InputError, StorageError
 from causal_jax.models.precision import narrowed, run_in
 
 FORMAT_VERSION = 1
-GAIN = 1.2
+MIN_SPEED_UP = 1.2
 """How many times as fast bfloat16 must be. With no units for it, it is slower."""
 NARROWEST = 256
 """A narrower transformer spends too little of its time on products to gain."""
@@ -30,7 +30,7 @@ def dtype_for(backbone: Backbone, precision: str) -> str:
     if precision != "auto" or not devices.on_cpu() or jax.process_count() > 1:
         return devices.compute_dtype(precision)
     is_wide = "heads" in dict(backbone.config.layout) and backbone.grid[2] >= NARROWEST
-    return "bfloat16" if is_wide and _gain_here(backbone) >= GAIN else "float32"
+    return "bfloat16" if is_wide and _gain_here(backbone) >= MIN_SPEED_UP else "float32"
 
 
 def _gain_here(backbone: Backbone) -> float:
@@ -39,7 +39,7 @@ def _gain_here(backbone: Backbone) -> float:
     with contextlib.suppress(InputError, OSError):
         return storage.read_json(file, newest=FORMAT_VERSION)["gain"]
     gain = seconds_a_layer(backbone, "float32") / seconds_a_layer(backbone, "bfloat16")
-    if gain >= GAIN:
+    if gain >= MIN_SPEED_UP:
         progress.note(f"Using bfloat16, which is {gain:.1f} times as fast on this processor")
     with contextlib.suppress(StorageError):
         storage.write_json(file, {"format_version": FORMAT_VERSION, "gain": gain})

@@ -23,7 +23,7 @@ from causal_jax.data.rows import Rows
 from causal_jax.data.streaming import batch_size_for
 from causal_jax.segments import Segments, resolve
 
-Features = Float[np.ndarray | Rows, "n features"]
+FeatureRows = Float[np.ndarray | Rows, "n features"]
 
 SHARED_SEGMENTS = 3
 
@@ -70,7 +70,7 @@ def cell_weights(
 
 
 def scatter(
-    z: Features,
+    z: FeatureRows,
     labels: Integer[np.ndarray, " n"],
     domains: Integer[np.ndarray, " n"],
     classes: int,
@@ -89,7 +89,7 @@ def scatter(
 
 
 @meshes.only(None)
-def _squares_about(z: Features, means: np.ndarray, cell: np.ndarray, weights: np.ndarray) -> Any:
+def _squares_about(z: FeatureRows, means: np.ndarray, cell: np.ndarray, weights: np.ndarray) -> Any:
     """`Σ weight × gap gapᵀ` over the rows' gaps from their cell's mean, on all devices."""
     size, roots = batch_size_for(z.shape[1:]), np.sqrt(weights).astype(np.float32)[:, None]
     total = devices.replicate(np.zeros((z.shape[1],) * 2, np.float32))

@@ -13,17 +13,17 @@ from scipy import fft, ndimage
 REACH, CORNERS = 6, 32
 """A window reaches this many pixels from its middle. Each image gives so many."""
 
-SAME, FEWEST = 0.7, 8
+SAME_PATTERN, MIN_IMAGES = 0.7, 8
 """The correlation at which two windows show one pattern, and the images that must have it."""
 
-APART, SPREADS = 0.25, 5.0
+MIN_MATCH_GAP, MIN_DEVIATIONS = 0.25, 5.0
 """How much better the images with an overlay must match it than the rest, and the same in standard
 deviations. A natural pattern, such as the corner of an eye, is matched by degrees."""
 
-LINK, TRIES = 0.15, 4
+MIN_LINK, MAX_TRIES = 0.15, 4
 """How much more often one class must have a pattern, and the most patterns that are tried."""
 
-SHARED, GAP, MARGIN = 0.3, 9, 3
+MIN_DETAIL, MAX_GAP, MARGIN = 0.3, 9, 3
 """The mean detail at which a pixel is part of an overlay, the widest gap inside one, and the
 pixels that are added round it."""
 
@@ -55,13 +55,10 @@ class Overlay(NamedTuple):
             return whole[:, start : start + images.shape[1], start : start + images.shape[2]]
 
         weights = np.square(template)
-        energy = correlated(np.square(details), (weights > SHARED**2 / 4).astype("f4")).clip(1)
-        scores = (correlated(details, template) / np.sqrt(energy * weights.sum())).reshape(
-            len(details), -1
-        )
-        return np.column_stack(
-            [scores.max(axis=1), *divmod(scores.argmax(axis=1), details.shape[2])]
-        )
+        energy = correlated(np.square(details), (weights > MIN_DETAIL**2 / 4).astype("f4")).clip(1)
+        scores = correlated(details, template) / np.sqrt(energy * weights.sum())
+        flat = scores.reshape(len(details), -1)
+        return np.column_stack([flat.max(axis=1), *divmod(flat.argmax(axis=1), details.shape[2])])
 
     def mask(self, found: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """Its box in an image of that `shape`, from one row of `search`. Empty if it is absent."""
@@ -80,44 +77,43 @@ def details_of(images: np.ndarray) -> np.ndarray:
 def overlays_in(details: np.ndarray, sides: np.ndarray) -> Iterator[Overlay]:
     """Those that go with one of the sets of images that `sides` `[n, sets]` marks."""
     images, places = _corners(details)
-    if len(np.unique(images)) < FEWEST:
+    if len(np.unique(images)) < MIN_IMAGES:
         return
     windows = _windows(details, images, places, REACH).reshape(len(images), -1)
     windows = windows / np.linalg.norm(windows, axis=1, keepdims=True).clip(1e-6)
     starts = np.searchsorted(images, np.unique(images))
     blocks = np.array_split(windows, len(windows) // 1024 + 1)
     best = np.vstack([np.maximum.reduceat(block @ windows.T, starts, axis=1) for block in blocks])
-    has = best >= SAME
+    has = best >= SAME_PATTERN
     contrast = sides / sides.sum(axis=0).clip(1) - ~sides / (~sides).sum(axis=0).clip(1)
-    merit = np.abs(has @ contrast[np.unique(images)]).max(axis=1) * (has.sum(axis=1) >= FEWEST)
-    for _ in range(TRIES):
-        if merit[leader := int(merit.argmax())] < LINK:
+    merit = np.abs(has @ contrast[np.unique(images)]).max(axis=1) * (has.sum(axis=1) >= MIN_IMAGES)
+    for _ in range(MAX_TRIES):
+        if merit[leader := int(merit.argmax())] < MIN_LINK:
             return
         alike = windows @ windows[leader]
-        twins = np.argsort(-alike)[: (alike >= SAME).sum()]
+        twins = np.argsort(-alike)[: (alike >= SAME_PATTERN).sum()]
         twins = twins[np.sort(np.unique(images[twins], return_index=True)[1])][:32]
         overlay = _grown(details, images[twins], places[twins])
-        found, merit[alike >= SAME] = overlay.search(details), 0
+        found, merit[alike >= SAME_PATTERN] = overlay.search(details), 0
         if (threshold := _threshold(found[:, 0])) is not None:
             overlay = overlay._replace(threshold=threshold)
             masks = np.stack([overlay.mask(each, details.shape[1:]) for each in found])
-            merit[
-                (windows @ windows[masks[images, *places.T]].T).max(axis=1, initial=0) >= SAME
-            ] = 0
+            inside = windows[masks[images, *places.T]]
+            merit[(windows @ inside.T).max(axis=1, initial=0) >= SAME_PATTERN] = 0
             yield overlay
 
 
 def _threshold(matches: np.ndarray) -> float | None:
     """What parts the images that match from those that don't, if the two are clearly apart."""
-    middle = np.quantile(matches, [0.02, 1 - FEWEST / 2 / len(matches)]).mean()
+    middle = np.quantile(matches, [0.02, 1 - MIN_IMAGES / 2 / len(matches)]).mean()
     for _ in range(5):
         on, off = matches[matches >= middle], matches[matches < middle]
-        if len(on) < FEWEST or len(off) < FEWEST:
+        if len(on) < MIN_IMAGES or len(off) < MIN_IMAGES:
             return None
         middle = (np.median(on) + np.median(off)) / 2
     gap = np.median(on) - np.median(off)
     spread = 1.48 * np.mean([np.median(abs(side - np.median(side))) for side in (on, off)])
-    return float(middle) if gap >= max(APART, SPREADS * spread) else None
+    return float(middle) if gap >= max(MIN_MATCH_GAP, MIN_DEVIATIONS * spread) else None
 
 
 def _corners(details: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -144,13 +140,12 @@ def _grown(details: np.ndarray, images: np.ndarray, places: np.ndarray) -> Overl
     """From the places at which some images have one pattern, all that they share around it."""
     reach = details.shape[1] // 2
     mean = _windows(details[images], np.arange(len(images)), places, reach).mean(axis=0)
-    shared = np.abs(mean) > max(SHARED, 2 / np.sqrt(len(images)))
+    shared = np.abs(mean) > max(MIN_DETAIL, 2 / np.sqrt(len(images)))
     shared[reach, reach] = True
-    pieces = ndimage.label(ndimage.maximum_filter(shared, GAP))[0]
+    pieces = ndimage.label(ndimage.maximum_filter(shared, MAX_GAP))[0]
     rows, columns = np.nonzero(shared & (pieces == pieces[reach, reach]))
     box = np.array([rows.min(), columns.min(), rows.max() + 1, columns.max() + 1]) - reach
     middle = slice(reach - min(TEMPLATE, reach), reach + min(TEMPLATE, reach) + 1)
-    template = (mean * (pieces == pieces[reach, reach]) * (np.abs(mean) > SHARED / 2))[
-        middle, middle
-    ]
+    whole = mean * (pieces == pieces[reach, reach]) * (np.abs(mean) > MIN_DETAIL / 2)
+    template = whole[middle, middle]
     return Overlay(template, tuple((box + MARGIN * np.array([-1, -1, 1, 1])).tolist()))

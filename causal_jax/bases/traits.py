@@ -19,7 +19,7 @@ WIDEST, SIZES = 96, (8, 16)
 """The principal components that are searched, and the shared directions that each ICA is given."""
 PRIOR = 20
 """A class's covariance is pulled towards that of all classes, as if by this many examples."""
-SAME = 0.7
+SAME_TRAIT = 0.7
 """Two directions whose values correlate this much within the classes are one trait."""
 COUNT, SHARPENED, SAMPLE = 12, 8, 2000
 """The traits that are kept, the candidates that are refined, and the examples to fit on."""
@@ -131,5 +131,5 @@ def _distinct(values: np.ndarray, order: np.ndarray) -> list[int]:
     unit = values / np.linalg.norm(values, axis=0).clip(1e-12)
     alike, kept = abs(unit.T @ unit), list[int]()
     for candidate in order.tolist():
-        kept += [candidate] * bool((alike[candidate, kept] < SAME).all())
+        kept += [candidate] * bool((alike[candidate, kept] < SAME_TRAIT).all())
     return kept

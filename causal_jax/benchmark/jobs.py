@@ -25,7 +25,7 @@ Row = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
+class TriedMethod:
     """The settings that one seed tried, and what came of each."""
 
     workspace: Workspace
@@ -80,7 +80,7 @@ class Choice(NamedTuple):
     step: int | None = None
 
 
-def rows_of(name: str, run: Run, tests: dict[str, Dataset], plan: Plan) -> Iterator[Row]:
+def rows_of(name: str, run: TriedMethod, tests: dict[str, Dataset], plan: Plan) -> Iterator[Row]:
     """A row for each rule and test domain, for the method and for each of its controls."""
     for rule in plan.selections:
         for target, trial, by_role, step in _RULES[rule](run, tests, plan.by):
@@ -120,11 +120,13 @@ def target_observer(tests: dict[str, Dataset], seed: int, by: str | None) -> Obs
     return observe
 
 
-def _by_source(run: Run, tests: dict[str, Dataset], by: str | None) -> Iterator[Choice]:
+def _by_source(run: TriedMethod, tests: dict[str, Dataset], by: str | None) -> Iterator[Choice]:
     return _evaluated(run, best_trial(run.outcomes), tests, by)
 
 
-def _by_left_out_source(run: Run, tests: dict[str, Dataset], by: str | None) -> Iterator[Choice]:
+def _by_left_out_source(
+    run: TriedMethod, tests: dict[str, Dataset], by: str | None
+) -> Iterator[Choice]:
     """The settings whose models do best on the source that they were not trained on."""
     whole, totals = run.workspace.sources, dict.fromkeys(run.fitted, 0.0)
     for name in whole.train.domain_names if len(totals) > 1 else ():
@@ -144,7 +146,7 @@ def _by_left_out_source(run: Run, tests: dict[str, Dataset], by: str | None) -> 
     return _evaluated(run, max(totals, key=totals.__getitem__), tests, by)
 
 
-def _by_oracle(run: Run, tests: dict[str, Dataset], by: str | None) -> Iterator[Choice]:
+def _by_oracle(run: TriedMethod, tests: dict[str, Dataset], by: str | None) -> Iterator[Choice]:
     """The last weights that do best on a fifth of the target, reported on the other four."""
     for name, data in tests.items():
         peeked, trials = hold_out(data, run.workspace.seed), list(run.fitted)
@@ -155,7 +157,9 @@ def _by_oracle(run: Run, tests: dict[str, Dataset], by: str | None) -> Iterator[
         yield Choice(name, best, _measured(run.final(best), data.take(~peeked), by, last=True))
 
 
-def _by_oracle_checkpoint(run: Run, tests: dict[str, Dataset], by: str | None) -> Iterator[Choice]:
+def _by_oracle_checkpoint(
+    run: TriedMethod, tests: dict[str, Dataset], by: str | None
+) -> Iterator[Choice]:
     """The same, among the weights of every check. A tie goes to the later step.
 
     A method of several stages, an average of weights, and a model that was trained again without
@@ -176,7 +180,9 @@ def _by_oracle_checkpoint(run: Run, tests: dict[str, Dataset], by: str | None) -
         yield Choice(name, trial, {"model": Measured(*check["observed"][name][1:])}, check["step"])
 
 
-def _evaluated(run: Run, trial: int, tests: dict[str, Dataset], by: str | None) -> Iterator[Choice]:
+def _evaluated(
+    run: TriedMethod, trial: int, tests: dict[str, Dataset], by: str | None
+) -> Iterator[Choice]:
     return (Choice(name, trial, _measured(run.final(trial), tests[name], by)) for name in tests)
 
 

@@ -44,7 +44,7 @@ from causal_jax.training.setup import Setup
 from causal_jax.training.trials import best_trial, fit_trials, note_plan
 from causal_jax.training.workspace import Workspace
 
-Group = tuple[Split, tuple[int, ...], list[str]]
+Job = tuple[Split, tuple[int, ...], list[str]]
 """A split, the seeds that train together, and the methods still to run on them."""
 
 
@@ -161,7 +161,7 @@ def _leaks(data: Dataset, splits: Sequence[Split], plan: Plan) -> dict[str, Any]
     return {"left_out": {}, "official": {"copies": copies, "scored": found}}
 
 
-def _to_do(plan: Plan, setup: Setup, results: Results, shard: tuple[int, int]) -> Iterator[Group]:
+def _to_do(plan: Plan, setup: Setup, results: Results, shard: tuple[int, int]) -> Iterator[Job]:
     seeds, done, job = tuple(range(plan.seeds)), results.finished(), 0
     for split in plan.splits:
         for together in [(seed,) for seed in seeds] if setup.trains_on_images else [seeds]:
@@ -233,7 +233,7 @@ class _Runner:
         }
         trials = [registry.trials(name, self.setup, place.seed) for place in places]
         try:
-            for run in map(jobs.Run, places, trials, fit_trials(trials, places)):
+            for run in map(jobs.TriedMethod, places, trials, fit_trials(trials, places)):
                 failures += [
                     {"seed": run.workspace.seed, "trial": trial, "error": str(outcome)}
                     for trial, outcome in enumerate(run.outcomes)
@@ -258,7 +258,7 @@ class _Runner:
             return [], [{"seed": place.seed} | failure for place in places]
         return rows, failures
 
-    def _explain(self, name: str, run: jobs.Run, targets: dict[str, Dataset]) -> None:
+    def _explain(self, name: str, run: jobs.TriedMethod, targets: dict[str, Dataset]) -> None:
         best = best_trial(run.outcomes)
         context = context_of(place := run.workspace)
         model = cleaned(run.with_controls(best), run.trials[best], place, context)

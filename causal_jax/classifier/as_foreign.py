@@ -21,11 +21,8 @@ def if_ours(model: Any) -> Classifier | ManyLabels | None:
     """The classifier that `model` is or names, if it is one of ours."""
     if isinstance(model, str | os.PathLike):
         path = storage.as_path(model)
-        return (
-            load(path)
-            if is_model(path / MODEL) or is_model(path) or is_of_one_label(path)
-            else None
-        )
+        is_ours = is_model(path / MODEL) or is_model(path) or is_of_one_label(path)
+        return load(path) if is_ours else None
     return model if isinstance(model, Classifier | ManyLabels) else None
 
 

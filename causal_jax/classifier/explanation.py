@@ -23,7 +23,7 @@ REGIONS, SHOWN = 6, 4
 _QUARTERS = ("top left", "top right", "bottom left", "bottom right")
 
 
-class Change(NamedTuple):
+class Alteration(NamedTuple):
     """`what` was done to an input, the `answer` then, and what was `left` for the first answer."""
 
     what: str
@@ -39,7 +39,7 @@ class Explanation(NamedTuple):
     name: str
     answer: str
     probabilities: dict[str, float]
-    changes: list[Change]
+    changes: list[Alteration]
     image: np.ndarray | None
 
     @property
@@ -121,7 +121,7 @@ def explanation(
     own, *after = chances = ask(np.stack([original, *changed.values()]))
     first, *answers = rule.answers(chances)
     changes = [
-        Change(what, classes[said], float(p[said]), float(p[first]), x if x.ndim == 3 else None)
+        Alteration(what, classes[said], float(p[said]), float(p[first]), x if x.ndim == 3 else None)
         for (what, x), p, said in zip(changed.items(), after, answers, strict=True)
     ]
     changes.sort(key=lambda change: (change.answer == classes[first], change.left))

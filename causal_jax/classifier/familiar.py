@@ -8,10 +8,10 @@ from scipy.special import bdtrc
 from causal_jax._internal.cells import leading_eigenvectors
 from causal_jax._internal.wording import warn
 from causal_jax.algorithms.linear import Scaling
-from causal_jax.data.record import Dataset
+from causal_jax.data.record import Dataset, Inputs
 from causal_jax.data.splits import stratified
 from causal_jax.models.network import Network
-from causal_jax.training.evaluation import Inputs, encode
+from causal_jax.training.evaluation import encode
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.workspace import Workspace
 

@@ -12,15 +12,15 @@ import numpy as np
 from causal_jax._internal import progress, storage
 from causal_jax._internal.layout import LABELS, MODEL
 from causal_jax.backbones.backbone import Backbone, unchanging
-from causal_jax.backbones.extraction import extract_features, extract_tokens
+from causal_jax.backbones.extraction import extract_tokens
 from causal_jax.bases.masked_backbone import MaskedBackbone
 from causal_jax.classifier import model_file
 from causal_jax.classifier.familiar import warn_of_strangers
 from causal_jax.classifier.model import CHUNK, Classifier, joined, saving, uses_cache
 from causal_jax.data import model_inputs
 from causal_jax.data.images import Images
-from causal_jax.data.model_inputs import Inputs
 from causal_jax.data.readers.options import Columns, Options
+from causal_jax.data.record import Inputs
 from causal_jax.results.result import Result
 from causal_jax.results.summary import Summary
 
@@ -92,9 +92,7 @@ class ManyLabels:
         if first.backbone is None or len(inputs.shape) != 4:
             return [inputs] * len(backbones)
         if not any(isinstance(each, MaskedBackbone) for each in backbones):
-            return [
-                extract_features(first.base, inputs, precision=first.precision, cache=cache)
-            ] * len(backbones)
+            return [first._features(inputs, cache=cache)] * len(backbones)
         if not all(getattr(each, "merges", True) for each in backbones):
             # Stored tokens are merged, so each label needs a pass of its own.
             return [model._features(inputs, cache=cache) for model in self.labels.values()]

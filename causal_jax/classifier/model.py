@@ -27,9 +27,8 @@ from causal_jax.classifier.reference import Reference
 from causal_jax.data import model_inputs
 from causal_jax.data.depth import Depth
 from causal_jax.data.images import Images
-from causal_jax.data.model_inputs import Inputs
 from causal_jax.data.readers.options import Columns, Options
-from causal_jax.data.record import Dataset
+from causal_jax.data.record import Dataset, Inputs
 from causal_jax.data.seen import Seen
 from causal_jax.errors import InputError
 from causal_jax.evidence.examples import Examples, read_table
@@ -205,14 +204,11 @@ class Classifier:
             other = np.argsort(-self.rule.weighed(self.chances(inputs))[0], kind="stable")[1]
             changed = self.explainer.moved(x, other, self.classes[other])
         name = "The input" if isinstance(given, np.ndarray) else names[0]
-        return explanation(
-            name,
-            x,
-            changed,
-            lambda some: self.chances(self._features(some, cache=False)),
-            self.rule,
-            self.classes,
-        )
+
+        def ask(some: np.ndarray) -> np.ndarray:
+            return self.chances(self._features(some, cache=False))
+
+        return explanation(name, x, changed, ask, self.rule, self.classes)
 
     def to_arrow(self) -> "pyarrow.Table":
         """The table of examples that the figures of its fit come from."""

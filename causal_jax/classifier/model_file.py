@@ -27,7 +27,7 @@ from causal_jax.models.weights import build_with, named_weights, weights_digest
 FORMAT_VERSION = 4
 
 
-Stored = tuple[dict[str, Any], dict[str, np.ndarray]]
+Packed = tuple[dict[str, Any], dict[str, np.ndarray]]
 """The metadata and the weights."""
 
 
@@ -66,7 +66,7 @@ def _packed(
     shift: tuple[float, ...] | None,
     cutoffs: tuple[float, ...] | None,
     reference: Reference | None,
-) -> Stored:
+) -> Packed:
     arrays: dict[str, Any] = {
         "network": network,
         "backbone": backbone,

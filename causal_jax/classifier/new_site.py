@@ -14,7 +14,7 @@ from causal_jax.evidence.estimates import Mean
 from causal_jax.evidence.records import Estimate
 from causal_jax.results.clinical import SiteCheck
 
-FEWEST = 50
+MIN_EXAMPLES = 50
 TOO_UNFAMILIAR = 5 * FLAGGED
 SHIFTED = 0.5
 """In standard deviations of the held-out examples."""
@@ -39,8 +39,8 @@ def checked(model: Classifier, data: Dataset, probabilities: np.ndarray) -> Site
     even = reference.even(probabilities)
     shares = estimated_shares(even)
     shifted, doubts = dict(_shifts(model, reference, general)), []
-    if len(data) < FEWEST:
-        doubts.append(f"{len(data)} examples are too few; give {FEWEST} or more")
+    if len(data) < MIN_EXAMPLES:
+        doubts.append(f"{len(data)} examples are too few; give {MIN_EXAMPLES} or more")
     if unfamiliar.value > TOO_UNFAMILIAR:
         doubts.append(f"{unfamiliar.value:.0%} of the examples are unlike the training data")
     elif shifted and unfamiliar.low > FLAGGED:  # Other class shares alone would not do both.
@@ -49,19 +49,14 @@ def checked(model: Classifier, data: Dataset, probabilities: np.ndarray) -> Site
     differs = unfamiliar.low > 2 * FLAGGED or bool(shifted)
     reach = 1.96 * _errors(reference, even, shares, len(data) if units is None else units.max() + 1)
     ends = zip(shares, (shares - reach).clip(0), (shares + reach).clip(max=1), strict=True)
+    intervals = (Estimate(*map(float, each)) for each in ends)
+    verdict = "unsure" if differs or doubts else "alike"
     return SiteCheck(
         examples=len(data),
-        verdict="unlike"
-        if unfamiliar.low > TOO_UNFAMILIAR
-        else "unsure"
-        if differs or doubts
-        else "alike",
+        verdict="unlike" if unfamiliar.low > TOO_UNFAMILIAR else verdict,
         unfamiliar=unfamiliar,
         shifted=shifted,
-        shares={
-            name: Estimate(*map(float, each))
-            for name, each in zip(model.classes, ends, strict=True)
-        },
+        shares=dict(zip(model.classes, intervals, strict=True)),
         doubts=doubts,
     )
 

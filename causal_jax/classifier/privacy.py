@@ -9,19 +9,11 @@ from causal_jax.suspects.registry import file_in
 _SHARED = (
     *("precision", "seed", "setup", "provenance", "data", "request", "settings", "classes"),
     *("unseen", "unseen_by", "sources", "selection", "shortcuts", "cleared", "judged", "parts"),
-    *(
-        "temperature",
-        "left_out",
-        "verdict",
-        "open",
-        "waiting",
-        "accepted",
-        "gaps",
-        "weakest_found",
-        "traits",
-    ),
+    *("temperature", "left_out", "verdict", "open", "waiting", "accepted", "gaps", "traits"),
     *("swapped", "diagnoses", "positive", "negative", "threshold", "adaptation", "label"),
+    "weakest_found",
 )
+_SUSPECTS = {"shortcuts", "open", "waiting", "accepted", "cleared"}
 _MAY_BE_PATHS = ("method", "backbone", "described")
 _OF_A_TEST = (
     *("accuracy", "balanced_accuracy", "on", "examples", "intervals", "by", "classes"),
@@ -34,13 +26,7 @@ def shareable(summary: dict[str, Any]) -> dict[str, Any]:
     shared = {name: summary[name] for name in _SHARED if name in summary}
     shared |= {name: without_folders(summary[name]) for name in _MAY_BE_PATHS if name in summary}
     shared |= {name: _figures(summary[name]) for name in ("test", "test_before") if name in summary}
-    for name in {
-        "shortcuts",
-        "open",
-        "waiting",
-        "accepted",
-        "cleared",
-    } & shared.keys():  # A suspect may name a file.
+    for name in _SUSPECTS & shared.keys():  # A suspect may name a file.
         shared[name] = [found | {"name": unfiled(found["name"])} for found in shared[name]]
     if labels := summary.get("labels"):
         shared["labels"] = [e | {"shortcuts": list(map(unfiled, e["shortcuts"]))} for e in labels]

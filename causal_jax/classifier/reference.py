@@ -14,7 +14,7 @@ from causal_jax.data.statistics import STATISTICS
 from causal_jax.evidence.examples import Examples
 
 MOST_CLASSES = 100
-SURE = (0.7, 0.9)
+CONFIDENCE_STEPS = (0.7, 0.9)
 """Answers are counted by their class, and by which of these their probability passes."""
 FREE_SCALE, FREE_BIAS = 0.3, 1.5
 """How far a recalibration is expected to move the log of the scale, and a class's logit."""
@@ -79,7 +79,7 @@ class Reference(NamedTuple):
         weights = votes * totals.min() / totals[data.labels]
         even = Recalibration.fit(held_out.probabilities, data.labels, weights)
         even = even.then(Recalibration(1 / overconfidence, np.zeros(classes)))
-        answers = np.zeros((classes, classes * (len(SURE) + 1)))
+        answers = np.zeros((classes, classes * (len(CONFIDENCE_STEPS) + 1)))
         np.add.at(answers, (data.labels, kinds_of(even(held_out.probabilities))), votes)
         values = np.column_stack([np.empty((len(data), 0)), *signs(data, traits).values()])
         arrays = even.scale, even.bias, answers, values.mean(axis=0), values.std(axis=0)
@@ -96,7 +96,9 @@ class Reference(NamedTuple):
 
 
 def kinds_of(even: np.ndarray) -> np.ndarray:
-    return even.argmax(axis=1) * (len(SURE) + 1) + np.digitize(even.max(axis=1), SURE)
+    return even.argmax(axis=1) * (len(CONFIDENCE_STEPS) + 1) + np.digitize(
+        even.max(axis=1), CONFIDENCE_STEPS
+    )
 
 
 def signs(data: Dataset, traits: Traits | None) -> dict[str, np.ndarray]:

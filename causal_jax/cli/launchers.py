@@ -47,13 +47,8 @@ def _of_mpi(env: Mapping[str, str]) -> dict[str, Any]:
 def _own_gpus(env: Mapping[str, str]) -> list[int]:
     """The processes of a node share its GPUs equally. JAX would give each just one."""
     visible = env.get("CUDA_VISIBLE_DEVICES")
-    gpus = len(
-        list(
-            Path("/dev").glob("nvidia[0-9]*")
-            if visible is None
-            else filter(None, visible.split(","))
-        )
-    )
+    present = Path("/dev").glob("nvidia[0-9]*") if visible is None else visible.split(",")
+    gpus = sum(1 for each in present if each)
     if rank := next((name for name in _ON_THIS_NODE if name in env), None):
         at, processes = int(env[rank]), int(env[_ON_THIS_NODE[rank]])
     elif "SLURM_LOCALID" in env:

@@ -124,7 +124,7 @@ def adapt(
     else:
         seen = Seen.of_all(model.features(labelled)[1], request) if labelled else None
     adapted = dataclasses.replace(adapted, summary=summary.to_json(), seen=seen, examples=None)
-    output.lacks_only_its_report(request)
+    output.is_finished_but_for_report(request)
     with output.running():
         output.save(request, Result(summary).write, adapted.write, adapted.write_record)
     return adapted
@@ -142,9 +142,8 @@ def _from_labels(
     adapted = adaptation.changed(model, change)
     if cutoffs is None or model.summary.get("threshold"):
         return adapted, record
-    return dataclasses.replace(adapted, cutoffs=tuple(cutoffs.tolist())), record.replace(
-        new_answers=True
-    )
+    adapted = dataclasses.replace(adapted, cutoffs=tuple(cutoffs.tolist()))
+    return adapted, record.replace(new_answers=True)
 
 
 def _from_estimates(

@@ -85,7 +85,7 @@ def audit(
     output = Output(out, overwrite, then)
     reading = Reading(splits, columns, encoding, skip_unreadable)
     raw = reading.read(data, by, many=True)
-    looking = AuditOptions(ignore, accept, review, describe, describer, by)
+    audit_options = AuditOptions(ignore, accept, review, describe, describer, by)
     training = Training(backbone, precision=precision)
     with recording() as said:
         ours, foreign = (None, None) if model is None else _opened(model, raw, overrides)
@@ -95,15 +95,16 @@ def audit(
     raw, _, concerns = stages.check(raw, skip_unreadable, depth=first.depth if first else None)
     plain = training.setup_for(raw)
     setups = {
-        label: looking.applied_to(plain, own, label, raw.tasks) for label, own in usable_labels(raw)
+        label: audit_options.applied_to(plain, own, label, raw.tasks)
+        for label, own in usable_labels(raw)
     }
     file = os.fspath(predictions) if isinstance(predictions, str | os.PathLike) else None
     name = foreign.name if foreign else f"the answers in {file or 'a table'}"
     made_with = [(s.describe_all(), s.describer_key, registry.contents(s)) for s in setups.values()]
-    wishes = [name, overrides, looking, draws, seed, made_with]
+    wishes = [name, overrides, audit_options, draws, seed, made_with]
     words = ["--predictions", file] if file else auditing.words_for(model, told)
     request = storage.fingerprint([raw.fingerprint(), raw.table_fingerprint(), str(wishes)])
-    output.lacks_only_its_report(request)
+    output.is_finished_but_for_report(request)
     model_of = of_each_label(foreign, raw.tasks) if foreign and raw.tasks else None
 
     def examine(label: str | None, own: Dataset) -> Run:
@@ -118,7 +119,7 @@ def audit(
         auditing.refuse_chance(answered, seed)
         summary = auditing.begun(answered, name, setups[label], seed, [*said, *more]).replace(
             request=request,
-            command=words and command_words(data, reading, training, looking, seed=seed),
+            command=words and command_words(data, reading, training, audit_options, seed=seed),
             audited=words and words + ["--draws", str(draws)] * (draws != DRAWS),
             model=words if words and auditing.can_be_mended(answered) else None,
             label=label,

@@ -30,6 +30,7 @@ from causal_jax.commands.auditing import OTHER, overrides_in
 from causal_jax.commands.evaluate import labelled_for
 from causal_jax.commands.options import Reading
 from causal_jax.commands.output import LastStep
+from causal_jax.data.made_images import pixels_at
 from causal_jax.data.readers import Columns, Data, tasks
 from causal_jax.data.readers.names import key
 from causal_jax.data.record import Subset
@@ -82,34 +83,22 @@ def compare(
             run_folder.refuse_other_kind(folder, name, "a run, whose report would be lost")
         run_folder.refuse_strangers(folder, [COMPARISON, GALLERY, PAGE])
         # One that was stopped before its page is simply done again.
-        is_stopped = (
-            then
-            and run_folder.answers(folder, COMPARISON, request)
-            and not (folder / PAGE).exists()
-        )
-        run_folder.refuse_finished(folder, [COMPARISON], overwrite or bool(is_stopped))
+        lacks_page = then is not None and not (folder / PAGE).exists()
+        is_stopped = lacks_page and run_folder.answers(folder, COMPARISON, request)
+        run_folder.refuse_finished(folder, [COMPARISON], overwrite or is_stopped)
     results = list(map(Result.load, folders))
     if many := [name for name, result in zip(names, results, strict=True) if result.summary.labels]:
         raise InputError(f"{listed(many)} has many labels; compare the folders in its {LABELS}/")
-    if (
-        len(
-            {frozenset(map(key, result.summary.positive or ())) for result in results}
-            - {frozenset()}
-        )
-        > 1
-    ):
+    positives = (result.summary.positive for result in results)
+    if len({frozenset(map(key, classes)) for classes in positives if classes}) > 1:
         raise InputError("the runs count different classes as positive; compare models of one task")
+    summaries = [result.summary for result in results]
     if data is None:
         shared, on, picture = from_tables(results, names, by)
     else:
-        shared, on, picture = _from_models(
-            folders,
-            [each.summary for each in results],
-            data,
-            Reading(splits, columns, encoding),
-            by,
-        )
-    found = comparison.compared(names, [result.summary for result in results], shared, on)
+        reading = Reading(splits, columns, encoding)
+        shared, on, picture = _from_models(folders, summaries, data, reading, by)
+    found = comparison.compared(names, summaries, shared, on)
     if folder:
         pictures = {c.row: file for c in found.changes if (file := picture(c.row))}
         with run_folder.writing(folder, [PAGE], request) as draft:
@@ -220,9 +209,8 @@ def _from_models(
     )
 
     def picture(row: int) -> bytes | None:
-        return (
-            None if data.images is None else thumbnails.webp(data.images[np.array([row])][0], 6000)
-        )
+        images = data.images
+        return None if images is None else thumbnails.webp(pixels_at(images, row), 6000)
 
     return shared, "the given examples that no model has seen", picture
 

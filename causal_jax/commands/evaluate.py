@@ -67,7 +67,7 @@ def evaluate(
     request = storage.fingerprint(
         [raw.fingerprint(), raw.table_fingerprint(), by, model.fingerprint()]
     )
-    output.lacks_only_its_report(request)
+    output.is_finished_but_for_report(request)
     done = for_each_label(
         raw,
         lambda label, own: _evaluated(labels.get(label or "", first), own, by, request),
@@ -75,9 +75,8 @@ def evaluate(
     )
     with output.running():
         output.save(request, done.write)
-    return {
-        label: _evaluation_in(one.result) for label, one in done.labels.items()
-    } or _evaluation_in(done.result)
+    of_each = {label: _evaluation_in(one.result) for label, one in done.labels.items()}
+    return of_each or _evaluation_in(done.result)
 
 
 def _evaluated(model: Classifier, data: Dataset, by: str | None, request: str) -> Run:

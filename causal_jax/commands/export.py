@@ -17,7 +17,7 @@ from causal_jax.classifier.model import Classifier
 from causal_jax.data.readers.tasks import positive_of
 from causal_jax.errors import CausalJaxError, InputError
 
-EXACT, WITH_PARTS = 1e-3, 5e-2
+MAX_GAP, MAX_GAP_WITH_PARTS = 1e-3, 5e-2
 """The largest gap in a probability. Rounding can move a patch into another part."""
 LARGEST = 2**31 - 2**20
 
@@ -56,7 +56,7 @@ def export(
     theirs = [session.run(None, {source: part})[0] for part in np.split(samples, [1])]
     gap = float(abs(np.concatenate(theirs) - ours).max())
     masked = any(isinstance(each.backbone, MaskedBackbone) for each in members(whole))
-    if not gap <= (WITH_PARTS if masked else EXACT):
+    if not gap <= (MAX_GAP_WITH_PARTS if masked else MAX_GAP):
         raise CausalJaxError(
             f"ONNX Runtime's probabilities differ from ours by {gap:.2g}, so nothing was written; "
             "this is a fault of ours, so please report it, and predict in JAX meanwhile"

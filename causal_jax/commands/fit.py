@@ -17,7 +17,7 @@ from causal_jax.classifier.model import Classifier
 from causal_jax.classifier.threshold import threshold_for
 from causal_jax.commands import folds, stages
 from causal_jax.commands.each_label import Run, for_each_label
-from causal_jax.commands.fit_plan import FitPlan, Task, plan_fit
+from causal_jax.commands.fit_plan import FitOptions, FitPlan, plan_fit
 from causal_jax.commands.options import AuditOptions, Reading, Training
 from causal_jax.commands.output import LastStep, Output
 from causal_jax.data.readers import Columns, Data
@@ -106,13 +106,13 @@ def fit(
         then: a last step that is given `out`, such as `write_report`.
     """
     output = Output(out, overwrite, then, with_model=True)
-    looking = AuditOptions(ignore, accept, review, describe, describer, by)
-    task = Task(method, targets, sample, seed, sensitivity)
+    audit_options = AuditOptions(ignore, accept, review, describe, describer, by)
+    task = FitOptions(method, targets, sample, seed, sensitivity)
     reading = Reading(splits, columns, encoding, skip_unreadable)
     training = Training(backbone, fine_tune, size, settings, trials, steps, batch_size, precision)
     registry.find(method or "pns")
-    plan = plan_fit(data, task, reading, training, looking)
-    saved = output.lacks_only_its_report(plan.request)
+    plan = plan_fit(data, task, reading, training, audit_options)
+    saved = output.is_finished_but_for_report(plan.request)
     with output.running() as store:
         note_plan(plan.setup, *plan.loops)
         if saved and output.folder:
@@ -151,14 +151,14 @@ def _fit_label(
         threshold=threshold,
     )
     unseen = [evaluation_set(data, name, sources) for name in targets]
-    tests = Tests(unseen, left_out.examples, tested_sources(data, sources), plan.looking.by)
+    tests = Tests(unseen, left_out.examples, tested_sources(data, sources), plan.audit_options.by)
     result = of_our_classifier(summary, model.fitted, audit, context, workspace, tests)
     saved = Classifier.of(model.fitted, rule, context, workspace, result, left_out.overconfidence)
     return Run(result, dataclasses.replace(saved, depth=depth_of(plan.data, sources)))
 
 
 def _calibrated(
-    fitted: Fitted, workspace: Workspace, left_out: folds.LeftOut, sensitivity: float | None
+    fitted: Fitted, workspace: Workspace, left_out: folds.Folds, sensitivity: float | None
 ) -> tuple[Rule, Threshold | None]:
     held_out = workspace.sources.validation
     rule = Rule(temperature(fitted, held_out) * left_out.overconfidence)

@@ -26,7 +26,7 @@ from causal_jax.suspects.protocol import Context
 from causal_jax.training.setup import Setup
 
 
-class Task(NamedTuple):
+class FitOptions(NamedTuple):
     """Which method to fit, on which examples."""
 
     method: str | None = None
@@ -55,8 +55,8 @@ class FitPlan(NamedTuple):
     """
 
     data: Dataset
-    task: Task
-    looking: AuditOptions
+    task: FitOptions
+    audit_options: AuditOptions
     method: str
     setup: Setup
     setups: dict[str | None, Setup]
@@ -100,9 +100,13 @@ class FitPlan(NamedTuple):
 
 
 def plan_fit(
-    source: Data, task: Task, reading: Reading, training: Training, looking: AuditOptions
+    source: Data,
+    task: FitOptions,
+    reading: Reading,
+    training: Training,
+    audit_options: AuditOptions,
 ) -> FitPlan:
-    data = reading.read(source, looking.by, many=True)
+    data = reading.read(source, audit_options.by, many=True)
     if data.tasks and training.fine_tune:
         raise InputError("many labels share one frozen backbone; leave out --fine-tune")
     if task.sensitivity is not None:
@@ -111,7 +115,9 @@ def plan_fit(
         data = _sampled(data, task.sample, task.seed)
         split, setup, setups = _sides(data, task.targets), training.setup_for(data), {}
         for label, own in usable_labels(data):
-            setups[label] = looking.applied_to(setup, _trainable(own, split), label, data.tasks)
+            setups[label] = audit_options.applied_to(
+                setup, _trainable(own, split), label, data.tasks
+            )
         method = task.method or _default_method(setup)
         registry.check([method], setups.get(None, setup), len(split.sources))
         _warn_of_unused(method, setup, training)
@@ -128,14 +134,14 @@ def plan_fit(
     made_with = [method, registry.find(method).revision, setup.describe_all(), *describers]
     request = [data.fingerprint(), data.table_fingerprint(), made_with, split, task.seed]
     request += [
-        str(looking._replace(ignore=(), accept=())),
+        str(audit_options._replace(ignore=(), accept=())),
         str([s.ignore + s.accept for s in setups.values()]),
     ]
     request += suspects.contents(setup) + [task.sensitivity] * bool(task.sensitivity)
     asked = task._replace(targets=",".join(split.targets))
-    command = command_words(source, reading, asked, training, looking)
+    command = command_words(source, reading, asked, training, audit_options)
     return FitPlan(
-        data, task, looking, method, setup, setups, storage.fingerprint(request), command
+        data, task, audit_options, method, setup, setups, storage.fingerprint(request), command
     )
 
 

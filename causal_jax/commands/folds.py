@@ -26,11 +26,11 @@ from causal_jax.training.workspace import Workspace
 
 MOST_FOLDS = 6
 """With more domains than this, each fold leaves out several."""
-AMPLE, AMPLE_CELL = 20_000, 300
+ENOUGH_EXAMPLES, ENOUGH_IN_A_CELL = 20_000, 300
 """The examples, in all and of each class in each domain, after which a linear head gains little."""
 
 
-class LeftOut(NamedTuple):
+class Folds(NamedTuple):
     """What came of leaving domains out.
 
     Attributes:
@@ -53,7 +53,7 @@ def splits_of(domains: tuple[str, ...]) -> list[Split]:
 
 def leaving_each_out(
     data: Dataset, splits: Sequence[Split], whole: Workspace, asked: Summary
-) -> LeftOut:
+) -> Folds:
     """Fits a model for each split, with the setup of the `whole`."""
     folds = [_fold(data, split, number, whole, asked) for number, split in enumerate(splits)]
     gaps = [gap for fold in folds for gap in fold.gaps]
@@ -62,10 +62,10 @@ def leaving_each_out(
     examples = [each for fold in folds for each in fold.examples]
     examples.sort(key=lambda each: data.domain_index(each.data.domain_names[0]))
     ratios = [fold.overconfidence for fold in folds if fold.examples]
-    return LeftOut(examples, statistics.median(ratios or [1.0]), gaps)
+    return Folds(examples, statistics.median(ratios or [1.0]), gaps)
 
 
-def _fold(data: Dataset, split: Split, number: int, whole: Workspace, asked: Summary) -> LeftOut:
+def _fold(data: Dataset, split: Split, number: int, whole: Workspace, asked: Summary) -> Folds:
     """A finished one is kept with the checkpoints, under the request's fingerprint."""
     (sources, targets), store = split, whole.checkpoints
     file = store.folder / str(asked.request) / f"fold-{number}.npz" if store else None
@@ -74,7 +74,7 @@ def _fold(data: Dataset, split: Split, number: int, whole: Workspace, asked: Sum
         fold = (file and _kept(file, tests)) or _fit(data, sources, tests, whole, asked.method)
     except InputError as error:
         cause = error if isinstance(error, gate.NothingToScore) else str(error).partition(";")[0]
-        return LeftOut([], gaps=[f"{some(targets)} could not be left out: {cause}"])
+        return Folds([], gaps=[f"{some(targets)} could not be left out: {cause}"])
     if file and store:
         _keep(fold, file)
         whole.log.save()
@@ -86,7 +86,8 @@ def _thinned(data: Dataset, sources: tuple[str, ...], seed: int) -> Dataset:
     """A random share of the sources, where that leaves plenty of every class in every one."""
     counts = data.counts(~data.listed(Subset.TEST))[[data.domain_index(name) for name in sources]]
     share = max(
-        AMPLE / counts.sum().clip(1), AMPLE_CELL / counts.min(initial=AMPLE, where=counts > 0)
+        ENOUGH_EXAMPLES / counts.sum().clip(1),
+        ENOUGH_IN_A_CELL / counts.min(initial=ENOUGH_EXAMPLES, where=counts > 0),
     )
     luck = np.random.default_rng([seed, 4]).random(len(data))
     return data if share >= 1 else data.take(luck < share)
@@ -94,7 +95,7 @@ def _thinned(data: Dataset, sources: tuple[str, ...], seed: int) -> Dataset:
 
 def _fit(
     data: Dataset, sources: tuple[str, ...], tests: list[Dataset], whole: Workspace, method: str
-) -> LeftOut:
+) -> Folds:
     registry.check([method], whole.setup, len(sources))
     progress.note(f"Leaving out {some(test.domain_names[0] for test in tests)}")
     is_solved = stages.is_solved(method, whole.setup)
@@ -107,10 +108,10 @@ def _fit(
     away = data.take(usable & ~is_source & (gate.seen(data, usable & is_source) == 0)).at_most(500)
     here = temperature(fitted, workspace.sources.validation)
     examples = [Examples.answered_by(fitted, test, Rule(here)) for test in tests]
-    return LeftOut(examples, temperature(fitted, away) / here if len(away) else 1.0)
+    return Folds(examples, temperature(fitted, away) / here if len(away) else 1.0)
 
 
-def _keep(fold: LeftOut, file: Path) -> None:
+def _keep(fold: Folds, file: Path) -> None:
     if devices.is_lead():
         arrays: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
@@ -122,7 +123,7 @@ def _keep(fold: LeftOut, file: Path) -> None:
         storage.write_arrays(file, arrays)
 
 
-def _kept(file: Path, tests: list[Dataset]) -> LeftOut | None:
+def _kept(file: Path, tests: list[Dataset]) -> Folds | None:
     if not devices.from_all_hosts(np.array([file.is_file()])).all():
         return None
     with contextlib.suppress(InputError), storage.opened_arrays(file) as held:
@@ -132,5 +133,5 @@ def _kept(file: Path, tests: list[Dataset]) -> LeftOut | None:
             Examples(test, held[f"model.{at}"], dict(zip(names, held[f"right.{at}"], strict=True)))
             for at, test in enumerate(tests)
         ]
-        return LeftOut(examples, held["overconfidence"].item())
+        return Folds(examples, held["overconfidence"].item())
     return None

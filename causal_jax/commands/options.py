@@ -77,16 +77,10 @@ class AuditOptions(NamedTuple):
         )
         if both := {*ignore} & {*accept}:
             raise InputError(f"{both.pop().name} is both ignored and accepted; drop one flag")
-        cues = [
-            c for c in (read_review(self.review) if self.review else ()) if c.label in (None, label)
-        ]
-        ignore, accept = (
-            (
-                *own,
-                *(Reviewed(cue.name, cue.signature or {}) for cue in cues if cue.answer == answer),
-            )
-            for answer, own in (("ignore", ignore), ("accept", accept))
-        )
+        for cue in read_review(self.review) if self.review else ():
+            reviewed = (Reviewed(cue.name, cue.signature or {}),) * (cue.label in (None, label))
+            ignore += reviewed if cue.answer == "ignore" else ()
+            accept += reviewed if cue.answer == "accept" else ()
         setup = dataclasses.replace(setup, ignore=ignore, accept=accept)
         if self.describe or registry.are_read("words", setup):
             return dataclasses.replace(setup, describer=self._describer(setup, data))
@@ -132,9 +126,7 @@ def command_words(data: Data, *records: Any, **more: Any) -> list[str] | None:
         return None
     words = [os.fspath(data)]
     for name, value in (options | more).items():
-        option = {"columns": "--column", "settings": "--set"}.get(
-            name, f"--{name.replace('_', '-')}"
-        )
+        option = "--" + {"columns": "column", "settings": "set"}.get(name, name.replace("_", "-"))
         value = Options.checked(value, None).columns if name == "columns" else value
         if isinstance(value, Mapping):
             value = [

@@ -57,10 +57,8 @@ class Output:
         self.last = PAGE if last_step else SUMMARY
         if folder is None:
             return
-        if (
-            folder.resolve().parent.name == LABELS
-            and (folder.resolve().parents[1] / SUMMARY).is_file()
-        ):
+        above = folder.resolve().parent
+        if above.name == LABELS and (above.parent / SUMMARY).is_file():
             raise InputError(
                 f"{storage.shown(folder)} is part of another run; choose another folder"
             )
@@ -78,7 +76,7 @@ class Output:
         if (folder / self.last).exists():
             run_folder.refuse_finished(folder, self.results, overwrite)
 
-    def lacks_only_its_report(self, request: str | None) -> bool:
+    def is_finished_but_for_report(self, request: str | None) -> bool:
         """Whether the folder holds this very run, stopped in its last step.
 
         A run that was stopped while saving is simply run again; any other is in the way.

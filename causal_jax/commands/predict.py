@@ -54,12 +54,10 @@ def explain(
     run_folder.refuse_finished(out.parent, [out.name], overwrite or again)
     options = Options.checked(columns, encoding, labelled=False)
     names, some = model_inputs.gather(inputs, options, skip)
-    found = [
-        model.explain(some.take([row]) if isinstance(some, Images) else some[row])._replace(
-            name=name
-        )
-        for row, name in enumerate(names[:EXPLAINED])
-    ]
+    found = []
+    for row, name in enumerate(names[:EXPLAINED]):
+        one = some.take([row]) if isinstance(some, Images) else some[row]
+        found.append(model.explain(one)._replace(name=name))
     page = "<hr>".join(each._repr_html_() for each in found)
     with run_folder.writing(out.parent, request=request) as draft:
         (draft / out.name).write_text(_PAGE_START + page, "utf-8", "replace")

@@ -27,7 +27,7 @@ from causal_jax.data.seen import Admitted
 from causal_jax.data.splits import Sources, hold_out, to_describe
 from causal_jax.errors import CausalJaxError, InputError
 from causal_jax.evidence.audit import Suspects, audit_of
-from causal_jax.evidence.cases import State
+from causal_jax.evidence.cases import Status
 from causal_jax.foreign.formats import open_model
 from causal_jax.foreign.last_layer import LastLayer, Saved
 from causal_jax.foreign.mending import Mended, mend
@@ -41,7 +41,6 @@ from causal_jax.results.summary import Summary
 from causal_jax.suspects import registry
 from causal_jax.suspects.protocol import Context, Suspect
 from causal_jax.training.log import Callback
-from causal_jax.training.setup import Setup
 from causal_jax.training.workspace import Workspace
 
 STEPS = 200
@@ -110,8 +109,8 @@ def repair(
     if not raw.holds_images:
         raise InputError("repair needs images; for features, use fit")
     training = Training(backbone, precision=precision)
-    looking = AuditOptions(ignore, accept, review, describe, describer, by)
-    setup = looking.applied_to(training.setup_for(raw), raw)
+    audit_options = AuditOptions(ignore, accept, review, describe, describer, by)
+    setup = audit_options.applied_to(training.setup_for(raw), raw)
     with recording() as said:
         whole, _, concerns = stages.check(raw, skip_unreadable)
         rows = divided(whole, seed, choosing=not ignore)
@@ -127,17 +126,11 @@ def repair(
 
     old = answered_by(original.as_layer(layer.weights, layer.features, rows.train)[0])
     auditing.refuse_chance(old, seed)
-    wishes = [
-        original.name,
-        str((told, setup.ignore, setup.accept)),
-        fine_tune,
-        steps,
-        draws,
-        by,
-        seed,
-    ]
+    answers = str((told, setup.ignore, setup.accept))
+    wishes = [original.name, answers, fine_tune, steps, draws, by, seed]
+    steps = (steps or STEPS) if fine_tune else 0
     request = storage.fingerprint([whole.fingerprint(), whole.table_fingerprint(), wishes])
-    output.lacks_only_its_report(request)
+    output.is_finished_but_for_report(request)
     with output.running() as store, tempfile.TemporaryDirectory() as scratch:
         shown = auditing.context_of(old, setup, seed)
         train = auditing.with_features(rows.train, setup)
@@ -154,13 +147,12 @@ def repair(
             held = hold_out(train, seed)
             place = Workspace(Sources(train.take(~held), train.take(held)), setup, seed, store, log)
             with log.opened():
-                again = _found_again(suspects.ignored, train, setup, seed)
-                mended = mend(original, layer, again, place, (steps or STEPS) * fine_tune)
+                mended = _mended(original, layer, suspects.ignored, train, place, steps)
         saved, result, gap = _handed_back(original, layer, mended, Path(scratch), old.data)
 
         words = auditing.words_for(model, told)
         asked = auditing.begun(old, original.name, setup, seed, [*said, *rows.notes]).replace(
-            command=words and command_words(data, reading, training, looking, seed=seed),
+            command=words and command_words(data, reading, training, audit_options, seed=seed),
             model=words,
         )
         first = second = audit_of(auditing.as_audited(old, shown.data, draws), suspects, seed)
@@ -172,9 +164,8 @@ def repair(
             asked = asked.replace(method=method, classes=classes, test_before=before.summary.test)
             after = auditing.account(asked, second, shown, by)
         found = _compared(before, after, by)
-        found = found.replace(lines=[*found.lines, *comparison.swap_lines(second)]).holding(
-            found.to_arrow()
-        )
+        lines = [*found.lines, *comparison.swap_lines(second)]
+        found = found.replace(lines=lines).holding(found.to_arrow())
         if harm := comparison.harm_in(found.lines, first, second) if names else None:
             shutil.rmtree(scratch)
             Path(scratch).mkdir()
@@ -184,9 +175,7 @@ def repair(
             runtime=saved.runtime,
             gap=gap,
             removed=names,
-            swapped=[n for n, s in zip(names, again, strict=True) if s.name in mended.crossed]
-            if names
-            else [],
+            swapped=list(mended.crossed),
             trained=(WHOLE if fine_tune else "the last layer") if names else "nothing",
             examples=len(rows.train) * bool(names),
             lines=found.lines,
@@ -230,20 +219,28 @@ def _shortcuts(
     context = dataclasses.replace(shown, data=data, answers=asked.examples.answers)
     suspects = Suspects(registry.usual(context), accepted=answered)
     found = audit_of(auditing.as_audited(asked, data, draws), suspects, shown.seed)
-    return [finding.case.suspect for finding in found.in_state(State.SHORTCUT)]
+    return [finding.case.suspect for finding in found.in_state(Status.SHORTCUT)]
 
 
-def _found_again(
-    suspects: Sequence[Suspect], train: Dataset, setup: Setup, seed: int
-) -> list[Suspect]:
-    """In the training examples alone, as a report's parts and traits may have seen the test."""
-    context = Context.fitted_on(to_describe(train, SAMPLE, seed), train, setup, seed)
+def _mended(
+    original: Foreign,
+    layer: LastLayer,
+    suspects: Sequence[Suspect],
+    train: Dataset,
+    place: Workspace,
+    steps: int,
+) -> Mended:
+    """The suspects are found again in `train` alone, as a report's parts may have seen the test."""
+    sample = to_describe(train, SAMPLE, place.seed)
+    context = Context.fitted_on(sample, train, place.setup, place.seed)
     found = {each.name: registry.found(each, context) for each in registry.signed(suspects)}
     if lacking := [name for name, suspect in found.items() if suspect is None]:
         raise InputError(
             f"{listed(lacking)} is not in the examples to train on; add some that have it"
         )
-    return [suspect for suspect in found.values() if suspect]
+    again = {name: suspect for name, suspect in found.items() if suspect}
+    mended = mend(original, layer, list(again.values()), place, steps)
+    return mended._replace(crossed=[n for n, s in again.items() if s.name in mended.crossed])
 
 
 def _handed_back(

@@ -9,12 +9,12 @@ from causal_jax.data.seen import Admitted, admit
 from causal_jax.data.splits import deal, stratified
 from causal_jax.errors import InputError
 
-MOST = 4000
+MAX_TRAINING_EXAMPLES = 4000
 """To train on."""
 FEWEST_TO_CHOOSE = 100
 
 
-class Rows(NamedTuple):
+class RepairRows(NamedTuple):
     """Those to `train` on, those that `choose`, which the model never saw, and those to `score`."""
 
     train: Dataset
@@ -23,7 +23,7 @@ class Rows(NamedTuple):
     notes: list[str]
 
 
-def divided(data: Dataset, seed: int, *, choosing: bool) -> Rows:
+def divided(data: Dataset, seed: int, *, choosing: bool) -> RepairRows:
     """The test split is scored, or else two fifths of what the model has not seen.
 
     A model hides its shortcuts on its training images. So if there are no others for `choosing`
@@ -47,5 +47,5 @@ def divided(data: Dataset, seed: int, *, choosing: bool) -> Rows:
     if lacking := [c for at, c in enumerate(data.classes) if at not in data.labels[train]]:
         raise InputError(f"there is no example of {some(lacking)} to train on; add some")
     admitted, taught = admit(data, score, gate.seen(data, train | choose)), data.take(train)
-    taught = taught.take(stratified(taught, MOST, seed))
-    return Rows(taught, data.take(choose), admitted, notes)
+    taught = taught.take(stratified(taught, MAX_TRAINING_EXAMPLES, seed))
+    return RepairRows(taught, data.take(choose), admitted, notes)

@@ -97,24 +97,17 @@ def score(
     sample = to_describe(features, SAMPLE, seed)
     features, unscored = _through_the_gate(features, own_head=head is not None)
     setup, features = presets.choose(features), _with_pictures(features, data)
-    request = [
-        features.fingerprint(),
-        features.table_fingerprint(),
-        settings,
-        seed,
-        weights_digest(head),
-    ]
-    asked = Summary.begin(
-        features, "pns" if head is None else "your own head", setup, seed
-    ).replace(
-        request=storage.fingerprint(request),
+    request = [features.fingerprint(), features.table_fingerprint(), settings, seed]
+    name = "pns" if head is None else "your own head"
+    asked = Summary.begin(features, name, setup, seed).replace(
+        request=storage.fingerprint([*request, weights_digest(head)]),
         settings=settings,
         command=command_words(data, reading, seed=seed),
         concerns=concerns,
         left_out=unscored,
         notes=list(features.notes),
     )
-    saved = output.lacks_only_its_report(asked.request)
+    saved = output.is_finished_but_for_report(asked.request)
 
     with output.running():
         if saved and output.folder:

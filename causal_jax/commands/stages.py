@@ -35,7 +35,7 @@ def check(
     *,
     depth: Depth | None = None,
     official: bool = False,
-) -> checks.Review:
+) -> checks.CheckedData:
     """The readable examples with their copies linked, and what could make results mislead.
 
     Args:

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from causal_jax.backbones.backbone import unchanging
 from causal_jax.commands import stages
-from causal_jax.commands.fit_plan import Task, plan_fit
+from causal_jax.commands.fit_plan import FitOptions, plan_fit
 from causal_jax.commands.options import AuditOptions, Reading, Training
 from causal_jax.data.readers import Columns, Data
 from causal_jax.data.record import Dataset, joined
@@ -68,9 +68,8 @@ class TrainingSet:
     def masks(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
         """`[rows, side, side]`, true where an ignored cue lies in the hosts of these rows."""
         some = self._intact.take(self.hosts[np.asarray(rows)])
-        if not (
-            each := [m for suspect in self._suspects if (m := suspect.masks(some)) is not None]
-        ):
+        each = [masks for suspect in self._suspects if (masks := suspect.masks(some)) is not None]
+        if not each:
             raise InputError(
                 "only a mark, a part or the background has a mask; ignore one of those"
             )
@@ -96,9 +95,12 @@ def training_set(
 
     The arguments are those of `fit`, and a cue has the name that it has there.
     """
-    task, looking = Task(targets=targets, seed=seed), AuditOptions(ignore, review=review)
+    task, audit_options = (
+        FitOptions(targets=targets, seed=seed),
+        AuditOptions(ignore, review=review),
+    )
     plan = plan_fit(
-        data, task, Reading(splits, columns, encoding), Training(backbone, size=size), looking
+        data, task, Reading(splits, columns, encoding), Training(backbone, size=size), audit_options
     )
     if plan.data.tasks:
         raise InputError("this data has many labels; choose one with columns={'label': NAME}")

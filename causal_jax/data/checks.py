@@ -66,7 +66,7 @@ def concerns(data: Dataset) -> list[str]:
     return review(data).concerns
 
 
-class Review(NamedTuple):
+class CheckedData(NamedTuple):
     """Data with its copies linked, where it `leaks`, and the other `doubts` about it."""
 
     data: Dataset
@@ -78,16 +78,16 @@ class Review(NamedTuple):
         return self.leaks + self.doubts
 
 
-def review(data: Dataset) -> Review:
+def review(data: Dataset) -> CheckedData:
     """Compares all examples with each other, once."""
     return of_linked(gate.linked(_without_identifiers(data)))
 
 
-def of_linked(data: Dataset) -> Review:
+def of_linked(data: Dataset) -> CheckedData:
     """The review of data whose copies are already known."""
     checks = (leaks.conflicts, _one_class, _shifted_labels, _scarce_classes)
     doubts = [] if data.tasks else [c for check in checks for c in check(data)]
-    return Review(data, list(leaks.leaks(data)), doubts)
+    return CheckedData(data, list(leaks.leaks(data)), doubts)
 
 
 def _without_identifiers(data: Dataset) -> Dataset:

@@ -27,7 +27,7 @@ from causal_jax.data.rows import mapped
 from causal_jax.data.screening import survey
 
 NEIGHBOURS = 8
-APART = 3
+APART_FROM = 3
 """A pair stands apart if the last of those neighbours is this many times as far away."""
 DIRECTIONS = 16
 """The random directions along which feature vectors are compared."""
@@ -185,7 +185,7 @@ def _close_pairs(looks: np.ndarray) -> np.ndarray:
     copies, if_apart = np.hstack([likeness.compare(looks[a], looks[b]) for a, b in chunks])
     doubtful = np.flatnonzero(if_apart & ~copies)
     last = tree.query(points[rows[doubtful]], [NEIGHBOURS + 1], eps=0.5, workers=-1)[0][:, 0]
-    copies[doubtful] = APART * far[rows, turns][doubtful] < last
+    copies[doubtful] = APART_FROM * far[rows, turns][doubtful] < last
     return pairs[:, copies]
 
 

@@ -81,8 +81,7 @@ def _windowed(image: HighDepth, scan: Any) -> HighDepth | None:
         return None
     plain: Any = Dataset()
     plain.PhotometricInterpretation = "MONOCHROME2"
-    plain.BitsStored = 16
-    plain.PixelRepresentation = 0
+    plain.BitsStored, plain.PixelRepresentation = 16, 0
     plain.update({name: scan.get(name) for name in _WINDOW if name in scan})
     if np.ravel(plain.WindowWidth)[0] < 1:
         plain.VOILUTFunction = "LINEAR_EXACT"

@@ -15,11 +15,9 @@ from causal_jax.data.facts import FACTS
 from causal_jax.data.images import Images, to_pillow
 from causal_jax.data.readers import dispatch, memory
 from causal_jax.data.readers.options import Options
-from causal_jax.data.record import Dataset, check_inputs
+from causal_jax.data.record import Dataset, Inputs, check_inputs
 from causal_jax.data.workers import workers
 from causal_jax.errors import InputError
-
-Inputs = np.ndarray | Images
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -16,6 +16,8 @@ from causal_jax.data.images import Images
 from causal_jax.data.rows import taken
 from causal_jax.errors import InputError, unknown
 
+Inputs = np.ndarray | Images
+
 
 class Subset(enum.IntEnum):
     """Whether a dataset's own lists put an example in training, validation or the test."""
@@ -29,10 +31,8 @@ class Subset(enum.IntEnum):
 
 
 _BY_ROW = (
-    *("inputs", "labels", "domains", "paths", "parts", "groups"),
-    *("originals", "tokens", "offsets", "group_names", "copies", "numbers", "general"),
-    "weights",
-    "in_scene",
+    *("inputs", "labels", "domains", "paths", "parts", "groups", "weights", "offsets"),
+    *("originals", "tokens", "general", "numbers", "group_names", "copies", "in_scene"),
 )
 
 

@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-Pictures = Float[Array, "n height width channels"]
+FloatImages = Float[Array, "n height width channels"]
 
 WARP = 0.08
 
 
-def random_view(key: PRNGKeyArray, images: Pictures, warp: float) -> Pictures:
+def random_view(key: PRNGKeyArray, images: FloatImages, warp: float) -> FloatImages:
     """A random shape and then a random appearance, for images with values from 0 to 1."""
     warp_key, appearance_key = jax.random.split(key)
     # Without the barrier, XLA repeats the warp for each of the filter's nine taps.
@@ -17,7 +17,7 @@ def random_view(key: PRNGKeyArray, images: Pictures, warp: float) -> Pictures:
     return random_appearance(appearance_key, warped)
 
 
-def random_appearance(key: PRNGKeyArray, images: Pictures) -> Pictures:
+def random_appearance(key: PRNGKeyArray, images: FloatImages) -> FloatImages:
     """Mixes each image with a random 3×3 filtering of itself, then rescales its brightness.
 
     A filter whose weights sum below zero flips the polarity.
@@ -38,7 +38,7 @@ def random_appearance(key: PRNGKeyArray, images: Pictures) -> Pictures:
     return (view - low) / (high - low + 1e-6) * span + offset * (1 - span)
 
 
-def random_warp(key: PRNGKeyArray, images: Pictures, strength: float) -> Pictures:
+def random_warp(key: PRNGKeyArray, images: FloatImages, strength: float) -> FloatImages:
     """Displaces pixels by a smooth random field, `strength` × the image's side in deviation."""
     n, height, width, _ = images.shape
     field = jax.image.resize(jax.random.normal(key, (n, 2, 3, 3)), (n, 2, height, width), "linear")

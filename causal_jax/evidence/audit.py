@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causal_jax.evidence import rules
-from causal_jax.evidence.cases import Case, Finding, State
+from causal_jax.evidence.cases import Case, Finding, Status
 from causal_jax.evidence.costs import cost_of, told_without, trial_removal
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.interventions import IMAGES, PAIRS, Ask, effects_of
@@ -71,7 +71,7 @@ class Audit:
     def cases(self) -> list[Case]:
         return [case for finding in self.findings for case in (finding.case, *finding.faces)]
 
-    def in_state(self, *states: State) -> list[Finding]:
+    def in_state(self, *states: Status) -> list[Finding]:
         return [finding for state in states for finding in self.findings if finding.state == state]
 
 
@@ -116,11 +116,8 @@ def _observed(suspect: Suspect, model: AuditedModel, before: Case | None) -> Cas
         swayed = Case(suspect, pushes, cost_of(pushes, examples), sways_unlinked=is_unlinked)
         if rules.sways(swayed, link):
             return swayed
-    return (
-        dataclasses.replace(case, told_without=told_without(link, examples))
-        if suspect.is_exact
-        else case
-    )
+    auc = told_without(link, examples) if suspect.is_exact else None
+    return dataclasses.replace(case, told_without=auc)
 
 
 def _with_covered_cost(case: Case, cases: Sequence[Case], examples: Examples) -> Case:
@@ -146,9 +143,8 @@ def _with_effects(
         if len(plans) < room and (swap := case.suspect.swap(data)):
             trios = draw_trios(case.link.says, data.labels, swap.possible, PAIRS, seed)
             plans |= {case: (swap, trios)} if len(trios) else {}
-    effects = dict(
-        zip(plans, effects_of([*plans.values()], model.examples, model.ask), strict=True)
-    )
+    found = effects_of(list(plans.values()), model.examples, model.ask)
+    effects = dict(zip(plans, found, strict=True))
     return [dataclasses.replace(case, effect=effects.get(case)) for case in cases]
 
 

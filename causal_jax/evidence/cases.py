@@ -34,7 +34,7 @@ class Case:
     before: "Case | None" = None
 
 
-class State(enum.IntEnum):
+class Status(enum.IntEnum):
     """Of two suspects that are one cause, the earlier state names it."""
 
     REMOVED = enum.auto()
@@ -48,7 +48,7 @@ class Finding(NamedTuple):
     """A case's `state`, the `reason` why it can't be the true cause, and its other `faces`."""
 
     case: Case
-    state: State
+    state: Status
     reason: str | None = None
     faces: tuple[Case, ...] = ()
 

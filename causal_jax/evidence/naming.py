@@ -7,7 +7,7 @@ from causal_jax.backbones.phrases import Describer
 from causal_jax.bases.vocabulary import VOCABULARY
 from causal_jax.data.splits import stratified
 from causal_jax.evidence.audit import Audit
-from causal_jax.evidence.cases import State
+from causal_jax.evidence.cases import Status
 from causal_jax.suspects.words import PhraseMatcher
 
 SAMPLE = 400
@@ -23,7 +23,7 @@ def names_in(audit: Audit, describer: Describer, seed: int) -> dict[str, str]:
     rows = stratified(audit.model.examples.data, SAMPLE, seed)
     sample = audit.model.examples.data.take(rows)
     fits, names = PhraseMatcher(describer).scores(sample, VOCABULARY), {}
-    for finding in (each for each in audit.findings if each.state != State.CLEARED):
+    for finding in (each for each in audit.findings if each.state != Status.CLEARED):
         says = finding.case.link.says[rows]
         links = _standard(says, sample.labels).T @ _standard(fits, sample.labels)
         surest = np.argsort(-says, axis=0)[: len(rows) // 10 + 1]

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from causal_jax.evidence.cases import Case, Finding, State
+from causal_jax.evidence.cases import Case, Finding, Status
 from causal_jax.evidence.estimates import Mean
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.links import Link
@@ -128,9 +128,8 @@ def given_away(case: Case) -> int | None:
 
 
 def needs_trial_removal(case: Case) -> bool:
-    could_be_accused = is_unstable(case.link) and (
-        case.suspect.removed_unasked or case.suspect.is_exact
-    )
+    suspect = case.suspect
+    could_be_accused = is_unstable(case.link) and (suspect.removed_unasked or suspect.is_exact)
     is_accused = case.suspect.reason is not None and case.effect is None
     return case.cost is not None and relies(case) and (could_be_accused or is_accused)
 
@@ -216,38 +215,34 @@ def weight(case: Case) -> float:
 
 def judged(case: Case, *, ignored: bool, accepted: bool) -> Finding:
     if accepted:
-        return Finding(case, State.ACCEPTED)
+        return Finding(case, Status.ACCEPTED)
     reason = reason_against(case.before or case) or (YOU_SAID if ignored else None)
     if case.before and is_removed(case):
-        return Finding(case, State.REMOVED, reason)
+        return Finding(case, Status.REMOVED, reason)
     if reason and relies(case) and given_away(case) is None:
-        return Finding(case, State.SHORTCUT, reason)
-    return Finding(case, State.CLEARED if is_cleared(case) else State.QUESTION, reason)
+        return Finding(case, Status.SHORTCUT, reason)
+    return Finding(case, Status.CLEARED if is_cleared(case) else Status.QUESTION, reason)
 
 
 def is_face_of(leader: Finding, other: Finding) -> bool:
     """Whether the answer to one finding answers the other too."""
-    if other.state in (State.REMOVED, State.ACCEPTED, State.CLEARED) or other.case.before:
+    if other.state in (Status.REMOVED, Status.ACCEPTED, Status.CLEARED) or other.case.before:
         return False
-    if other.state == State.SHORTCUT and leader.state != State.SHORTCUT:
+    if other.state == Status.SHORTCUT and leader.state != Status.SHORTCUT:
         return False
     likeness, left = leader.case.link.likeness(other.case.link), stake(other.case)
-    if (
-        leader.state == State.REMOVED
-        and likeness < SAME_THING
-        and left
-        and _is_over(left, MAX_LEFT)
-    ):
+    is_left = left is not None and _is_over(left, MAX_LEFT)
+    if leader.state == Status.REMOVED and likeness < SAME_THING and is_left:
         return False
     # With no counter-examples two shortcuts can't be told apart, until the first is removed.
     slips = max(each.case.link.slips.min() for each in (leader, other))
-    is_inseparable = other.state == State.SHORTCUT and slips < MAX_SLIPS
+    is_inseparable = other.state == Status.SHORTCUT and slips < MAX_SLIPS
     return is_inseparable or likeness >= SAME_CAUSE
 
 
 def plainest_face(cause: Finding) -> Finding:
     """The same shortcut, under the name that a person would know it by."""
-    if cause.state != State.SHORTCUT or cause.case.before or cause.reason == YOU_SAID:
+    if cause.state != Status.SHORTCUT or cause.case.before or cause.reason == YOU_SAID:
         return cause
     same = (f for f in cause.faces if relies(f) and cause.case.link.likeness(f.link) >= SAME_THING)
     plainest = max((cause.case, *same), key=lambda case: case.suspect.plainness)
@@ -275,6 +270,6 @@ def gaps_in(examples: Examples) -> Iterator[str]:
 
 def verdict(findings: Sequence[Finding], gaps: Sequence[str]) -> str:
     states = {finding.state for finding in findings}
-    if State.SHORTCUT in states:
+    if Status.SHORTCUT in states:
         return "shortcut"
-    return "unclear" if State.QUESTION in states or gaps else "clear"
+    return "unclear" if Status.QUESTION in states or gaps else "clear"

@@ -38,7 +38,7 @@ class GroupNorm(nnx.Module):
         return jnp.broadcast_to(means, (*means.shape[:2], members)).reshape(-1, x.shape[3])
 
 
-class Layer(nnx.Module):
+class ConvLayer(nnx.Module):
     """A 3×3 convolution with a bias, then ReLU, then group norm."""
 
     def __init__(self, inputs: int, outputs: int, stride: int, rngs: nnx.Rngs) -> None:
@@ -74,7 +74,7 @@ class ConvNet(nnx.Module):
                 "give one of each for every layer, and at least one layer"
             )
         plan = zip((channels, *widths[:-1]), widths, strides, strict=True)
-        self.layers = nnx.List([Layer(*layer, rngs) for layer in plan])
+        self.layers = nnx.List([ConvLayer(*layer, rngs) for layer in plan])
         self.width = widths[-1]
 
     def __call__(self, x: jax.Array) -> jax.Array:

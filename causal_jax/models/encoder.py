@@ -56,12 +56,11 @@ class Scaler(nnx.Module):
         x = x.astype(jnp.float32)
         if self.unit_length:
             x = x * jax.lax.rsqrt(jnp.square(x).sum(axis=-1, keepdims=True) + 1e-24)
-        return (x - jnp.broadcast_to(self.mean[...], x.shape)) / jnp.broadcast_to(
-            self.scale[...], x.shape
-        )
+        mean, scale = (jnp.broadcast_to(each[...], x.shape) for each in (self.mean, self.scale))
+        return (x - mean) / scale
 
 
-class Context(nnx.Module):
+class ContextNetwork(nnx.Module):
     """ARM's context network, and the linear map that brings its output to the input's shape."""
 
     def __init__(self, shape: tuple[int, ...], rngs: nnx.Rngs) -> None:
@@ -113,7 +112,7 @@ class Encoder(nnx.Module):
             raise InputError("a body of your own must state its number of features, as `width`")
         self.body: Any = body if is_given else _body(body, shape, widths, strides, segments, rngs)
         self.width: int = getattr(self.body, "width", shape[0])
-        self.context = Context(shape, rngs) if context else None
+        self.context = ContextNetwork(shape, rngs) if context else None
         # A backbone does its own scaling, so its input is still in pixel units.
         self.unit = 64.0 if is_given else 1.0
 

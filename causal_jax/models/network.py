@@ -13,7 +13,7 @@ from causal_jax.models.encoder import Encoder
 from causal_jax.models.mlp import MLP
 from causal_jax.models.predictors import Classifier
 
-Body = Literal["identity", "adapter", "convnet", "segments", "backbone"]
+BodyKind = Literal["identity", "adapter", "convnet", "segments", "backbone"]
 
 
 class Blueprint(Protocol):
@@ -44,7 +44,7 @@ class Architecture:
 
     input_shape: tuple[int, ...]
     classes: int
-    body: Body = "identity"
+    body: BodyKind = "identity"
     widths: tuple[int, ...] = ()
     strides: tuple[int, ...] = ()
     segments: int = 8

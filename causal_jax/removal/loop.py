@@ -85,10 +85,9 @@ def cleaned(
     again = method.without_shortcuts(sources.train.holds_images)
 
     def fit(debiased: DebiasedSources) -> Fitted:
-        names = {"without": [suspect.name for suspect in ignored]}
-        place = workspace.on(
-            debiased.sources, **names, **{"crossed": True} if debiased.crossed else {}
-        )
+        labels: dict[str, object] = {"without": [suspect.name for suspect in ignored]}
+        labels |= {"crossed": True} if debiased.crossed else {}
+        place = workspace.on(debiased.sources, **labels)
         return dataclasses.replace(fit_best([again], place)[0], backbone=debiased.backbone)
 
     def answer(model: Fitted, data: Dataset) -> np.ndarray:
@@ -100,13 +99,8 @@ def cleaned(
             ignored, sources, maps, preparing(workspace), fit, answer, workspace.seed
         ),
     )
-    return Cleaned(
-        dataclasses.replace(final, controls=controls),
-        fitted,
-        method,
-        debiased,
-        debiased.suspects[asked:],
-    )
+    final = dataclasses.replace(final, controls=controls)
+    return Cleaned(final, fitted, method, debiased, debiased.suspects[asked:])
 
 
 def audited(model: Cleaned, context: Context, workspace: Workspace, rule: Rule = Rule()) -> Audit:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from causal_jax._internal.wording import listed
 from causal_jax.evidence.accuracy import Evaluation
 from causal_jax.evidence.diagnosis import Diagnosis
-from causal_jax.report.tables import Table
+from causal_jax.report.tables import ReportTable
 from causal_jax.results.clinical import SiteCheck
 from causal_jax.results.summary import Summary
 
@@ -27,13 +27,13 @@ _VERDICTS = {
 }
 
 
-def tables(summary: Summary) -> list[Table]:
+def tables(summary: Summary) -> list[ReportTable]:
     """On the test, and at each site of a fit."""
     found = [diagnosis_table(summary.test.diagnoses, summary.test.on)] if summary.test else []
     return [t for t in (*found, diagnosis_table(summary.diagnoses, "each site")) if t.rows]
 
 
-def to_quote(summary: Summary) -> list[Table]:
+def to_quote(summary: Summary) -> list[ReportTable]:
     """Of the versions of each site's figures, the one that says most of a site that is new."""
     every, test = summary.diagnoses or [], summary.test
     unseen = [d for d in every if d.where.endswith(("unseen", "left it out"))]
@@ -50,7 +50,7 @@ def to_quote(summary: Summary) -> list[Table]:
     return [table] if rows and len(summary.classes) == 2 else []
 
 
-def diagnosis_table(found: Sequence[Diagnosis] | None, on: str) -> Table:
+def diagnosis_table(found: Sequence[Diagnosis] | None, on: str) -> ReportTable:
     several = len({d.label for d in found or ()}) > 1
     rows = [
         [
@@ -65,7 +65,7 @@ def diagnosis_table(found: Sequence[Diagnosis] | None, on: str) -> Table:
         "error often means that the probabilities assume other class shares, which adapt mends."
     )
     of = f" for {found[0].label}" if found and not several else ""
-    return Table(
+    return ReportTable(
         f"Diagnostic figures{of} (%): {on}",
         ["Where", *_FIGURES.values(), "Positives"],
         rows,
@@ -73,12 +73,12 @@ def diagnosis_table(found: Sequence[Diagnosis] | None, on: str) -> Table:
     )
 
 
-def of_each_label(found: Mapping[str, Evaluation]) -> Table:
+def of_each_label(found: Mapping[str, Evaluation]) -> ReportTable:
     rows = [d.replace(label=label) for label, each in found.items() for d in each.diagnoses or ()]
     return diagnosis_table(rows, listed(dict.fromkeys(each.on for each in found.values())))
 
 
-def labels_table(summary: Summary) -> Table:
+def labels_table(summary: Summary) -> ReportTable:
     labels = summary.labels or []
     rows = [
         [each.name, each.verdict or "–", ", ".join(each.shortcuts), *_cells(each.diagnosis)[:4]]
@@ -87,7 +87,7 @@ def labels_table(summary: Summary) -> Table:
     notes = [f"The figures are on {listed(dict.fromkeys(each.on for each in labels))}."]
     notes += [f"Note: {concern}." for concern in summary.concerns]
     header = ["Label", "Verdict", "Shortcuts", *list(_FIGURES.values())[:4]]
-    return Table("Each label (%, with 95% intervals)", header, rows, notes)
+    return ReportTable("Each label (%, with 95% intervals)", header, rows, notes)
 
 
 def of_threshold(summary: Summary) -> Iterator[str]:

@@ -11,7 +11,7 @@ from causal_jax._internal.layout import ROWS
 from causal_jax.benchmark.results import Results
 from causal_jax.errors import InputError
 from causal_jax.report import formats
-from causal_jax.report.tables import RULES, Accuracies, Table, overall, setup_note, summarised
+from causal_jax.report.tables import RULES, Accuracies, ReportTable, overall, setup_note, summarised
 
 Variants = Mapping[str, Sequence[Results]]
 """For each column of the table, the sweeps whose mean it shows."""
@@ -36,7 +36,7 @@ def write_comparison(folder: Path, title: str, variants: Variants) -> str:
         m for _, results in sweeps for m in Accuracies(results, "source").methods
     )
     rows = [[m, *(summarised(by_seed(group, m)) for group in variants.values())] for m in methods]
-    table = Table(
+    table = ReportTable(
         f"{title}: accuracy (%). Selection: {RULES['source']}",
         ["Method", *variants],
         rows,

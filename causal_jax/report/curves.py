@@ -8,30 +8,30 @@ import numpy as np
 from causal_jax._internal.wording import listed
 from causal_jax.report.charts import Axis
 from causal_jax.report.templating import TEMPLATES
-from causal_jax.training.log import FIGURES, Line, name_of
+from causal_jax.training.log import FIGURES, LogLine, name_of
 
 MOST_POINTS = 200
 Points = list[tuple[int, float]]
 
 
-def charts(lines: Sequence[Line]) -> dict[str, list[str]]:
+def charts(lines: Sequence[LogLine]) -> dict[str, list[str]]:
     """For each stage of each method, a chart of each figure, with a line for each trial.
 
     Of a stage's many runs, they show those with the first sources and seed, and no fold.
     """
-    stages: dict[str, list[Line]] = {}
+    stages: dict[str, list[LogLine]] = {}
     for line in lines:
         if "left_out" not in line:
             stages.setdefault(_stage(line), []).append(line)
     return dict(map(_of_a_stage, stages.items()))
 
 
-def _stage(line: Line) -> str:
+def _stage(line: LogLine) -> str:
     without = f"without {listed(line['without'])}" if "without" in line else None
     return ", ".join(filter(None, [line.get("method"), line.get("stage"), without]))
 
 
-def _of_a_stage(stage: tuple[str, list[Line]]) -> tuple[str, list[str]]:
+def _of_a_stage(stage: tuple[str, list[LogLine]]) -> tuple[str, list[str]]:
     title, lines = stage
     sources, seed = lines[0].get("sources"), lines[0].get("seed")
     first_runs: dict[Any, str] = {}

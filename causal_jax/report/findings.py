@@ -13,7 +13,7 @@ from causal_jax.results.result import Result
 from causal_jax.results.summary import Summary, mean_accuracy
 
 
-class Finding(NamedTuple):
+class Remark(NamedTuple):
     """A sentence or two. A `warning` asks the reader to act. Some findings qualify the first."""
 
     text: str
@@ -21,28 +21,28 @@ class Finding(NamedTuple):
     qualifies: bool = False
 
 
-def findings(result: Result) -> list[Finding]:
+def findings(result: Result) -> list[Remark]:
     """The findings, the most useful first. Leaks stand next to the accuracy that they inflate."""
     summary, leaks = result.summary, result.summary.leaks or []
     return [
-        *(Finding(text, qualifies=True) for text in clinical.of_adaptation(summary)),
+        *(Remark(text, qualifies=True) for text in clinical.of_adaptation(summary)),
         *_test(summary),
         *_accuracy(summary),
-        *(Finding(text, qualifies=True) for text in clinical.of_threshold(summary)),
+        *(Remark(text, qualifies=True) for text in clinical.of_threshold(summary)),
         *(
-            [Finding(sentence(gate.told(summary.left_out)), qualifies=True)]
+            [Remark(sentence(gate.told(summary.left_out)), qualifies=True)]
             if summary.left_out
             else []
         ),
-        *(Finding(f"These figures may be too high: {leak}.", True, True) for leak in leaks),
+        *(Remark(f"These figures may be too high: {leak}.", True, True) for leak in leaks),
         *_weakest(summary),
         *_scope(summary),
         *_segments(summary),
-        *(Finding(sentence(c), True) for c in summary.concerns if c not in leaks),
+        *(Remark(sentence(c), True) for c in summary.concerns if c not in leaks),
     ]
 
 
-def foremost(found: list[Finding]) -> list[Finding]:
+def foremost(found: list[Remark]) -> list[Remark]:
     """Those for the first screen: how well the model does, and what could make that wrong."""
     return [each for at, each in enumerate(found) if at == 0 or each.qualifies]
 
@@ -57,7 +57,7 @@ def _guessing(summary: Summary) -> str:
     return f"with the classes weighted equally; guessing gives {1 / len(summary.classes):.0%}"
 
 
-def _test(summary: Summary) -> Iterator[Finding]:
+def _test(summary: Summary) -> Iterator[Remark]:
     if (test := summary.test) is None:
         return
     where = "the test split" if test.on == "test split" else test.on
@@ -70,7 +70,7 @@ def _test(summary: Summary) -> Iterator[Finding]:
     )
     if before:
         text += f" Before the removal it was right {before.balanced_accuracy:.1%} of the time."
-    yield Finding(text)
+    yield Remark(text)
 
 
 def _by_domain(domains: dict[str, Accuracy]) -> dict[str, float]:
@@ -85,13 +85,13 @@ def _balanced(domains: dict[str, Accuracy]) -> float:
     return float(np.mean(list(_by_domain(domains).values() or pooled)))
 
 
-def _accuracy(summary: Summary) -> Iterator[Finding]:
+def _accuracy(summary: Summary) -> Iterator[Remark]:
     if not summary.sources:
         return
     seen = f"{_balanced(summary.sources):.1%}"
     if not (unseen := summary.unseen):
         where = "the scored examples" if summary.method == "your own head" else "held-out data"
-        yield Finding(
+        yield Remark(
             f"Accuracy on {where} is {seen}, {_guessing(summary)}. No unseen domain was tested."
         )
         return
@@ -114,23 +114,23 @@ def _accuracy(summary: Summary) -> Iterator[Finding]:
         worst = min(each, key=each.__getitem__)
         how = "" if summary.unseen_by == "targets" else " when it is left out"
         text += f" The hardest is {worst}, at {each[worst]:.1%}{how}."
-    yield Finding(text)
+    yield Remark(text)
     yield from _of_one_class(summary)
 
 
-def _of_one_class(summary: Summary) -> Iterator[Finding]:
+def _of_one_class(summary: Summary) -> Iterator[Remark]:
     for name, own in summary.unseen.items():
         if own.balanced is None:
             [only] = (
                 c for c, x in zip(summary.classes, own.by_class, strict=True) if x is not None
             )
-            yield Finding(
+            yield Remark(
                 f"{name} has only {only}, so it gives no balanced accuracy. A model that had not "
                 f"seen it got {own.accuracy:.1%} of those right."
             )
 
 
-def _weakest(summary: Summary) -> Iterator[Finding]:
+def _weakest(summary: Summary) -> Iterator[Remark]:
     cells = [
         (accuracy, name, domain, found.balanced)
         for domain, found in summary.unseen.items()
@@ -146,20 +146,20 @@ def _weakest(summary: Summary) -> Iterator[Finding]:
         own = summary.sources.get(domain)
         if own and (saved := own.by_class[summary.classes.index(name)]) is not None:
             text += f"; the saved model, which trained there too, gets {saved:.0%}"
-    yield Finding(f"{text}.", True)
+    yield Remark(f"{text}.", True)
 
 
-def _scope(summary: Summary) -> Iterator[Finding]:
+def _scope(summary: Summary) -> Iterator[Remark]:
     """What could not be looked at."""
     if summary.shortcuts is None:
         if summary.sources:
-            yield Finding("This run did not look for shortcuts. To look, run fit on the data.")
+            yield Remark("This run did not look for shortcuts. To look, run fit on the data.")
         return
     for name, why in (summary.passed_over or {}).items():
-        yield Finding(f"Not examined: {name}, as {why}.")
+        yield Remark(f"Not examined: {name}, as {why}.")
 
 
-def _segments(summary: Summary) -> Iterator[Finding]:
+def _segments(summary: Summary) -> Iterator[Remark]:
     # Once a shortcut is removed, or a linear head is kept, the model does not read the segments.
     if not summary.reads_segments:
         return
@@ -176,4 +176,4 @@ def _segments(summary: Summary) -> Iterator[Finding]:
             f"examples right, against {every:.1%} with all segments, {random:.1%} with as many at "
             f"random and {bottom:.1%} with the lowest-ranked."
         )
-    yield Finding(text)
+    yield Remark(text)

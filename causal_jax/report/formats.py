@@ -11,7 +11,7 @@ from tabulate import tabulate
 from causal_jax._internal import run_folder
 from causal_jax._internal.layout import TABLES
 from causal_jax._internal.wording import inert, printable
-from causal_jax.report.tables import Table
+from causal_jax.report.tables import ReportTable
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -28,7 +28,7 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 }
 
 
-def _grid(table: Table, style: str, text: Callable[[str], str], bold: str = "{}") -> str:
+def _grid(table: ReportTable, style: str, text: Callable[[str], str], bold: str = "{}") -> str:
     header, *rows = ([text(cell) for cell in line] for line in (table.header, *table.rows))
     for row, column in table.best:
         rows[row][column] = bold.format(rows[row][column])
@@ -36,13 +36,13 @@ def _grid(table: Table, style: str, text: Callable[[str], str], bold: str = "{}"
     return tabulate(rows, header, style, disable_numparse=True, colalign=sides)
 
 
-def terminal(table: Table) -> str:
+def terminal(table: ReportTable) -> str:
     """Aligned columns."""
     grid = _grid(table, "simple", printable)
     return "\n".join([printable(table.title), "", grid, *map(printable, table.notes)]) + "\n"
 
 
-def markdown(table: Table) -> str:
+def markdown(table: ReportTable) -> str:
     """A GitHub table."""
 
     def text(cell: str) -> str:
@@ -56,7 +56,7 @@ def markdown(table: Table) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def latex(table: Table) -> str:
+def latex(table: ReportTable) -> str:
     """A `table` for the booktabs and graphicx packages. One that is too wide is shrunk to fit."""
 
     def text(cell: str) -> str:
@@ -77,7 +77,7 @@ def latex(table: Table) -> str:
     return "\n".join(lines) + "\n"
 
 
-def comma_separated(table: Table) -> str:
+def comma_separated(table: ReportTable) -> str:
     """The table under its title, and then its notes."""
     text = io.StringIO()
     lines = [[table.title], table.header, *table.rows, *([note] for note in table.notes)]
@@ -85,7 +85,7 @@ def comma_separated(table: Table) -> str:
     return text.getvalue()
 
 
-def write(folder: Path, tables: Sequence[Table]) -> str:
+def write(folder: Path, tables: Sequence[ReportTable]) -> str:
     """Writes `tables.md`, `tables.tex` and `tables.csv`, and returns the tables for a terminal."""
     run_folder.refuse_strangers(folder, TABLES)
     styles = zip(TABLES, (markdown, latex, comma_separated), strict=True)

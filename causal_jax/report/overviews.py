@@ -6,12 +6,12 @@ from causal_jax import pns
 from causal_jax.data import gate
 from causal_jax.evidence.accuracy import Evaluation
 from causal_jax.report.clinical import diagnosis_table
-from causal_jax.report.tables import Table
+from causal_jax.report.tables import ReportTable
 from causal_jax.results.comparison import Comparison
 from causal_jax.results.summary import Summary, mean_accuracy
 
 
-def counts_table(found: dict[str, Any]) -> Table:
+def counts_table(found: dict[str, Any]) -> ReportTable:
     """What `inspect` found."""
     notes = [f"Unreadable: {file}: {why}" for file, why in found["unreadable"].items()]
     if found["splits"]:
@@ -20,7 +20,7 @@ def counts_table(found: dict[str, Any]) -> Table:
     notes += [f"Read: {how}" for how in found["reading"]]
     title = f"{found['name']}: {found['examples']:,} examples, as {found['kind']}"
     header, rows, link = _label_counts(found["labels"]) if "labels" in found else _counts(found)
-    return Table(title, header, rows, [*notes, link])
+    return ReportTable(title, header, rows, [*notes, link])
 
 
 def _counts(found: dict[str, Any]) -> tuple[list[str], list[list[str]], str]:
@@ -46,7 +46,7 @@ def _label_counts(labels: dict[str, Any]) -> tuple[list[str], list[list[str]], s
     return ["Label", *domains], rows, "A cell gives the positives, of the examples that are known."
 
 
-def segments_table(summary: Summary) -> Table:
+def segments_table(summary: Summary) -> ReportTable:
     """Accuracy on the unseen domains before and after selection, and of the other controls."""
     assert summary.segments
     unseen, k = summary.unseen, len(summary.segments.kept)
@@ -61,10 +61,10 @@ def segments_table(summary: Summary) -> Table:
         [label, *(f"{100 * mean_accuracy(c, control):.1f}" for c in columns)]
         for control, label in labels.items()
     ]
-    return Table("Accuracy (%) on unseen domains", ["", *unseen, "Avg"], rows, [])
+    return ReportTable("Accuracy (%) on unseen domains", ["", *unseen, "Avg"], rows, [])
 
 
-def scores_table(scores: pns.Scores) -> Table:
+def scores_table(scores: pns.Scores) -> ReportTable:
     """The segments, best first."""
     found = pns.intervals(scores)
     columns = (
@@ -79,10 +79,10 @@ def scores_table(scores: pns.Scores) -> Table:
     rows = [[scores.segments[k], *(f"{column[k]:.3f}" for column in columns)] for k in order]
     header = ["Segment", "Score", "95% from", "to", "SF", "NC", "PNS"]
     note = "SF, NC and PNS are the worst domain's. SF and NC are failure rates: lower is better."
-    return Table("Segments, best first", header, rows, [note])
+    return ReportTable("Segments, best first", header, rows, [note])
 
 
-def evaluation_tables(found: Evaluation) -> list[Table]:
+def evaluation_tables(found: Evaluation) -> list[ReportTable]:
     """The accuracies, the confusion matrix and the worst mistakes."""
 
     def row(name: str, examples: int, *shares: float) -> list[str]:
@@ -98,13 +98,15 @@ def evaluation_tables(found: Evaluation) -> list[Table]:
     confusion = [[n, *map(str, r)] for n, r in zip(found.classes, found.confusion, strict=True)]
     mistakes = [[m.path, m.label, m.predicted, f"{m.confidence:.3f}"] for m in found.mistakes[:5]]
     tables = [
-        Table(f"Accuracy (%): {found.on}", header, rows, notes),
+        ReportTable(f"Accuracy (%): {found.on}", header, rows, notes),
         diagnosis_table(found.diagnoses if len(found.classes) == 2 else None, found.on),
-        Table("Confusion matrix", ["True class, called:", *found.classes], confusion, []),
-        Table("The surest mistakes", ["Example", "Class", "Called", "Confidence"], mistakes, []),
+        ReportTable("Confusion matrix", ["True class, called:", *found.classes], confusion, []),
+        ReportTable(
+            "The surest mistakes", ["Example", "Class", "Called", "Confidence"], mistakes, []
+        ),
     ]
     return [table for table in tables if table.rows and len(table.header) <= 21]
 
 
-def comparison_table(found: Comparison) -> Table:
-    return Table(found.title, found.header, found.cells, found.sentences)
+def comparison_table(found: Comparison) -> ReportTable:
+    return ReportTable(found.title, found.header, found.cells, found.sentences)

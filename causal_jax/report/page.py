@@ -21,13 +21,13 @@ from causal_jax.report import (
     verdicts,
 )
 from causal_jax.report.findings import findings, foremost, sentence
-from causal_jax.report.tables import Table
+from causal_jax.report.tables import ReportTable
 from causal_jax.report.templating import TEMPLATES
 from causal_jax.results import review
 from causal_jax.results.comparison import Comparison
 from causal_jax.results.result import Result
 from causal_jax.results.summary import Summary, mean_accuracy
-from causal_jax.training.log import Line
+from causal_jax.training.log import LogLine
 
 
 class Script(NamedTuple):
@@ -59,7 +59,7 @@ def model_page(
     folder: str,
     *,
     images: bool,
-    log: Sequence[Line] = (),
+    log: Sequence[LogLine] = (),
 ) -> str:
     """The report of a fit, an evaluation, an audit or a scoring, which goes into `folder`."""
     summary, rows = result.summary, explorer.content(result, images=images)
@@ -133,7 +133,7 @@ def labels_page(summary: Summary) -> str:
 
 
 def sweep_page(
-    title: str, tables: Sequence[Table], figures: Mapping[str, str], log: Sequence[Line]
+    title: str, tables: Sequence[ReportTable], figures: Mapping[str, str], log: Sequence[LogLine]
 ) -> str:
     """The report of a sweep."""
     return TEMPLATES.get_template("sweep.html").render(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from causal_jax._internal.layout import MENDED
 from causal_jax._internal.wording import listed
 from causal_jax.report.evidence_words import points
-from causal_jax.report.tables import Table
+from causal_jax.report.tables import ReportTable
 from causal_jax.results.comparison import BALANCED
 from causal_jax.results.repair_record import Line, Repair
 from causal_jax.results.summary import Summary
@@ -46,12 +46,14 @@ def sentences(summary: Summary, folder: str) -> Iterator[str]:
     yield f"The result is in {home(folder)}. Its answers were checked in {repair.runtime}."
 
 
-def table(summary: Summary) -> Table | None:
+def table(summary: Summary) -> ReportTable | None:
     if not (summary.repair and summary.repair.removed):
         return None
     header = ["Group", "Examples", "Before", "After", "Change [95%]"]
     rows = [line.cells for line in summary.repair.lines]
-    return Table("Accuracy (%) on examples that the repair did not train on", header, rows, [])
+    return ReportTable(
+        "Accuracy (%) on examples that the repair did not train on", header, rows, []
+    )
 
 
 def _outcome(repair: Repair) -> str:

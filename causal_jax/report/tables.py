@@ -24,7 +24,7 @@ Cell = tuple[Split, str]
 
 
 @dataclasses.dataclass(frozen=True)
-class Table:
+class ReportTable:
     """Text to lay out. The first column names the rows.
 
     `best` has the (row, column) of each cell to set in bold, and `label` names it in LaTeX.
@@ -39,7 +39,7 @@ class Table:
 
 
 @dataclasses.dataclass(frozen=True)
-class Column:
+class ScoreColumn:
     """A statistic of some (split, test domain) cells, taken for each seed."""
 
     name: str
@@ -68,18 +68,20 @@ class Accuracies:
         forms = [name for name in self.methods if name.startswith("erm-")]
         self.baseline = forms[0] if forms and "erm" not in self.methods else "erm"
 
-    def by_seed(self, method: str, column: Column) -> dict[int, float]:
+    def by_seed(self, method: str, column: ScoreColumn) -> dict[int, float]:
         """The column's value for each seed that has all its cells."""
         found = {
             s: [self.values.get((method, c, s)) for c in column.cells] for s in range(self.seeds)
         }
         return {s: float(column.combine(v)) for s, v in found.items() if None not in v}  # type: ignore[arg-type]
 
-    def text(self, method: str, column: Column) -> str:
+    def text(self, method: str, column: ScoreColumn) -> str:
         values = list(self.by_seed(method, column).values())
         return summarised(values) + ("*" if 0 < len(values) < self.seeds else "")
 
-    def table(self, title: str, columns: Sequence[Column], notes: list[str], label: str) -> Table:
+    def table(
+        self, title: str, columns: Sequence[ScoreColumn], notes: list[str], label: str
+    ) -> ReportTable:
         """A row for each method. The best in a column is that of the highest mean, as printed."""
         rows = [[name, *(self.text(name, column) for column in columns)] for name in self.methods]
         means = {
@@ -91,9 +93,9 @@ class Accuracies:
         highest = dict(sorted((at, mean) for (_, at), mean in means.items()))
         best = {cell for cell, mean in means.items() if mean == highest[cell[1]] and rows[1:]}
         header = ["Method", *(column.name for column in columns)]
-        return Table(title, header, rows, notes, best, re.sub(r"[^A-Za-z0-9]+", "-", label))
+        return ReportTable(title, header, rows, notes, best, re.sub(r"[^A-Za-z0-9]+", "-", label))
 
-    def gain(self, method: str, column: Column) -> str:
+    def gain(self, method: str, column: ScoreColumn) -> str:
         """The difference from the baseline, paired by seed, with its 95% t interval."""
         ours, erm = self.by_seed(method, column), self.by_seed(self.baseline, column)
         gaps = [ours[seed] - erm[seed] for seed in ours if seed in erm]
@@ -122,7 +124,7 @@ def summarised(values: Sequence[float]) -> str:
     return f"{np.mean(values):.1f}" + (f" ± {standard_error(values):.1f}" if values[1:] else "")
 
 
-def tables_of(results: Results) -> list[Table]:
+def tables_of(results: Results) -> list[ReportTable]:
     """For each selection rule, the main table, and one by target if splits have several."""
     return [
         table
@@ -132,12 +134,12 @@ def tables_of(results: Results) -> list[Table]:
     ]
 
 
-def overall(splits: Sequence[Split]) -> Column:
+def overall(splits: Sequence[Split]) -> ScoreColumn:
     """The mean over every target of every split."""
-    return Column("Avg", [(split, target) for split in splits for target in split.targets])
+    return ScoreColumn("Avg", [(split, target) for split in splits for target in split.targets])
 
 
-def _tables(results: Results, rule: str) -> Iterator[Table]:
+def _tables(results: Results, rule: str) -> Iterator[ReportTable]:
     fixed, splits, found = results.about["fixed"], results.splits, Accuracies(results, rule)
     protocol, short, average = _protocol(splits), _initials(splits), overall(splits)
 
@@ -147,14 +149,20 @@ def _tables(results: Results, rule: str) -> Iterator[Table]:
     if len(splits) == 1:
         [split] = splits
         seen = [
-            Column(f"{s} (source)", [(split, s)]) for s in split.sources if fixed["test_sources"]
+            ScoreColumn(f"{s} (source)", [(split, s)])
+            for s in split.sources
+            if fixed["test_sources"]
         ]
-        columns = [*seen, *(Column(target, [(split, target)]) for target in split.targets), average]
-        columns += [Column("Min", average.cells, min)] * (len(split.targets) > 1)
+        columns = [
+            *seen,
+            *(ScoreColumn(target, [(split, target)]) for target in split.targets),
+            average,
+        ]
+        columns += [ScoreColumn("Min", average.cells, min)] * (len(split.targets) > 1)
     else:
         names = [s.targets[0] if protocol == "leave-one-out" else named(*s) for s in splits]
         columns = [
-            *(Column(n, overall([s]).cells) for n, s in zip(names, splits, strict=True)),
+            *(ScoreColumn(n, overall([s]).cells) for n, s in zip(names, splits, strict=True)),
             average,
         ]
 
@@ -191,7 +199,9 @@ def _tables(results: Results, rule: str) -> Iterator[Table]:
         )
 
     if len(splits) > 1 and len(average.cells) > len(splits):
-        columns = [Column(named(s.sources, [target]), [(s, target)]) for s, target in average.cells]
+        columns = [
+            ScoreColumn(named(s.sources, [target]), [(s, target)]) for s, target in average.cells
+        ]
         title = f"{title}: accuracy (%) on each target. {chosen}"
         yield found.table(title, columns, [], f"{label} targets")
 

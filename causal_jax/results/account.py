@@ -11,7 +11,7 @@ from causal_jax.data.record import Dataset
 from causal_jax.evidence import diagnosis
 from causal_jax.evidence.accuracy import by_domain, evaluation
 from causal_jax.evidence.audit import Audit, AuditedModel
-from causal_jax.evidence.cases import State
+from causal_jax.evidence.cases import Status
 from causal_jax.evidence.diagnosis import Diagnosis
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.naming import names_in
@@ -70,7 +70,7 @@ def with_audit(
     models = [
         m._replace(examples=annotated(m.examples, audit, context)) for m in (audit.model, *tested)
     ]
-    shown = audit.in_state(State.SHORTCUT, State.QUESTION, State.ACCEPTED, State.REMOVED)
+    shown = audit.in_state(Status.SHORTCUT, Status.QUESTION, Status.ACCEPTED, Status.REMOVED)
     swapped = ([c.suspect for c in (finding.case, *finding.faces) if c.effect] for finding in shown)
     swappable = [faces[0] for faces in swapped if faces]
     (judged, *answered), swaps = explained(models, swappable, audit.model.draws_for_mistakes)

@@ -83,9 +83,8 @@ class Comparison(Tabled, frozen=True, kw_only=True):
     @property
     def sentences(self) -> list[str]:
         found = []
-        for run, verdict, each in zip(
-            self.runs[1:], self.verdicts[1:], self.differences, strict=True
-        ):
+        later = zip(self.runs[1:], self.verdicts[1:], self.differences, strict=True)
+        for run, verdict, each in later:
             text = f"{run}: {each.mended:,} answers became right, and {each.broken:,} wrong."
             if verdict and self.verdicts[0]:
                 text += f" The verdict was {self.verdicts[0]}, and is {verdict}."
@@ -119,6 +118,7 @@ def compared(
     rows = [
         row for side in (~right[0], right[0]) for row in np.flatnonzero(changed & side)[:CHANGES]
     ]
+    answers = shared.answers.T.tolist()
     table = {"name": shared.names, "label": shared.labels, "condition": shared.conditions}
     table |= {f"answer:{run}": own for run, own in zip(runs, shared.answers, strict=True)}
     return Comparison(
@@ -129,12 +129,7 @@ def compared(
         differences=differences,
         changed=[int((changed & side).sum()) for side in (~right[0], right[0])],
         changes=[
-            Change(
-                int(row),
-                str(shared.names[row]),
-                str(shared.labels[row]),
-                shared.answers[:, row].tolist(),
-            )
+            Change(int(row), str(shared.names[row]), str(shared.labels[row]), answers[row])
             for row in rows
         ],
     ).holding(pyarrow.table(table))
@@ -179,9 +174,8 @@ def _went_and_came(first: Summary, later: Summary) -> tuple[list[str], list[str]
         return [name for name, faces in own.items() if not faces & left]
 
     answered = {n: f for n, f in names(first, "question").items() if n in names(later, "removed")}
-    return not_in(names(first, "shortcut") | answered, later), not_in(
-        names(later, "shortcut"), first
-    )
+    went = not_in(names(first, "shortcut") | answered, later)
+    return went, not_in(names(later, "shortcut"), first)
 
 
 def gain_in(lines: Sequence[Line]) -> Line | None:

@@ -49,9 +49,8 @@ def of_case(name: str, case: Case, examples: Examples) -> Pictures:
 def of_traits(context: Context, examples: Examples) -> Pictures:
     """A few from each end of every trait, whether or not it is a suspect."""
     found: Pictures = {}
-    for number, trait in enumerate(
-        Trait.every(context) if examples.data.images is not None else ()
-    ):
+    traits = [] if examples.data.images is None else Trait.every(context)
+    for number, trait in enumerate(traits):
         rising = np.argsort(trait.place(examples.data))
         for end, order in (("low", rising), ("high", rising[::-1])):
             rows = in_turn(order[: len(order) // 2], examples.data.labels)[:4]

@@ -23,7 +23,7 @@ class Without(Record, frozen=True):
     agreeing: Estimate | None = None
 
 
-class Part(Record, frozen=True):
+class PartRecord(Record, frozen=True):
     """One part of the images.
 
     Attributes:

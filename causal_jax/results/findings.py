@@ -8,7 +8,7 @@ import numpy as np
 from causal_jax.data import identifiers
 from causal_jax.evidence import rules
 from causal_jax.evidence.audit import Audit
-from causal_jax.evidence.cases import Case, Finding, State
+from causal_jax.evidence.cases import Case, Finding, Status
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.interventions import Effect
 from causal_jax.results.verdict import SuspectRecord, SwapRecord, TraitRecord, Verdict
@@ -18,15 +18,19 @@ from causal_jax.suspects.trait import Trait
 
 def listed(audit: Audit) -> dict[str, list[Finding]]:
     """The findings, under the names of the summary's lists."""
-    questions = audit.in_state(State.QUESTION)
+    questions = audit.in_state(Status.QUESTION)
     asked = [each for each in questions if not (each.case.before or each.name in audit.ignored)]
     unsettled = [each for each in questions if each not in asked]
     return {
-        "shortcuts": [*audit.in_state(State.SHORTCUT), *unsettled, *audit.in_state(State.REMOVED)],
+        "shortcuts": [
+            *audit.in_state(Status.SHORTCUT),
+            *unsettled,
+            *audit.in_state(Status.REMOVED),
+        ],
         "open": asked[: rules.MAX_QUESTIONS],
         "waiting": asked[rules.MAX_QUESTIONS :],
-        "accepted": audit.in_state(State.ACCEPTED),
-        "cleared": audit.in_state(State.CLEARED),
+        "accepted": audit.in_state(Status.ACCEPTED),
+        "cleared": audit.in_state(Status.CLEARED),
     }
 
 
@@ -43,14 +47,14 @@ def verdict_of(audit: Audit, context: Context, names: Mapping[str, str]) -> Verd
         for key, some in listed(audit).items()
     }
     columns = identifiers.passed_over(context.pool or context.data)
+    traits = [
+        TraitRecord(t.modes.gap, float(t.link), t.has_two_modes) for t in Trait.every(context)
+    ]
     return Verdict(
         verdict=audit.verdict,
         gaps=audit.gaps,
         passed_over={f"column:{name}": why for name, why in columns.items()},
-        traits=[
-            TraitRecord(t.modes.gap, float(t.link), t.has_two_modes) for t in Trait.every(context)
-        ]
-        or None,
+        traits=traits or None,
         judged="answers" if audit.model.is_foreign else "model",
         **lists,
     )
@@ -62,11 +66,11 @@ def _record(finding: Finding, examples: Examples) -> SuspectRecord:
     record = SuspectRecord(
         name=finding.name,
         kind=case.suspect.kind,
-        found=finding.state == State.SHORTCUT
-        or (finding.state == State.REMOVED and rules.relies(case)),
+        found=finding.state == Status.SHORTCUT
+        or (finding.state == Status.REMOVED and rules.relies(case)),
         reason=finding.reason,
         asked=False,
-        removed=finding.state == State.REMOVED,
+        removed=finding.state == Status.REMOVED,
         relied_on=rules.relies(case),
         gives_away=None if given_away is None else examples.data.classes[given_away],
         alone=link.alone.rate(),

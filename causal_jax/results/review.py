@@ -10,7 +10,7 @@ from causal_jax._internal import storage
 from causal_jax._internal.layout import REVIEW
 from causal_jax.errors import InputError
 from causal_jax.evidence.audit import Audit
-from causal_jax.evidence.cases import State
+from causal_jax.evidence.cases import Status
 from causal_jax.evidence.records import Record
 from causal_jax.suspects import registry
 from causal_jax.suspects.protocol import Context
@@ -38,9 +38,9 @@ def cues_of(audit: Audit, context: Context) -> list[Cue]:
     for finding in audit.findings:
         is_ignored = finding.name in audit.ignored and finding.case.suspect not in audit.unasked
         answer: Any = (
-            "accept" if finding.state == State.ACCEPTED else "ignore" if is_ignored else None
+            "accept" if finding.state == Status.ACCEPTED else "ignore" if is_ignored else None
         )
-        if answer or finding.state in (State.SHORTCUT, State.QUESTION):
+        if answer or finding.state in (Status.SHORTCUT, Status.QUESTION):
             found.append(Cue(finding.name, answer, signature=finding.case.suspect.signature()))
     for answer, some in (("ignore", context.setup.ignore), ("accept", context.setup.accept)):
         absent = (

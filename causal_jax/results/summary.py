@@ -149,16 +149,8 @@ class Summary(Verdict, frozen=True, kw_only=True):
 
     def of_model_alone(self, **known: Any) -> Self:
         """How the model was made, with nothing measured, for a run on other data."""
-        made: tuple[str, ...] = (
-            "method",
-            "backbone",
-            "precision",
-            "seed",
-            "setup",
-            "settings",
-            "classes",
-        )
-        made += ("positive", "negative", "threshold", "label")
+        made = ["method", "backbone", "precision", "seed", "setup", "settings", "classes"]
+        made += ["positive", "negative", "threshold", "label"]
         empty: dict[str, Any] = {"unseen": {}, "sources": {}, "provenance": provenance()}
         return type(self)(**{name: self[name] for name in made}, **empty, **known)
 

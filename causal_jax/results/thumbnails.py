@@ -16,7 +16,7 @@ from causal_jax.data.workers import workers
 from causal_jax.errors import InputError, StorageError
 from causal_jax.evidence.examples import Examples
 
-MOST, BUDGET = 10_000, 6_500_000
+MAX_PICTURES, MAX_BYTES = 10_000, 6_500_000
 """The pictures that are kept, and the bytes that they share."""
 ALLOWANCES, FINER = (650, 1000, 1600, 2600, 5000), 500
 """The bytes that a picture may be given, and how many of the model's worst get more than most."""
@@ -26,11 +26,13 @@ QUALITIES = (70, 50, 30, 10)
 
 
 def most_telling(confidence_in_truth: np.ndarray) -> np.ndarray:
-    """Up to `MOST` places: half where the model did worst, and an even sample of the rest."""
-    if len(rising := np.argsort(confidence_in_truth, kind="stable")) <= MOST:
+    """Up to `MAX_PICTURES` places: half where the model did worst, and a sample of the rest."""
+    if len(rising := np.argsort(confidence_in_truth, kind="stable")) <= MAX_PICTURES:
         return np.arange(len(rising))
-    spread = np.linspace(MOST // 2, len(rising) - 1, MOST - MOST // 2).astype(int)
-    return np.sort(np.concatenate([rising[: MOST // 2], rising[spread]]))
+    spread = np.linspace(
+        MAX_PICTURES // 2, len(rising) - 1, MAX_PICTURES - MAX_PICTURES // 2
+    ).astype(int)
+    return np.sort(np.concatenate([rising[: MAX_PICTURES // 2], rising[spread]]))
 
 
 def thumbnails_of(several: Sequence[Examples]) -> dict[str, np.ndarray]:
@@ -43,7 +45,7 @@ def thumbnails_of(several: Sequence[Examples]) -> dict[str, np.ndarray]:
     )
     first = np.unique(numbers, return_index=True)[1]
     kept = first[most_telling(truth[first])]
-    usual = max(size for size in ALLOWANCES if size * len(kept) <= BUDGET)
+    usual = max(size for size in ALLOWANCES if size * len(kept) <= MAX_BYTES)
     allowances = np.zeros(len(numbers), int)
     allowances[kept] = usual
     allowances[kept[np.argsort(truth[kept], kind="stable")[:FINER]]] = max(usual, ALLOWANCES[-2])

@@ -1,7 +1,7 @@
 """The verdict and its suspects, as `summary.json` holds them."""
 
 from causal_jax.evidence.records import Estimate, Record, Tabled
-from causal_jax.results.earlier_formats import Part, Swaps, Without
+from causal_jax.results.earlier_formats import PartRecord, Swaps, Without
 
 
 class SwapRecord(Record, frozen=True, kw_only=True):
@@ -137,7 +137,7 @@ class Verdict(Tabled, frozen=True, kw_only=True):
     traits: list[TraitRecord] | None = None
     judged: str | None = None
 
-    parts: list[Part] | None = None
+    parts: list[PartRecord] | None = None
     swaps: Swaps | None = None
     swapped: list[str] | None = None
     weakest_found: float | None = None

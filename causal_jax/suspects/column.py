@@ -9,7 +9,7 @@ import numpy as np
 from causal_jax.data import identifiers
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
-from causal_jax.suspects.probe import FEWEST, Probe
+from causal_jax.suspects.probe import MIN_MARKED, Probe
 from causal_jax.suspects.protocol import Context, NotHere, Suspect
 
 PREFIX = "column:"
@@ -34,7 +34,9 @@ class Column(Suspect):
         levels, sizes = np.unique(cells, return_counts=True)
         self.levels, self.steps = np.sort(levels[np.argsort(-sizes)[:MOST_VALUES]]), _steps(cells)
         self.probe, filled = None, sizes[levels != ""]
-        is_sparse = (cells == "").mean() >= SPARSE and len(filled) > 1 and filled.min() >= FEWEST
+        is_sparse = (
+            (cells == "").mean() >= SPARSE and len(filled) > 1 and filled.min() >= MIN_MARKED
+        )
         if is_sparse and self.steps is None and pool.vectors is not None:
             self.probe = Probe.fit(pool, cells, embedded=context.embedded)
         self.is_exact = self.probe is None and self.steps is None

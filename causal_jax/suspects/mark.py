@@ -24,9 +24,9 @@ REVISION = 1
 
 SAMPLE, SMALLEST_SIDE, BATCH = 200, 24, 32
 
-NEW = 0.2
+MIN_NOVELTY = 0.2
 """How much better an overlay must match its images than those of a review do, to be new."""
-SUBJECT = 0.75
+MAX_SHARE_OF_CONTRAST = 0.75
 """A pattern that holds this share of an image's contrast is what the image shows."""
 
 
@@ -42,11 +42,8 @@ class Mark(Suspect):
     def __init__(self, found: Sequence[Overlay], is_the_subject: bool = False) -> None:
         self.overlays, self._matches = found, dict[str, np.ndarray]()
         self.recipe = storage.fingerprint([REVISION, self.signature()])
-        self.reason = (
-            None
-            if is_the_subject
-            else "its pixels repeat from image to image, so it was laid over them"
-        )
+        laid_over = "its pixels repeat from image to image, so it was laid over them"
+        self.reason = None if is_the_subject else laid_over
 
     @classmethod
     def choices(cls, context: Context) -> list[str]:
@@ -82,7 +79,11 @@ class Mark(Suspect):
             assert sample.images is not None
             details = overlays.details_of(images := sample.images[np.arange(len(sample))])
             found = list(overlays.overlays_in(details, sides))
-            laid = [each for each in found if _share_of_contrast(each, images, details) < SUBJECT]
+            laid = [
+                each
+                for each in found
+                if _share_of_contrast(each, images, details) < MAX_SHARE_OF_CONTRAST
+            ]
             return [json.dumps([_to_json(laid or found), not laid])]
 
         [text] = cache.kept(_file(sample, "laid over", sides.tolist()), ["found"], look)
@@ -117,7 +118,7 @@ class Mark(Suspect):
         sample = data.take(stratified(data, SAMPLE, 0))
         gaps = self._found_in(sample)[..., 0] - known._found_in(sample)[..., 0].max(axis=1)[:, None]
         each = zip(gaps.T, self.values(sample).T > 0, strict=True)
-        return any(has.any() and np.median(gap[has]) > NEW for gap, has in each)
+        return any(has.any() and np.median(gap[has]) > MIN_NOVELTY for gap, has in each)
 
     def _found_in(self, data: Dataset) -> np.ndarray:
         """`[n, overlays, 3]`, as `Overlay.search` gives it. Each image is searched once."""

@@ -9,7 +9,7 @@ from causal_jax._internal.wording import count, some, warn
 from causal_jax.data.readers.marks import read_marks
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
-from causal_jax.suspects.probe import FEWEST, Probe
+from causal_jax.suspects.probe import MIN_MARKED, Probe
 from causal_jax.suspects.protocol import Context, Suspect
 
 PREFIX = "examples:"
@@ -67,7 +67,7 @@ def _sides(name: str, data: Dataset) -> tuple[np.ndarray, list[str]]:
     file = storage.as_path(name.removeprefix(PREFIX))
     sides, strangers = read_marks(file, data)
     names, sizes = np.unique(sides[sides != ""], return_counts=True)
-    if len(names) < 2 or sizes.min() < FEWEST:
+    if len(names) < 2 or sizes.min() < MIN_MARKED:
         found = some(
             f"{count(int(n), 'example')} of {s}" for s, n in zip(names, sizes, strict=True)
         )

@@ -10,7 +10,7 @@ from causal_jax.bases.traits import Traits, shared_axes
 from causal_jax.data.record import Dataset
 from causal_jax.training import logistic
 
-FEWEST = 3
+MIN_MARKED = 3
 """Of the marked examples on a side."""
 DECAY = 1e-2
 AXES, SAMPLE = 32, 4000

@@ -17,11 +17,11 @@ from causal_jax.data.record import Dataset
 from causal_jax.suspects.protocol import Context, NotHere, Suspect
 
 PREFIX = "trait:"
-SURETY = 3.3
+MIN_SURETY = 3.3
 """Of its `Modes`, from which a trait is a suspect. Gaussian classes stay under 3."""
-GAIN, GAP, LINK = 0.01, 2.3, 0.5
+MIN_GAIN, MIN_GAP, MIN_LINK = 0.01, 2.3, 0.5
 """Real features are never quite Gaussian, so the modes must also be distinct, or tell the class."""
-EXACT = 3.5
+EXACT_FROM_GAP = 3.5
 """Given features whose modes lie this many standard deviations apart tell them without error."""
 
 RECOGNISED = 0.6
@@ -40,10 +40,12 @@ class Trait(Suspect):
     def __init__(self, traits: Traits, number: int, modes: Modes, data: Dataset) -> None:
         self.name, self.modes = f"{PREFIX}{number}", modes
         self.along = traits._replace(directions=traits.directions[:, [number]])
-        self.link, distinct = np.ptp(modes.shares), modes.gain >= GAIN and modes.gap >= GAP
-        self.has_two_modes = bool(modes.surety >= SURETY and (distinct or self.link >= LINK))
+        self.link, distinct = np.ptp(modes.shares), modes.gain >= MIN_GAIN and modes.gap >= MIN_GAP
+        self.has_two_modes = bool(
+            modes.surety >= MIN_SURETY and (distinct or self.link >= MIN_LINK)
+        )
         # A backbone's features have heavier tails, which would pass for counter-examples.
-        self.is_exact = self.has_two_modes and modes.gap >= EXACT and data.images is None
+        self.is_exact = self.has_two_modes and modes.gap >= EXACT_FROM_GAP and data.images is None
 
     @classmethod
     def spelling(cls, text: str) -> str | None:

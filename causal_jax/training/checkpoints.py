@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 KEPT_CHECKPOINTS = 2
 
 
-class Checkpoint(NamedTuple):
+class SavedStep(NamedTuple):
     step: int
     arrays: dict[str, np.ndarray]
     progress: dict[str, Any]
@@ -85,7 +85,7 @@ def _steps(folder: Path) -> list[int]:
     return sorted((int(name) for name in found if name.isdigit()), reverse=True)
 
 
-def save(folder: Path, checkpoint: Checkpoint) -> None:
+def save(folder: Path, checkpoint: SavedStep) -> None:
     """Adds a checkpoint, and only then removes old ones."""
     if not devices.is_lead():
         return
@@ -105,7 +105,7 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
         storage.delete(folder / str(step))
 
 
-def restore(folder: Path) -> Checkpoint | None:
+def restore(folder: Path) -> SavedStep | None:
     """The newest checkpoint that opens, if any does."""
     if not devices.is_lead():
         storage.refresh(folder)
@@ -119,7 +119,7 @@ def restore(folder: Path) -> Checkpoint | None:
     return checkpoint
 
 
-def _open(folder: Path, step: int) -> Checkpoint | None:
+def _open(folder: Path, step: int) -> SavedStep | None:
     import orbax.checkpoint as ocp
 
     place = folder.absolute() / str(step)
@@ -135,7 +135,7 @@ def _open(folder: Path, step: int) -> Checkpoint | None:
     except Exception as error:  # Orbax and TensorStore have no common error for a damaged file.
         _warn(place, error)
         return None
-    return Checkpoint(step, dict(zip(content["names"], arrays, strict=True)), content["progress"])
+    return SavedStep(step, dict(zip(content["names"], arrays, strict=True)), content["progress"])
 
 
 def _warn(place: Path, error: Exception) -> None:

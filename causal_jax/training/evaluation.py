@@ -9,13 +9,11 @@ import numpy as np
 from scipy.special import log_softmax
 
 from causal_jax._internal import devices
-from causal_jax.data.images import Images
-from causal_jax.data.record import Dataset
+from causal_jax.data.record import Dataset, Inputs
 from causal_jax.data.streaming import map_batches
 from causal_jax.models import Encoder
 from causal_jax.models.network import Network
 
-Inputs = np.ndarray | Images
 MAX_WEIGHT = 200
 """The most that one example's weight in `validate` can grow."""
 

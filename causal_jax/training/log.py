@@ -18,8 +18,8 @@ FORMAT_VERSION = 1
 FIGURES = ("terms", "logged", "validation")
 """The fields of a line that hold numbers by name. The others say which run and step it is."""
 
-Line = dict[str, Any]
-Callback = Callable[[Line], object]
+LogLine = dict[str, Any]
+Callback = Callable[[LogLine], object]
 
 
 class Log:
@@ -38,7 +38,7 @@ class Log:
             raise InputError(f"callback={callback!r} must be a function that takes one dict")
         self.file, self.callback, self.labels = file, callback, dict[str, Any]()
         self.boards = boards if importlib.util.find_spec("tensorboardX") else None
-        self.runs: dict[str, dict[int, Line]] = {}
+        self.runs: dict[str, dict[int, LogLine]] = {}
         self._writers: dict[str, Any] = {}
         for line in read(file) if file else ():
             self.runs.setdefault(name_of(line), {})[line["step"]] = line
@@ -90,7 +90,7 @@ class Log:
         if lines and devices.is_lead():
             storage.write_text(file, text_of(lines))
 
-    def _draw(self, line: Line, folder: Path) -> None:
+    def _draw(self, line: LogLine, folder: Path) -> None:
         import tensorboardX
 
         # A writer holds a thread and a file, so those of the many runs of a search are shared.
@@ -104,7 +104,7 @@ class Log:
                 self._writers[first].add_scalar(f"{rest}/{kind}/{name}", value, line["step"])
 
 
-def name_of(line: Line) -> str:
+def name_of(line: LogLine) -> str:
     """Names the run that a line belongs to, as a path.
 
     >>> name_of({"method": "erm", "sources": ["a", "b"], "seed": 0, "step": 5, "terms": {}})
@@ -116,14 +116,14 @@ def name_of(line: Line) -> str:
     return f"{method}/" + ",".join(f"{key}={value}" for key, value in texts.items())
 
 
-def text_of(lines: list[Line]) -> str:
+def text_of(lines: list[LogLine]) -> str:
     """JSON has no NaN, so a figure that is not finite is written as null."""
     import msgspec
 
     return msgspec.json.Encoder().encode_lines(lines).decode()
 
 
-def read(file: Path) -> list[Line]:
+def read(file: Path) -> list[LogLine]:
     """The lines of a log. One that is absent or damaged has none, as no result rests on it."""
     try:
         lines = [json.loads(text) for text in file.read_bytes().splitlines()]

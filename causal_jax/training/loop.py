@@ -92,7 +92,7 @@ class _Loop:
         }
         self.folder = checkpoints and checkpoints.place(_identity(searches, setup))
         self.step = 0
-        self.last_good: saved.Checkpoint | None = None
+        self.last_good: saved.SavedStep | None = None
         self.contents = _contents(searches) if self.folder else None
         if self.folder and (checkpoint := saved.restore(self.folder)):
             if checkpoint.progress.get("contents", self.contents) == self.contents:
@@ -212,7 +212,7 @@ class _Loop:
             for i, record in enumerate(records)
         ]
 
-    def _checkpoint(self, snapshot: Any = None) -> saved.Checkpoint:
+    def _checkpoint(self, snapshot: Any = None) -> saved.SavedStep:
         state, means = snapshot or self.cohort.snapshot()
         records = list(self.records.values())
         arrays = named_weights({"state": state, "means": means, "kept": [r.kept for r in records]})
@@ -220,9 +220,9 @@ class _Loop:
             record.progress() | {"history": list(record.history), "kept": list(record.kept)}
             for record in records
         ]
-        return saved.Checkpoint(self.step, arrays, {"runs": runs, "contents": self.contents})
+        return saved.SavedStep(self.step, arrays, {"runs": runs, "contents": self.contents})
 
-    def _resume(self, checkpoint: saved.Checkpoint) -> None:
+    def _resume(self, checkpoint: saved.SavedStep) -> None:
         state, means = self.cohort.snapshot()
         weights = _pick(jax.tree.leaves(state.model.network), (0, 0))
         runs = checkpoint.progress["runs"]

@@ -154,9 +154,7 @@ def choose(
         size=weights.config.size if weights else size or SMALL,
         preset=preset,
         backbone_name=name,
-        general=_general(usual if backbone is None else backbone, name, weights)
-        if weights
-        else None,
+        general=weights and _general(usual if backbone is None else backbone, name, weights),
     )
 
 
@@ -194,10 +192,9 @@ def _backbone(
         return "none", None
     given = usual if name is None else name
     weights = load_backbone(given, size=size or _benchmark_size(data))
-    is_named = isinstance(given, str | os.PathLike)
-    return os.fspath(given) if is_named else dict(weights.config.layout).get(
-        "name", "given"
-    ), weights
+    if isinstance(given, str | os.PathLike):
+        return os.fspath(given), weights
+    return dict(weights.config.layout).get("name", "given"), weights
 
 
 def _benchmark_size(data: Dataset) -> int | None:

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-Weights = list[np.ndarray]
-Kept = dict[str, Weights]
+Leaves = list[np.ndarray]
+Kept = dict[str, Leaves]
 History = list[dict[str, Any]]
 
 PATIENCE, OVERFIT_PATIENCE, TOLERANCE = 3, 6, 1.3
 """SWAD's Ns, Ne and r."""
 
 
-def keep_best(kept: Kept, history: History, weights: Weights) -> Kept:
+def keep_best(kept: Kept, history: History, weights: Leaves) -> Kept:
     """The weights with the best validation accuracy; a tie goes to the lower loss."""
     ranks = [(check.get("accuracy", 0), -check.get("loss", 0)) for check in history]
     return {"chosen": [w.copy() for w in weights]} if ranks[-1] >= max(ranks) else kept
@@ -42,7 +42,7 @@ def valley(losses: Sequence[float]) -> range:
     return range(len(losses) - 1, len(losses))
 
 
-def keep_valley(kept: Kept, history: History, dense_mean: Weights) -> Kept:
+def keep_valley(kept: Kept, history: History, dense_mean: Leaves) -> Kept:
     """The mean over the valley. `dense_mean` averages every step since the last check.
 
     Only the last Ne checks can still enter or leave the valley, so older ones are kept as one sum.
@@ -56,5 +56,5 @@ def keep_valley(kept: Kept, history: History, dense_mean: Weights) -> Kept:
     return kept | {"chosen": [np.asarray(w / len(inside)) for w in _total(parts)]}
 
 
-def _total(parts: Sequence[Weights]) -> Weights:
+def _total(parts: Sequence[Leaves]) -> Leaves:
     return [np.sum(same, axis=0) for same in zip(*parts, strict=True)]

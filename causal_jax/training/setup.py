@@ -16,7 +16,7 @@ from causal_jax.bases import aligned
 from causal_jax.data import rows
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
-from causal_jax.models.network import Architecture, Body, Network
+from causal_jax.models.network import Architecture, BodyKind, Network
 from causal_jax.training.settings import Space
 
 UNIT_LENGTH_FROM = 64
@@ -71,7 +71,7 @@ class Setup:
         general: the backbone that parts and traits come from, if `backbone` is too narrow for that.
     """
 
-    body: Body = "adapter"
+    body: BodyKind = "adapter"
     widths: tuple[int, ...] = (64,)
     strides: tuple[int, ...] = ()
     backbone: Backbone | None = None

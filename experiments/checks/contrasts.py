@@ -14,7 +14,7 @@ from causal_jax.commands import stages
 from causal_jax.data import datasets
 from causal_jax.data.splits import split_sources
 from causal_jax.training import loop, presets
-from causal_jax.training.log import Line, Log
+from causal_jax.training.log import Log, LogLine
 
 MARGINS = {"triplet": 0.05, "hardest": 0.05, "relative": 0.5, "relative-hardest": 0.2}
 WEIGHTS = (0.01, 0.1, 1.0)
@@ -37,7 +37,10 @@ def main(
         prepared = stages.features(stages.check(raw, False, official=True).data, setup)
 
         def show(name: str, **settings: object) -> None:
-            method, lines = registry.trials(name, setup, 0)[0].with_settings(settings), list[Line]()
+            method, lines = (
+                registry.trials(name, setup, 0)[0].with_settings(settings),
+                list[LogLine](),
+            )
             assert isinstance(method, GradientMethod)
             log, accuracy = Log(callback=lines.append), []
             for seed in range(seeds):

@@ -23,7 +23,7 @@ from tasks import DESIGNED_ON, OVERLAYS, SET_ASIDE, Task, drawn
 import causal_jax
 from causal_jax.cli import runtime
 from causal_jax.report import formats
-from causal_jax.report.tables import Table
+from causal_jax.report.tables import ReportTable
 
 MATCH, SHOWN = 0.8, 5
 """The AUC from which a suspect is the true cue, and the suspects that a person looks at."""
@@ -123,7 +123,7 @@ def _rounds_to_clear(model: causal_jax.Classifier, trial: Trial) -> int | None:
     return None
 
 
-def each_task(outcomes: dict[str, Outcome]) -> Table:
+def each_task(outcomes: dict[str, Outcome]) -> ReportTable:
     def cells(found: Outcome) -> list[str]:
         places = [at for at, auc in enumerate(found.get("matches", ()), 1) if auc >= MATCH]
         cue = f"{found['shown'][places[0] - 1]} (no. {places[0]})" if places else "–"
@@ -144,7 +144,7 @@ def each_task(outcomes: dict[str, Outcome]) -> Table:
         "Told",
         "Rounds to clear",
     ]
-    return Table(
+    return ReportTable(
         "Worst-group accuracy (%)", header, [[n, *cells(o)] for n, o in outcomes.items()], []
     )
 
@@ -201,7 +201,9 @@ def main(datasets: Path, out: Path = Path("runs/suite"), only: str = "") -> None
                 print(formats.terminal(each_task(outcomes)))
                 print(
                     formats.terminal(
-                        Table(title, ["", ""], [[*x] for x in overall(tasks, outcomes).items()], [])
+                        ReportTable(
+                            title, ["", ""], [[*x] for x in overall(tasks, outcomes).items()], []
+                        )
                     )
                 )
 

@@ -109,7 +109,7 @@ def test_a_rule_picks_the_trial_that_its_definition_does(rule):
         }
         return sum(accuracy(method, fewer[name], whole.train.only(name)) for name in "abc")
 
-    searched = jobs.Run(place, trials, [method.fit(place) for method in trials])
+    searched = jobs.TriedMethod(place, trials, [method.fit(place) for method in trials])
     [row] = jobs.rows_of(
         "lda", searched, {"d": target}, dataclasses.replace(PLAN, selections=[rule])
     )

@@ -21,8 +21,8 @@ def figures(model):
 
 
 def test_a_fold_is_thinned_only_where_every_cell_keeps_plenty(monkeypatch):
-    monkeypatch.setattr(folds, "AMPLE", 400)
-    monkeypatch.setattr(folds, "AMPLE_CELL", 50)
+    monkeypatch.setattr(folds, "ENOUGH_EXAMPLES", 400)
+    monkeypatch.setattr(folds, "ENOUGH_IN_A_CELL", 50)
     data, taught, split = synthetic.cued((0.5,) * 3, each=500), [], stages.split
     monkeypatch.setattr(
         stages,

@@ -7,7 +7,7 @@ import pytest
 import synthetic
 
 from causal_jax.evidence.audit import AuditedModel, Suspects, audit_of
-from causal_jax.evidence.cases import State
+from causal_jax.evidence.cases import Status
 from causal_jax.evidence.examples import Examples
 from causal_jax.suspects import Context
 from causal_jax.suspects.column import Column
@@ -42,14 +42,14 @@ def mark():
 def test_with_no_counter_example_a_model_that_reads_the_stamp_has_a_shortcut(mark, scale):
     [found] = audited(reads_the_stamp, Suspects([mark]), scale=scale).findings
     effect = found.case.effect
-    assert found.state == State.SHORTCUT and not found.case.link.conflicts.any()
+    assert found.state == Status.SHORTCUT and not found.case.link.conflicts.any()
     assert (effect.swapped.value, effect.control.value) == pytest.approx((0, 1), abs=0.1)
     assert (effect.sf.value, effect.nc.value, effect.pns.value) == pytest.approx((0, 0, 1), abs=0.1)
 
 
 def test_a_model_that_reads_the_cause_is_cleared_of_the_same_stamp(mark):
     [found] = audited(reads_the_tint, Suspects([mark])).findings
-    assert found.state == State.CLEARED and found.case.effect.pns.value < 0.1
+    assert found.state == Status.CLEARED and found.case.effect.pns.value < 0.1
 
 
 def test_an_unsure_model_that_the_stamp_sometimes_tips_is_not_cleared(mark):
@@ -60,7 +60,7 @@ def test_an_unsure_model_that_the_stamp_sometimes_tips_is_not_cleared(mark):
     [found] = audited(tipped_in_close_cases, Suspects([mark]), scale=1e-3).findings
     effect = found.case.effect
     assert effect.drop.value < 0.01 < 0.05 < effect.control.value - effect.swapped.value
-    assert found.state == State.QUESTION
+    assert found.state == Status.QUESTION
 
 
 def test_what_the_model_relies_on_is_only_a_question_until_there_is_a_reason():
@@ -73,7 +73,7 @@ def test_what_the_model_relies_on_is_only_a_question_until_there_is_a_reason():
             Suspects(accepted=[colour]),
         )
     ]
-    assert states == [State.QUESTION, State.SHORTCUT, State.ACCEPTED]
+    assert states == [Status.QUESTION, Status.SHORTCUT, Status.ACCEPTED]
 
 
 def test_a_model_from_elsewhere_is_caught_where_the_stamp_tells_nothing(mark):
@@ -85,4 +85,4 @@ def test_a_suspect_that_never_varies_is_cleared():
     data = dataclasses.replace(DATA, columns={"ward": np.full(len(DATA), "north")})
     suspects = Suspects([Column("ward", Context(data)), Statistic("size", data)])
     found = audited(reads_the_tint, suspects, data).findings
-    assert [each.state for each in found] == [State.CLEARED] * 2
+    assert [each.state for each in found] == [Status.CLEARED] * 2

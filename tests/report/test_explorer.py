@@ -223,7 +223,7 @@ def test_with_no_images_the_page_has_no_picture_and_no_name(page, run, command):
 def test_features_get_the_same_page_and_its_figures_cover_rows_that_it_keeps_no_details_of(
     page, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(thumbnails, "MOST", 50)
+    monkeypatch.setattr(thumbnails, "MAX_PICTURES", 50)
     data = synthetic.cued((0.9,), seed=1)
     data = dataclasses.replace(data, parts=np.where(np.arange(600) % 3, Subset.TRAIN, Subset.TEST))
     test = causal_jax.fit(

@@ -7,7 +7,7 @@ from scipy import stats
 
 from causal_jax.benchmark import Results, splits_for
 from causal_jax.report import formats
-from causal_jax.report.tables import Table, tables_of
+from causal_jax.report.tables import ReportTable, tables_of
 
 ACCURACY = {"erm": [0.70, 0.72, 0.77], "irm": [0.73, 0.74, 0.81]}
 
@@ -105,12 +105,12 @@ def test_every_missing_run_is_named():
 )
 def test_names_stay_text(lay_out, name, shown):
     assert shown in re.sub(
-        " +", " ", lay_out(Table("Title", ["Name", "Value"], [[name, "1.0"]], []))
+        " +", " ", lay_out(ReportTable("Title", ["Name", "Value"], [[name, "1.0"]], []))
     )
 
 
 def test_a_csv_cell_never_starts_a_formula():
-    table = Table("Title", ["Name", "Gain"], [['=SUM(1,"2")', "+1.5"]], [])
+    table = ReportTable("Title", ["Name", "Gain"], [['=SUM(1,"2")', "+1.5"]], [])
     assert list(csv.reader(io.StringIO(formats.comma_separated(table))))[2] == [
         '\'=SUM(1,"2")',
         "+1.5",

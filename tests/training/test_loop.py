@@ -157,14 +157,14 @@ def test_other_settings_never_resume_a_checkpoint(tmp_path, monkeypatch):
 
 
 def test_a_full_disk_is_named_and_keeps_the_earlier_checkpoint(tmp_path, monkeypatch):
-    checkpoints.save(tmp_path, checkpoints.Checkpoint(1, {"w": np.ones(2)}, {}))
+    checkpoints.save(tmp_path, checkpoints.SavedStep(1, {"w": np.ones(2)}, {}))
 
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(StorageError, match="disk is full"):
-        checkpoints.save(tmp_path, checkpoints.Checkpoint(2, {"w": np.zeros(2)}, {}))
+        checkpoints.save(tmp_path, checkpoints.SavedStep(2, {"w": np.zeros(2)}, {}))
     assert checkpoints.restore(tmp_path).arrays["w"].tolist() == [1, 1]
 
 

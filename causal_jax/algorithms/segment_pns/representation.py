@@ -66,7 +66,7 @@ def _scaled(network: Network, workspace: Workspace) -> Representation:
     )
 
     def scaled(data: Dataset) -> Dataset:
-        return data.with_inputs(rows.mapped(data.inputs, scaling))
+        return data.with_inputs(rows.mapped(data.inputs, scaling.__call__))
 
     return Representation(
         network, Sources(scaled(workspace.sources.train), scaled(workspace.held_out))

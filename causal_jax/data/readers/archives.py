@@ -27,7 +27,7 @@ ALWAYS_ALLOWED = 256 * 2**20
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError)
 _UTF8_NAME = 0x800
 
-Entry = tuple[str, int, IO[bytes] | None]
+Member = tuple[str, int, IO[bytes] | None]
 """A file's name, its size, and its content, or None for what is no file and links to none."""
 
 
@@ -90,7 +90,7 @@ def _write(archive: Path, folder: Path) -> None:
                 shutil.copyfileobj(content, copy)
 
 
-def _of_zip(archive: Path) -> Iterator[Entry]:
+def _of_zip(archive: Path) -> Iterator[Member]:
     with zipfile.ZipFile(archive) as zipped:
         for info in (info for info in zipped.infolist() if not info.is_dir()):
             name, is_link = info.filename, stat.S_ISLNK(info.external_attr >> 16)
@@ -101,7 +101,7 @@ def _of_zip(archive: Path) -> Iterator[Entry]:
                 yield name, info.file_size, None if is_link else content
 
 
-def _of_tar(archive: Path) -> Iterator[Entry]:
+def _of_tar(archive: Path) -> Iterator[Member]:
     """A link to another of its files reads as that file."""
     with tarfile.open(archive) as tar:
         for info in (info for info in tar if not info.isdir()):

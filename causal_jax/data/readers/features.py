@@ -14,7 +14,7 @@ from causal_jax.data.readers import names
 from causal_jax.data.readers.cells import Table
 from causal_jax.data.readers.known import KNOWN
 from causal_jax.data.readers.options import MANY, NONE, Options
-from causal_jax.data.readers.table_rows import Manifest, dataset_of
+from causal_jax.data.readers.table_rows import ImageTable, dataset_of
 from causal_jax.data.record import Dataset, Subset, check_inputs
 from causal_jax.errors import InputError
 
@@ -53,7 +53,7 @@ def read_npz(path: Path, options: Options) -> Dataset:
             "--column domain=NAME"
         )
     table = Table(path, list(columns), list(columns.values()))
-    data = dataset_of(Manifest(table, inputs, paths), dataclasses.replace(options, columns=roles))
+    data = dataset_of(ImageTable(table, inputs, paths), dataclasses.replace(options, columns=roles))
     is_ours = {"format_version", "name", "classes", "domain_names"} <= arrays.keys()
     if is_ours and options.labelled and not options.columns:
         return _in_stored_order(data, arrays)

@@ -8,12 +8,12 @@ from causal_jax.data.readers.cells import Table
 from causal_jax.data.readers.files import Tree, is_image
 from causal_jax.data.readers.known import KNOWN
 from causal_jax.data.readers.options import Options
-from causal_jax.data.readers.table_rows import Manifest
+from causal_jax.data.readers.table_rows import ImageTable
 from causal_jax.data.readers.text import read_text
 from causal_jax.errors import InputError
 
 
-def manifest_in(tree: Tree, options: Options) -> Manifest | None:
+def manifest_in(tree: Tree, options: Options) -> ImageTable | None:
     """Those of the listed images that the folder holds, if it has such a table."""
     beside = {path.stem.lower(): path for path in reversed(tree.named(".txt", ".csv"))}
     if not (dataset := next((each for each in KNOWN if each.table in beside), None)):
@@ -36,7 +36,7 @@ def manifest_in(tree: Tree, options: Options) -> Manifest | None:
         if len({*(values := [more.get(name, [""])[-1] for name in here])}) > 1 or column != "split":
             cells[column] = values
     table = Table(source, list(cells), list(cells.values()), [f"{n} in {source}" for n in here])
-    return Manifest(table, *tree.listing([routes[name] for name in here]))
+    return ImageTable(table, *tree.listing([routes[name] for name in here]))
 
 
 def _lines(file: Path, options: Options) -> tuple[list[str], dict[str, list[str]]]:

@@ -30,7 +30,7 @@ _FIELDS = re.compile(r"(-?\d+)\s.*|(.+?)(?:\t.*|(?:\s+-?[\d.]+){2,})")
 Meaning = TypeVar("Meaning")
 
 
-class Entry(NamedTuple):
+class ListedImage(NamedTuple):
     """What the lists say of one image."""
 
     path: str
@@ -106,7 +106,7 @@ def apply_splits(data: Dataset, folder: Path, options: Options) -> Dataset:
     return dataclasses.replace(data, parts=parts, labels=_listed_labels(data, listed))
 
 
-def _listed_labels(data: Dataset, listed: list[Entry | None]) -> np.ndarray:
+def _listed_labels(data: Dataset, listed: list[ListedImage | None]) -> np.ndarray:
     """Each label of the lists stands for the class that most of its examples have in `data`."""
     pairs = [(e.label, int(label)) for e, label in zip(listed, data.labels, strict=True) if e]
     if (meaning := _one_to_one(pairs)) is None:
@@ -139,11 +139,11 @@ def _unwrappings(written: list[str]) -> Iterator[list[Route]]:
         yield routes
 
 
-def _entries(lists: Sequence[Path], options: Options) -> list[Entry]:
+def _entries(lists: Sequence[Path], options: Options) -> list[ListedImage]:
     """One entry an image. A test list that repeats the training images is the whole domain."""
     parsed = {path: _parse(path, options) for path in lists}
     trained = {e.path for es in parsed.values() for e in es if e.subset == Subset.TRAIN}
-    merged: dict[str, Entry] = {}
+    merged: dict[str, ListedImage] = {}
     for source, entries in parsed.items():
         whole = 2 * sum(entry.path in trained for entry in entries) > len(entries)
         for entry in entries:
@@ -153,7 +153,7 @@ def _entries(lists: Sequence[Path], options: Options) -> list[Entry]:
     return list(merged.values())
 
 
-def _reconcile(old: Entry, new: Entry, source: Path) -> Entry:
+def _reconcile(old: ListedImage, new: ListedImage, source: Path) -> ListedImage:
     if old.label != new.label:
         raise InputError(
             f"{new.path} has label {new.label} in {source}, and also label {old.label}; keep one"
@@ -166,7 +166,7 @@ def _reconcile(old: Entry, new: Entry, source: Path) -> Entry:
     return old if old.subset else new
 
 
-def _parse(source: Path, options: Options) -> list[Entry]:
+def _parse(source: Path, options: Options) -> list[ListedImage]:
     domain, subset = names.subset_in(source.stem)
     entries, longer = [], 0
     for number, line in enumerate(
@@ -178,7 +178,7 @@ def _parse(source: Path, options: Options) -> list[Entry]:
         if match and (label := _label(match[2])):
             longer += _FIELDS.fullmatch(match[2]) is not None
             path = paths.clean(match[1])
-            entries.append(Entry(path, label, domain or names.NO_DOMAIN, subset))
+            entries.append(ListedImage(path, label, domain or names.NO_DOMAIN, subset))
         elif re.search(_EXTENSION, line, re.IGNORECASE) or (entries and line[0] != "#"):
             raise InputError(
                 f"line {number} of {source} is {line[:80]!r}; write an image's path, a space "
@@ -195,7 +195,7 @@ def _parse(source: Path, options: Options) -> list[Entry]:
     return entries
 
 
-def _name_domains(entries: list[Entry]) -> list[Entry]:
+def _name_domains(entries: list[ListedImage]) -> list[ListedImage]:
     """Takes the domain from `<domain>/<class>/<image>`, or failing that from the list's name."""
     routes = [entry.path.split("/") for entry in entries]
     routes = [[step for step in route if not names.only_holds(step)] for route in routes]
@@ -214,7 +214,7 @@ def _name_domains(entries: list[Entry]) -> list[Entry]:
     return [e._replace(domain=route[level]) for e, route in zip(entries, routes, strict=True)]
 
 
-def _name_classes(entries: list[Entry]) -> list[Entry]:
+def _name_classes(entries: list[ListedImage]) -> list[ListedImage]:
     """Names each numbered label after the folder that holds its images, where that is clear."""
     if not all(names.is_integer(entry.label) and "/" in entry.path for entry in entries):
         return entries

@@ -16,7 +16,7 @@ from causal_jax.data.images import Images
 from causal_jax.data.readers import columns, files, known, names, paths, tables
 from causal_jax.data.readers.cells import Table, key
 from causal_jax.data.readers.options import Options
-from causal_jax.data.readers.table_rows import Manifest, dataset_of
+from causal_jax.data.readers.table_rows import ImageTable, dataset_of
 from causal_jax.data.record import Dataset, check_inputs
 from causal_jax.data.spool import Spooled
 from causal_jax.errors import InputError
@@ -41,7 +41,7 @@ def read_rows(table: Table, finder: paths.Finder, options: Options) -> Dataset:
     return dataclasses.replace(data, paths=np.array(routes))
 
 
-def located(table: Table, finder: paths.Finder, options: Options) -> Manifest:
+def located(table: Table, finder: paths.Finder, options: Options) -> ImageTable:
     """With its own images or vectors, or else with the files that some column names."""
     if not len(table):
         raise InputError(f"{table.source} lists no images; add a row for each")
@@ -65,14 +65,14 @@ def located(table: Table, finder: paths.Finder, options: Options) -> Manifest:
             raise InputError(f"the vectors in {table.source} must be numbers, all of one length")
         vectors = np.stack(cells)
         vectors = vectors.astype(float) if vectors.dtype == object else vectors
-        return Manifest(table, check_inputs(vectors), given if all(given) else None, taken)
+        return ImageTable(table, check_inputs(vectors), given if all(given) else None, taken)
     written = [paths.clean(str(cell)) for cell in cells if not isinstance(cell, Spooled)]
     found = iter(finder.locate(written) if written else ())
     for row, cell in enumerate(cells):
         if isinstance(cell, Spooled):
             cell.name = paths.clean(cell.name or given[row] or f"row {row}")
     images = [cell if isinstance(cell, Spooled) else next(found) for cell in cells]
-    return Manifest(table, Images(images), _relative(images, finder.roots[0]), taken)
+    return ImageTable(table, Images(images), _relative(images, finder.roots[0]), taken)
 
 
 def _is_missing(cell: object) -> bool:
@@ -95,18 +95,18 @@ def _naming_files(table: Table, finder: paths.Finder, options: Options) -> int:
     raise table.lacks("path")
 
 
-def open_manifest(source: Path, options: Options) -> Manifest:
+def open_manifest(source: Path, options: Options) -> ImageTable:
     return located(tables.read_table(source, options), paths.Finder.beside(source), options)
 
 
 def in_folder(
     sources: Sequence[Path], options: Options, *, strict: bool = True
-) -> tuple[list[Manifest], list[Manifest]]:
+) -> tuple[list[ImageTable], list[ImageTable]]:
     """The tables that list images: those that label them, and those with no known label column.
 
     If `strict`, a table that has the right header and can't be read is an error.
     """
-    labelled, others = dict[frozenset[object], Manifest](), []
+    labelled, others = dict[frozenset[object], ImageTable](), []
     for source in sources:
         try:
             with recording(quiet=True) as said:
@@ -147,7 +147,7 @@ def advice(table: Table, options: Options) -> str:
     )
 
 
-def stacked(several: Sequence[Manifest], folder: Path) -> Manifest:
+def stacked(several: Sequence[ImageTable], folder: Path) -> ImageTable:
     """The tables of a folder as one. Their own paths, such as `train/blur/labels.csv`, stand in
     for any missing column of domains or splits."""
     if len(several) == 1 and isinstance(inputs := several[0].inputs, Images):
@@ -175,4 +175,4 @@ def stacked(several: Sequence[Manifest], folder: Path) -> Manifest:
     if domain := spellings.get("domain"):
         records = [{domain: names.NO_DOMAIN} | record for record in records]
     table = dataclasses.replace(Table.of_records(some(sources), records), places=places)
-    return Manifest(table, Images(images), _relative(images, folder))
+    return ImageTable(table, Images(images), _relative(images, folder))

@@ -15,7 +15,7 @@ from causal_jax._internal.wording import some, warn
 from causal_jax.data.images import Images
 from causal_jax.data.readers import records
 from causal_jax.data.readers.cells import named
-from causal_jax.data.readers.records import Record
+from causal_jax.data.readers.records import RowCells
 from causal_jax.errors import InputError
 
 KINDS = (
@@ -26,7 +26,7 @@ KINDS = (
 NAME = "the data"
 
 
-def records_of(source: Any) -> Iterator[Record]:
+def records_of(source: Any) -> Iterator[RowCells]:
     """A mapping for each example."""
     if is_table(source):
         yield from _of_table(source)
@@ -99,7 +99,7 @@ def _first(source: Any) -> Any:
     return next(_items(source), None)
 
 
-def _of_table(table: Any) -> Iterator[Record]:
+def _of_table(table: Any) -> Iterator[RowCells]:
     import pyarrow
 
     if hasattr(table, "with_format"):  # A Hugging Face dataset, whose images stay encoded.
@@ -115,7 +115,7 @@ def _of_table(table: Any) -> Iterator[Record]:
     return records.of_arrow(pieces, stream.schema)
 
 
-def _of_columns(table: Any) -> Iterator[Record]:
+def _of_columns(table: Any) -> Iterator[RowCells]:
     cells = dict(table.items())
     sizes = {name: len(column) if _is_sequence(column) else 0 for name, column in cells.items()}
     if len(set(sizes.values())) > 1 or 0 in sizes.values():
@@ -125,7 +125,7 @@ def _of_columns(table: Any) -> Iterator[Record]:
     return (dict(zip(cells, row, strict=True)) for row in rows)
 
 
-def _of_sequence(source: Any) -> Iterator[Record]:
+def _of_sequence(source: Any) -> Iterator[RowCells]:
     """torchvision names its classes, and lists its files, which are read as they are."""
     whole = getattr(source, "dataset", source)
     keeps_its_labels = getattr(whole, "target_transform", None) is None

@@ -10,7 +10,7 @@ from causal_jax.data.readers import columns, files, manifests, names, paths, tab
 from causal_jax.data.readers.cells import Table, cell, key
 from causal_jax.data.readers.files import Route, Tree
 from causal_jax.data.readers.options import NONE, Options
-from causal_jax.data.readers.table_rows import Manifest, dataset_of
+from causal_jax.data.readers.table_rows import ImageTable, dataset_of
 from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError
 
@@ -90,7 +90,7 @@ def _plain(name: object) -> str:
 
 def _with_images(
     table: Table, at: int, tree: Tree, finder: paths.Finder, options: Options
-) -> Manifest | None:
+) -> ImageTable | None:
     """A row stands for the image of its name in its patient's folder, or else for all in there.
 
     None if the table has its own way to name the images.
@@ -116,4 +116,4 @@ def _with_images(
     routes = [route for own in found for route in own]
     files.warn_skipped(sorted({*tree.images} - {*routes}), "image", "of patients with no label")
     rows = [row for row, own in enumerate(found) for _ in own]
-    return Manifest(table.take(rows), *tree.listing(routes), taken)
+    return ImageTable(table.take(rows), *tree.listing(routes), taken)

@@ -23,10 +23,10 @@ INPUTS = ("features", "embedding", "embeddings", "image", "img")
 """The names of columns that may hold the inputs themselves. They win over a column of paths."""
 BATCH = 64
 
-Record = Mapping[str, Any]
+RowCells = Mapping[str, Any]
 
 
-def table_of(source: object, records: Iterable[Record], options: Options) -> Table:
+def table_of(source: object, records: Iterable[RowCells], options: Options) -> Table:
     """Images go to a temporary file as they come, so that they need not fit in memory."""
     spool, wanted = Spool(), (key(options.columns.get("path", "image")), *INPUTS)
     holders: dict[str, None] = {}
@@ -75,7 +75,7 @@ def _encoded(image: Image.Image) -> bytes:
     return file.getvalue()
 
 
-def in_split(records: Iterable[Record], split: str) -> Iterator[Record]:
+def in_split(records: Iterable[RowCells], split: str) -> Iterator[RowCells]:
     """With a column that names the split, unless they have their own."""
     has_one = None
     for record in records:
@@ -83,7 +83,7 @@ def in_split(records: Iterable[Record], split: str) -> Iterator[Record]:
         yield record if has_one or not split else {**record, "split": split}
 
 
-def of_arrow(batches: Iterable[Any], schema: Any) -> Iterator[Record]:
+def of_arrow(batches: Iterable[Any], schema: Any) -> Iterator[RowCells]:
     """The rows of Arrow's batches, with the names that Hugging Face Datasets keeps for classes."""
     about = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
     features = {n: f for n, f in about.get("features", {}).items() if isinstance(f, dict)}
@@ -100,7 +100,7 @@ def of_arrow(batches: Iterable[Any], schema: Any) -> Iterator[Record]:
         yield from (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True))
 
 
-def of_parquet(shards: Sequence[Path]) -> Iterator[Record]:
+def of_parquet(shards: Sequence[Path]) -> Iterator[RowCells]:
     """Where there are several, their names may give the splits, as on the hub."""
     import pyarrow.parquet  # It is slow to import.
 

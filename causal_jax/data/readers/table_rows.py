@@ -17,7 +17,7 @@ from causal_jax.data.record import Dataset, Subset
 from causal_jax.errors import InputError
 
 
-class Manifest(NamedTuple):
+class ImageTable(NamedTuple):
     """A table, with the `inputs` and the `paths` of its rows, and the columns that gave those."""
 
     table: Table
@@ -26,7 +26,7 @@ class Manifest(NamedTuple):
     taken: Sequence[int] = ()
 
 
-def dataset_of(manifest: Manifest, options: Options) -> Dataset:
+def dataset_of(manifest: ImageTable, options: Options) -> Dataset:
     """The rows that have a label, in their order."""
     table, inputs, paths, _ = manifest
     if not options.labelled:
@@ -91,7 +91,7 @@ def _without_labels(
     return found
 
 
-def _repeated(manifest: Manifest, said: Sequence[Sequence[object]]) -> list[int]:
+def _repeated(manifest: ImageTable, said: Sequence[Sequence[object]]) -> list[int]:
     """The rows that name an image again. The last of what is `said` of each is its subset."""
     table, inputs, paths, _ = manifest
     if not (isinstance(inputs, Images) and paths):

@@ -26,7 +26,7 @@ _TOP = 50
 """The header must be within this many rows of the top."""
 _MOST_JSON = 10
 
-Rows = Iterable[tuple[int, list[str]]]
+NumberedRows = Iterable[tuple[int, list[str]]]
 """The rows that are not empty, each with the number of its line."""
 
 
@@ -91,7 +91,7 @@ def _spreadsheet(source: Path, options: Options) -> Table:
     return _below(*found[best], source, ",")
 
 
-def _below(header: _Header, rows: Rows, source: Path, delimiter: str) -> Table:
+def _below(header: _Header, rows: NumberedRows, source: Path, delimiter: str) -> Table:
     kept, places, width = [], [], len(header.names)
     for line, cells in rows:
         place = f"line {line} of {source}"
@@ -169,7 +169,7 @@ def _no_header(source: Path) -> InputError:
     )
 
 
-def _records(content: str, delimiter: str, source: Path) -> Rows:
+def _records(content: str, delimiter: str, source: Path) -> NumberedRows:
     """A quote that is never closed swallows the lines after it, which name images."""
     reader = csv.reader(io.StringIO(content), delimiter=delimiter, skipinitialspace=True)
     rows, line = [], 1

@@ -12,7 +12,7 @@ from causal_jax.data.record import Dataset
 from causal_jax.errors import InputError, unknown
 
 SIDES = NEGATIVE, POSITIVE = "negative", "positive"
-FEWEST = 5
+MIN_EXAMPLES_PER_SIDE = 5
 """Examples of either side."""
 _SAY_NO = re.compile(r"0|-1|no|false|neg(ative)?|benign|normal|healthy|control|absent")
 
@@ -56,10 +56,10 @@ def of_label(data: Dataset, label: str) -> Dataset:
 def too_few(one: Dataset) -> str | None:
     """Why what `of_label` gave can't be learned, if it can't."""
     negative, positive = one.counts().sum(axis=0)
-    if min(negative, positive) >= FEWEST:
+    if min(negative, positive) >= MIN_EXAMPLES_PER_SIDE:
         return None
     counts = f"{positive} positive and {negative} negative examples"
-    return f"it has {counts}; give {FEWEST} or more of each"
+    return f"it has {counts}; give {MIN_EXAMPLES_PER_SIDE} or more of each"
 
 
 def refuse_many(data: Dataset) -> None:

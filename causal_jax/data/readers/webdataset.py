@@ -8,11 +8,11 @@ from causal_jax.data.readers import columns, json_tables, names
 from causal_jax.data.readers.cells import UNLABELLED, Table
 from causal_jax.data.readers.files import Route, Tree
 from causal_jax.data.readers.options import Options
-from causal_jax.data.readers.table_rows import Manifest
+from causal_jax.data.readers.table_rows import ImageTable
 from causal_jax.data.readers.text import read_text
 
 
-def manifest_of(shards: Mapping[str, Tree], options: Options) -> Manifest | None:
+def manifest_of(shards: Mapping[str, Tree], options: Options) -> ImageTable | None:
     """None unless they are such shards. Their names may give the splits, as `train-003.tar`."""
     if options.labelled and not any(_is_shard(tree, options) for tree in shards.values()):
         return None
@@ -25,7 +25,7 @@ def manifest_of(shards: Mapping[str, Tree], options: Options) -> Manifest | None
             paths.append("/".join([name, *route] if len(shards) > 1 else route))
             images.append(tree.root.joinpath(*route))
     table = Table.of_records(next(iter(shards)), records)
-    return Manifest(Table(table.source, table.header, table.cells, paths), Images(images), paths)
+    return ImageTable(Table(table.source, table.header, table.cells, paths), Images(images), paths)
 
 
 def _is_shard(tree: Tree, options: Options) -> bool:
