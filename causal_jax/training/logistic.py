@@ -90,8 +90,8 @@ def fit(
     def placed(rows: Any) -> jax.Array:
         return devices.shard(_padded(rows, size))
 
-    added = np.zeros((len(x), classes)) if offsets is None else offsets
-    rows = placed(x), placed(np.eye(classes, dtype="f4")[labels]), placed(added)
+    added = np.zeros((len(x), classes), "f4") if offsets is None else offsets
+    rows = placed(x), devices.shard(devices.pad(labels.astype("i4"), size)), placed(added)
     shares = [placed(w[:, None] / max(w.sum(), 1e-30)) for w in np.atleast_2d(weights)]
     masks = np.ones((1, x.shape[1]), "f4") if reads is None else reads.astype("f4")
     with meshes.only(None):
@@ -124,7 +124,7 @@ def _padded(rows: Any, size: int) -> np.ndarray:
 @jax.jit
 def _solved(
     x: jax.Array,
-    targets: jax.Array,
+    labels: jax.Array,
     offsets: jax.Array,
     weights: jax.Array,
     reads: jax.Array,
@@ -135,12 +135,12 @@ def _solved(
     unit = jnp.sqrt(16 * weights[:, 0] @ jnp.square(x).mean(axis=1)).clip(1e-6, 1)
 
     def unpacked(point: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return point[:, :-1] * reads[None], point[:, -1] * unit
+        return point[:-1] * reads[:, None], point[-1] * unit
 
     def loss(point: jax.Array) -> jax.Array:
         kernel, bias = unpacked(point)
-        logits = jnp.einsum("cf,nf->cn", kernel, x, precision="highest") + bias[:, None] + offsets.T
-        errors = optax.softmax_cross_entropy(logits, targets.T, axis=0)
+        logits = jnp.dot(x, kernel, precision="highest") + bias[None] + offsets
+        errors = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
         return (errors * weights[:, 0]).sum() + decay / 2 * jnp.square(kernel).sum()
 
     search = optax.scale_by_backtracking_linesearch(
@@ -155,11 +155,10 @@ def _solved(
         change *= jnp.abs(slope).max() > TOLERANCE  # Rounding must not give a blank model answers.
         return point + change, state, value - optax.tree.get(state, "value"), taken + 1
 
-    start = jnp.zeros((targets.shape[1], x.shape[1] + 1))
+    start = jnp.zeros((x.shape[1] + 1, offsets.shape[1]))
     point, *_ = jax.lax.while_loop(
         lambda carry: (carry[2] > TOLERANCE) & (carry[3] < MOST_STEPS),
         step,
         (start, solver.init(start), jnp.inf, 0),
     )
-    kernel, bias = unpacked(point)
-    return kernel.T, bias
+    return unpacked(point)
