@@ -135,11 +135,12 @@ def _solved(
     unit = jnp.sqrt(16 * weights[:, 0] @ jnp.square(x).mean(axis=1)).clip(1e-6, 1)
 
     def unpacked(point: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return point[:-1] * reads[:, None], point[-1] * unit
+        # A row for each class: the other way round, XLA's gradient takes three times as long.
+        return point[:, :-1] * reads[None], point[:, -1] * unit
 
     def loss(point: jax.Array) -> jax.Array:
         kernel, bias = unpacked(point)
-        logits = jnp.dot(x, kernel, precision="highest") + bias[None] + offsets
+        logits = jnp.einsum("nf,cf->nc", x, kernel, precision="highest") + bias[None] + offsets
         errors = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
         return (errors * weights[:, 0]).sum() + decay / 2 * jnp.square(kernel).sum()
 
@@ -155,10 +156,11 @@ def _solved(
         change *= jnp.abs(slope).max() > TOLERANCE  # Rounding must not give a blank model answers.
         return point + change, state, value - optax.tree.get(state, "value"), taken + 1
 
-    start = jnp.zeros((x.shape[1] + 1, offsets.shape[1]))
+    start = jnp.zeros((offsets.shape[1], x.shape[1] + 1))
     point, *_ = jax.lax.while_loop(
         lambda carry: (carry[2] > TOLERANCE) & (carry[3] < MOST_STEPS),
         step,
         (start, solver.init(start), jnp.inf, 0),
     )
-    return unpacked(point)
+    kernel, bias = unpacked(point)
+    return kernel.T, bias
