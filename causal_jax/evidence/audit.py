@@ -88,10 +88,12 @@ def audit_of(
     cases = [_observed(suspect, model, earlier.get(name)) for name, suspect in by_name.items()]
     cases = [_with_covered_cost(case, cases, model.examples) for case in cases]
     cases = _with_effects(cases, model, ignored, seed)
+    why = dict.fromkeys(ignored, rules.YOU_SAID)
+    why |= {suspect.name: rules.FOUND_EARLIER for suspect in suspects.unasked}
     findings = [
         rules.judged(
             case if case.before else _with_trial(case, model),
-            ignored=case.suspect.name in ignored,
+            ignored_because=why.get(case.suspect.name),
             accepted=case.suspect.name in accepted,
         )
         for case in cases

@@ -61,6 +61,8 @@ MIN_EXAMPLES, MIN_TO_CLEAR = 20, 100
 """To examine any suspect; and the examples, or groups of them, that `clear` needs."""
 
 YOU_SAID = "you said that it should not count"
+FOUND_EARLIER = "it was a shortcut in the trial that chose what to remove"
+"""Why a suspect is ignored, where this audit has no reason of its own."""
 
 
 def _is_over(mean: Mean, size: float) -> bool:
@@ -213,10 +215,10 @@ def weight(case: Case) -> float:
     return float(link**2 * harm * case.suspect.plainness)
 
 
-def judged(case: Case, *, ignored: bool, accepted: bool) -> Finding:
+def judged(case: Case, *, ignored_because: str | None, accepted: bool) -> Finding:
     if accepted:
         return Finding(case, Status.ACCEPTED)
-    reason = reason_against(case.before or case) or (YOU_SAID if ignored else None)
+    reason = reason_against(case.before or case) or ignored_because
     if case.before and is_removed(case):
         return Finding(case, Status.REMOVED, reason)
     if reason and relies(case) and given_away(case) is None:
@@ -242,7 +244,8 @@ def is_face_of(leader: Finding, other: Finding) -> bool:
 
 def plainest_face(cause: Finding) -> Finding:
     """The same shortcut, under the name that a person would know it by."""
-    if cause.state != Status.SHORTCUT or cause.case.before or cause.reason == YOU_SAID:
+    is_ignored = cause.case.before or cause.reason in (YOU_SAID, FOUND_EARLIER)
+    if cause.state != Status.SHORTCUT or is_ignored:
         return cause
     same = (f for f in cause.faces if relies(f) and cause.case.link.likeness(f.link) >= SAME_THING)
     plainest = max((cause.case, *same), key=lambda case: case.suspect.plainness)

@@ -76,6 +76,14 @@ def test_what_the_model_relies_on_is_only_a_question_until_there_is_a_reason():
     assert states == [Status.QUESTION, Status.SHORTCUT, Status.ACCEPTED]
 
 
+def test_only_what_the_user_ignores_is_put_down_to_them():
+    colour = Statistic("colour", data := synthetic.stamped(0.5, each=60, signal=60))
+    [asked] = audited(reads_the_tint, Suspects(ignored=[colour]), data).findings
+    [unasked] = audited(reads_the_tint, Suspects(ignored=[colour], unasked=[colour]), data).findings
+    assert "you said" in asked.reason and "you said" not in unasked.reason
+    assert asked.state == unasked.state == Status.SHORTCUT
+
+
 def test_a_model_from_elsewhere_is_caught_where_the_stamp_tells_nothing(mark):
     fair = synthetic.stamped(0.5, each=60, seed=1)
     assert audited(reads_the_stamp, Suspects([mark]), fair, is_foreign=True).verdict == "shortcut"
