@@ -20,7 +20,7 @@ from suite import tasks as suite
 from typer import Option
 
 import causal_jax
-from causal_jax.backbones.checkpoint import WEIGHTS
+from causal_jax.backbones.checkpoint import WEIGHTS, Checkpoint
 from causal_jax.backbones.pixels import Pixels
 from causal_jax.backbones.runtimes import imported, torch_device
 from causal_jax.cli import options, runtime
@@ -70,7 +70,8 @@ def cheat(train: Dataset, base: str, side: int, seed: int, folder: Path) -> Path
         return folder
     torch, timm = imported("torch"), imported("timm")
     torch.manual_seed(seed)
-    model = timm.create_model(f"hf-hub:{base}", pretrained=True, num_classes=len(train.classes))
+    start = f"local-dir:{Checkpoint.find(base).folder}"
+    model = timm.create_model(start, pretrained=True, num_classes=len(train.classes))
     whole = {"input_size": (3, side, side), "crop_pct": 1.0, "crop_mode": "squash"}
     model.pretrained_cfg = model.pretrained_cfg | whole | {"label_names": train.classes}
     images = pixels_of(train, pixels := Pixels.of_timm(model.pretrained_cfg))

@@ -10,10 +10,8 @@ import pytest
 import synthetic
 from conftest import EXPERIMENTS, slow_but_for
 from PIL import Image
-from safetensors.numpy import load_file, save_file
 from tiny_backbones import write_tiny_backbone
 
-from causal_jax.backbones.hub import load_backbone
 from causal_jax.foreign import fine_tuning
 from causal_jax.training import loop
 
@@ -116,11 +114,8 @@ def test_a_script_on_lesions_runs(command, script, monkeypatch):
         rows.append(f"l{n},i{n},{dx},histo,{data.column('domain')[n]}")
     Path("ham/HAM10000_metadata.csv").write_text("\n".join(rows))
     write_tiny_backbone(Path("vit"), "dinov2", patch_size=32, image_size=224)
-    file = write_tiny_backbone(Path("base"), "resnet") / "model.safetensors"
-    last = np.zeros((2, load_backbone("base").width), "f4")
-    save_file(load_file(file) | {"fc.weight": last, "fc.bias": last[:, 0].copy()}, file)
-    stated = {"size": 32, "image_mean": 0.5, "image_std": 0.5}
-    Path("base/preprocessor_config.json").write_text(json.dumps(stated))
+    timm = pytest.importorskip("timm")
+    timm.models._hub.save_for_hf(timm.create_model("resnet18"), "base", safe_serialization=True)
     code, shown = command(f"{script} {ON_LESIONS[script][0]} --backbone vit")
     assert not code and ON_LESIONS[script][1] in shown
 

@@ -297,7 +297,8 @@ def classifier(folder, kind):
     folder = write_tiny_backbone(folder, kind)
     tensors = safetensors.numpy.load_file(folder / "model.safetensors")
     width = load_backbone(folder, size=32).grid[2] * (2 if kind == "dinov2" else 1)
-    last = {"classifier.weight": np.zeros((2, width), "f4"), "classifier.bias": np.zeros(2, "f4")}
+    name = "classifier.1" if kind == "resnet" else "classifier"
+    last = {f"{name}.weight": np.zeros((2, width), "f4"), f"{name}.bias": np.zeros(2, "f4")}
     safetensors.numpy.save_file(tensors | last, folder / "model.safetensors")
     return folder
 
