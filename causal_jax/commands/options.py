@@ -78,9 +78,13 @@ class AuditOptions(NamedTuple):
         if both := {*ignore} & {*accept}:
             raise InputError(f"{both.pop().name} is both ignored and accepted; drop one flag")
         for cue in read_review(self.review) if self.review else ():
-            reviewed = (Reviewed(cue.name, cue.signature or {}),) * (cue.label in (None, label))
-            ignore += reviewed if cue.answer == "ignore" else ()
-            accept += reviewed if cue.answer == "accept" else ()
+            if cue.label not in (None, label):
+                continue
+            reviewed = Reviewed(cue.name, cue.signature or {})
+            if cue.answer == "ignore":
+                ignore += (reviewed,)
+            elif cue.answer == "accept":
+                accept += (reviewed,)
         setup = dataclasses.replace(setup, ignore=ignore, accept=accept)
         if self.describe or registry.are_read("words", setup):
             return dataclasses.replace(setup, describer=self._describer(setup, data))

@@ -95,10 +95,8 @@ def training_set(
 
     The arguments are those of `fit`, and a cue has the name that it has there.
     """
-    task, audit_options = (
-        FitOptions(targets=targets, seed=seed),
-        AuditOptions(ignore, review=review),
-    )
+    task = FitOptions(targets=targets, seed=seed)
+    audit_options = AuditOptions(ignore, review=review)
     plan = plan_fit(
         data, task, Reading(splits, columns, encoding), Training(backbone, size=size), audit_options
     )

@@ -118,7 +118,7 @@ def compared(
     rows = [
         row for side in (~right[0], right[0]) for row in np.flatnonzero(changed & side)[:CHANGES]
     ]
-    answers = shared.answers.T.tolist()
+    answers = shared.answers.T
     table = {"name": shared.names, "label": shared.labels, "condition": shared.conditions}
     table |= {f"answer:{run}": own for run, own in zip(runs, shared.answers, strict=True)}
     return Comparison(
@@ -129,7 +129,7 @@ def compared(
         differences=differences,
         changed=[int((changed & side).sum()) for side in (~right[0], right[0])],
         changes=[
-            Change(int(row), str(shared.names[row]), str(shared.labels[row]), answers[row])
+            Change(int(row), str(shared.names[row]), str(shared.labels[row]), answers[row].tolist())
             for row in rows
         ],
     ).holding(pyarrow.table(table))
