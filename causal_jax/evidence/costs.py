@@ -7,7 +7,7 @@ import numpy as np
 from causal_jax.evidence.diagnosis import area_under_curve
 from causal_jax.evidence.estimates import Mean
 from causal_jax.evidence.examples import Examples
-from causal_jax.evidence.links import Link, by_domain
+from causal_jax.evidence.links import Gap, Link, by_domain
 from causal_jax.training.logistic import balancing_weights
 
 FULL_SAY = 30
@@ -40,11 +40,14 @@ class TrialRemoval(NamedTuple):
     Attributes:
         gain: the fall in the suspect's cost.
         loss, worst_loss: the fall in accuracy over all domains, and in the worst one.
+        fading: how much more than all else the suspect weakens, in the domain where that is
+            clearest. Wrong labels or poor images weaken everything alike.
     """
 
     gain: Mean
     loss: Mean
     worst_loss: Mean
+    fading: Gap | None
 
 
 def cost_of(link: Link, examples: Examples, among: np.ndarray | bool = True) -> Cost | None:
@@ -94,7 +97,24 @@ def trial_removal(link: Link, before: Examples, after: Examples) -> TrialRemoval
         gain=Mean.minus(*(before.mean(fall, weights) for weights in _sides(link, before))),
         loss=before.mean(fall, balancing_weights(data.labels, data.domains)),
         worst_loss=Mean.minus(*worst),
+        fading=_fading(link, after),
     )
+
+
+def _fading(link: Link, without: Examples) -> Gap | None:
+    """Compares two leads over chance: the suspect's, and that of a model `without` it.
+
+    Each domain's ratio of the two is set against that of all domains. Both are multiplied out, as
+    a lead may be zero.
+    """
+    data = without.data
+    chance, weights = 1 / len(np.unique(data.labels)), balancing_weights(data.labels, data.domains)
+    leads = (link.says.argmax(axis=1) == data.labels) - chance, without.right - chance
+    own, rest = (without.mean(lead, weights) for lead in leads)
+    own_in, rest_in = (by_domain(lead, data, comparable=True) for lead in leads)
+    gaps = [own.times(rest_in[name]).minus(rest.times(own_in[name])) for name in own_in]
+    best = min(gaps, key=Mean.p_above, default=None)
+    return best and Gap(best, min(1.0, len(gaps) * best.p_above()))
 
 
 def _sides(link: Link, examples: Examples, among: np.ndarray | bool = True) -> list[np.ndarray]:

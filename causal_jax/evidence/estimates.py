@@ -43,6 +43,10 @@ class Mean(NamedTuple):
             value=self.value - other.value, influence=self.influence - other.influence
         )
 
+    def times(self, other: "Mean") -> "Mean":
+        moves = self.influence * other.value + other.influence * self.value
+        return self.minus(other)._replace(value=self.value * other.value, influence=moves)
+
     @property
     def error(self) -> float:
         """With no variation seen, it is still about what one unit could change."""

@@ -137,13 +137,18 @@ def needs_trial_removal(case: Case) -> bool:
 
 
 def is_safe_to_remove(case: Case) -> bool:
-    """Whether the domains show that a model without it is no worse, and less misled."""
+    """Whether the domains show that a model without it is no worse, and less misled.
+
+    A domain with many wrong labels has little to lose, and makes a true cause look unsteady. So the
+    suspect must fade in some domain by more than all else does.
+    """
     if not (case.trial and _is_over(case.trial.gain, MIN_RELIANCE)):
         return False
     if case.suspect.reason and case.trial.loss.difference().low <= FREE_LOSS:
         return True
-    loss = case.trial.worst_loss.difference()
-    return is_unstable(case.link) and loss.low <= FREE_LOSS and loss.high < MAX_LOSS
+    loss, fading = case.trial.worst_loss.difference(), case.trial.fading
+    fades = is_unstable(case.link) and fading is not None and fading.p <= SIGNIFICANCE
+    return fades and loss.low <= FREE_LOSS and loss.high < MAX_LOSS
 
 
 def reason_against(case: Case) -> str | None:
@@ -155,7 +160,7 @@ def reason_against(case: Case) -> str | None:
     if case.sways_unlinked:
         return "it sways the answers, though it does not go with the class in these examples"
     if is_unstable(case.link) and is_safe_to_remove(case):
-        return "its link to the class differs by domain, and the model does as well without it"
+        return "its link to the class fades in some domain, and the worst does as well without it"
     auc = case.told_without
     if auc and auc.value >= MIN_AUC_WITHOUT and auc.rate().low >= MIN_AUC_BOUND:
         return "the classes can be told apart where it is held fixed"

@@ -28,6 +28,16 @@ def test_a_true_cause_whose_strength_differs_by_source_is_not_accused():
     assert settled(data) == []
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_true_cause_is_not_accused_because_one_source_has_wrong_labels(seed):
+    """That source has nothing to lose by a removal, and every cause looks weaker there."""
+    rng = np.random.default_rng(seed)
+    y, site = rng.integers(2, size=(2, 4000))
+    z = rng.normal(size=(4000, 8)) + np.outer(2 * y - 1, [1.5, 0.4, 0, 0, 0, 0, 0, 0])
+    given = y ^ (rng.random(4000) < 0.47 * site)
+    assert settled(Dataset.from_arrays(z, given, site)) == []
+
+
 def test_skewed_class_shares_and_shifted_domains_raise_at_most_one_alarm_in_twenty():
     alarms = 0
     for seed in range(20):
