@@ -1,30 +1,53 @@
 """Means of rows by the cell that each is in, such as its class in its domain, in little memory."""
 
-from typing import Any
+import functools
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 from numpy.typing import ArrayLike
 
-BLOCK, CACHED = 2**21, 2**17
-"""The values that are few enough to make copies of, and those that stay in a core's cache."""
+Result = TypeVar("Result")
+
+BLOCK = 2**18
+"""The values that are worked on at once. They stay in a core's cache."""
+THREADS = min(os.cpu_count() or 1, 8)
+"""More would only wait for the memory."""
 
 
-def blocks(values: Any, size: int = BLOCK) -> list[slice]:
+def blocks(values: Any, size: int) -> list[slice]:
     """Runs of rows with about that many values."""
     height = max(1, size // values.shape[1])
     return [slice(start, start + height) for start in range(0, len(values), height)]
 
 
+def in_blocks(function: Callable[[slice], Result], values: Any) -> Iterator[Result]:
+    """`function` of each block's rows, in order, on several cores if there are many."""
+    each = blocks(values, BLOCK)
+    with ThreadPoolExecutor(THREADS, "rows") as pool:
+        yield from (pool.map if len(each) > THREADS else map)(function, each)
+
+
+def copy_into(out: np.ndarray, values: Any) -> np.ndarray:
+    """`out[:] = values`, where those may be made as they are read."""
+    list(in_blocks(lambda rows: np.copyto(out[rows], values[rows], "unsafe"), values))
+    return out
+
+
 def moments(values: Any, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the variance of each column, in one pass. Any `weights` sum to one."""
-    weights = np.full(len(values), 1 / len(values)) if weights is None else weights
-    first, sums, squares = np.array(values[:1][0], float), 0.0, 0.0
-    for rows in blocks(values, CACHED // 2):
+    shares = np.full(len(values), 1 / len(values)) if weights is None else weights
+    first = np.array(values[:1][0], float)
+
+    def both(rows: slice) -> np.ndarray:
         x = values[rows] - first  # A column's distance from zero then costs no precision.
-        sums += weights[rows] @ x
-        squares += weights[rows] @ np.square(x, out=x)
+        return np.stack([shares[rows] @ x, shares[rows] @ np.square(x, out=x)])
+
+    sums, squares = functools.reduce(np.add, in_blocks(both, values))
     return first + sums, np.maximum(squares - np.square(sums), 0)
 
 
@@ -50,7 +73,7 @@ def scaled(values: Any, unit_length: bool, mean: ArrayLike, scale: ArrayLike) ->
 
 def product(values: Any, matrix: np.ndarray) -> np.ndarray:
     """`values @ matrix`."""
-    return np.concatenate([values[rows] @ matrix for rows in blocks(values)])
+    return np.concatenate(list(in_blocks(lambda rows: values[rows] @ matrix, values)))
 
 
 def means(values: Any, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,7 +87,8 @@ def means(values: Any, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     mixing = scipy.sparse.csc_array((shares, place, np.arange(len(place) + 1)))
     if isinstance(values, np.ndarray):
         return mixing @ values, place
-    return np.asarray(sum(mixing[:, rows] @ values[rows] for rows in blocks(values))), place
+    each = (mixing[:, rows] @ values[rows] for rows in blocks(values, 8 * BLOCK))
+    return functools.reduce(np.add, each), place
 
 
 def residuals(values: np.ndarray, labels: np.ndarray, domains: np.ndarray | int = 0) -> np.ndarray:

@@ -72,11 +72,13 @@ class Traits(NamedTuple):
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
         """`[n, traits]`, in standard deviations within a class."""
-        found = []
-        for x in (z[rows] for rows in cells.blocks(z)):
+
+        def along(rows: slice) -> np.ndarray:
+            x = z[rows]
             lengths = np.sqrt(np.vecdot(x, x))[:, None].clip(1e-12) if self.unit_length else 1
-            found.append(x @ self.directions / lengths)
-        return np.concatenate(found) - self.mean @ self.directions
+            return x @ self.directions / lengths
+
+        return np.concatenate(list(cells.in_blocks(along, z))) - self.mean @ self.directions
 
 
 def shared_axes(within: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -32,11 +32,15 @@ class Recalibration(NamedTuple):
         logs = _logs(probabilities)
         spread = np.r_[FREE_SCALE, np.full(logs.shape[1], FREE_BIAS)]
 
-        def loss(x: np.ndarray) -> float:
-            new = log_softmax(np.exp(x[0]) * logs + x[1:], axis=1)
-            return np.square(x / spread).sum() / 2 - weights @ new[np.arange(len(new)), labels]
+        wanted = labels[:, None] == np.arange(logs.shape[1])
 
-        x = optimize.minimize(loss, 0 * spread, method="L-BFGS-B").x
+        def loss_and_slope(x: np.ndarray) -> tuple[float, np.ndarray]:
+            new = log_softmax(np.exp(x[0]) * logs + x[1:], axis=1)
+            errors = weights[:, None] * (np.exp(new) - wanted)
+            slope = np.r_[np.exp(x[0]) * np.vdot(errors, logs), errors.sum(axis=0)]
+            return np.square(x / spread).sum() / 2 - weights @ new[wanted], slope + x / spread**2
+
+        x = optimize.minimize(loss_and_slope, 0 * spread, jac=True, method="L-BFGS-B").x
         return cls(float(np.exp(x[0])), x[1:])
 
     def __call__(self, probabilities: np.ndarray) -> np.ndarray:

@@ -11,7 +11,6 @@ class. In such a *scene*, only identical images are copies.
 
 import hashlib
 import zlib
-from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -42,18 +41,18 @@ _CHUNK = 4096
 
 def short_digests(data: Dataset) -> np.ndarray:
     """`[n]`, 16 hexadecimal digits of each example's pixels, or else its features."""
-    source = data.inputs if data.images is None else data.images
-    if not isinstance(source, Images):
-        return np.array([digest[:8].hex() for digest in _row_digests(source)])
-    facts = survey(source)[0].facts if source.facts is None else source.facts
-    assert facts is not None
-    return np.array([digest[:8].tobytes().hex() for digest in facts["pixels"]])
+    if isinstance(images := data.images, Images):
+        digests = _looks(images)[0]
+    else:
+        digests = _row_digests(data.inputs if images is None else images, data.digests)
+    return np.frombuffer(digests.astype("S8").tobytes().hex().encode(), "S16").astype(str)
 
 
-def _row_digests(rows: Any) -> Iterator[bytes]:
-    for start in range(0, len(rows), _CHUNK):
-        block = np.ascontiguousarray(rows[start : start + _CHUNK])
-        yield from (hashlib.sha256(row).digest() for row in block)
+def _row_digests(rows: Any, known: np.ndarray | None) -> np.ndarray:
+    if known is not None:
+        return known
+    blocks = (np.ascontiguousarray(rows[at : at + _CHUNK]) for at in range(0, len(rows), _CHUNK))
+    return np.array([hashlib.sha256(row).digest() for block in blocks for row in block], "S32")
 
 
 class Sketches(NamedTuple):
@@ -82,7 +81,7 @@ class Sketches(NamedTuple):
         features = np.zeros((len(data), PROJECTED * (data.images is not None)), np.float16)
         if data.images is None:
             scale = _spread(z) if scale is None else scale
-            digests = np.array(list(_row_digests(z)), "S32")
+            digests = _row_digests(z, data.digests)
             looks = cells.product(z, _directions(z, DIRECTIONS) / scale[:, None])
         else:
             scale, (digests, looks) = np.zeros(0), _looks(data.images)

@@ -49,12 +49,14 @@ def linked(data: Dataset) -> Dataset:
 
     An official protocol splits as it always has, so there only identical examples are joined.
     """
-    (copies, in_scene), own = first_copies(Sketches.of(data)), np.arange(len(data))
+    sketches = Sketches.of(dataclasses.replace(data, digests=None))
+    (copies, in_scene), own = first_copies(sketches), np.arange(len(data))
+    digests = sketches.digests if data.images is None else None
     given = np.full(len(data), "") if data.groups is None else data.groups.astype(str)
     given = given if data.group_names is None else data.group_names
     numbers = own if data.numbers is None else data.numbers
     data = dataclasses.replace(
-        data, copies=copies, in_scene=in_scene, group_names=given, numbers=numbers
+        data, copies=copies, in_scene=in_scene, group_names=given, numbers=numbers, digests=digests
     )
     groups = own if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
     twins = np.concatenate([copies[:, 0 if data.official else 1], namesakes(group_keys(given))])

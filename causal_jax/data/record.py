@@ -33,6 +33,7 @@ class Subset(enum.IntEnum):
 _BY_ROW = (
     *("inputs", "labels", "domains", "paths", "parts", "groups", "weights", "offsets"),
     *("originals", "tokens", "general", "numbers", "group_names", "copies", "in_scene"),
+    "digests",
 )
 
 
@@ -68,6 +69,7 @@ class Dataset:
         positive, negative: the data's own classes that were joined into the class of that name.
         weights: `[n]`, how many of the data's examples each stands for, if these are a sample.
         in_scene: `[n]`, whether each is one of a fixed camera's look-alikes, and so no copy.
+        digests: `[n]`, the hash of each example's features as they were read, if it has no image.
         withheld: the columns that were dropped because they name examples or patients.
     """
 
@@ -96,6 +98,7 @@ class Dataset:
     weights: np.ndarray | None = None
     in_scene: np.ndarray | None = None
     withheld: tuple[str, ...] = ()
+    digests: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for field in ("labels", "domains", "paths", "parts", "groups"):

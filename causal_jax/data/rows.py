@@ -45,10 +45,7 @@ class Rows:
         return self.function(self.whole[self.index[key]])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        found = np.empty(self.shape, dtype or self.dtype)
-        for rows in cells.blocks(self, cells.CACHED):
-            found[rows] = self[rows]
-        return found
+        return cells.copy_into(np.empty(self.shape, dtype or self.dtype), self)
 
     def take(self, rows: np.ndarray) -> "Rows | np.ndarray":
         """A small subset is copied, as it may be read many times."""

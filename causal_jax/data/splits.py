@@ -235,7 +235,7 @@ def _turns(data: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
     """Each row's place in a shuffle of its cell, plus a random fraction."""
     luck = np.random.default_rng([seed, 3]).random(len(rows))
     cells = _cells(data)[rows]
-    order, turns = np.lexsort((luck, cells)), np.empty(len(rows))
+    order, turns = np.argsort(cells + luck), np.empty(len(rows))
     turns[order] = np.arange(len(rows)) - np.searchsorted(cells[order], cells[order])
     return turns + luck
 

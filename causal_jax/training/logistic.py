@@ -115,8 +115,7 @@ def _bucket(size: int, per_octave: int) -> int:
 
 def _padded(rows: Any, size: int) -> np.ndarray:
     padded = devices.empty((size, rows.shape[1]))
-    for some in cells.blocks(rows):
-        padded[: len(rows)][some] = rows[some]
+    cells.copy_into(padded[: len(rows)], rows)
     padded[len(rows) :] = 0
     return padded
 

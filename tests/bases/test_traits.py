@@ -51,7 +51,7 @@ def test_a_trait_is_measured_from_the_mean(unit_length):
 
 
 def test_residuals_and_moments_are_the_same_in_blocks(monkeypatch):
-    monkeypatch.setattr(cells, "CACHED", 42)
+    monkeypatch.setattr(cells, "BLOCK", 42)
     rng = np.random.default_rng(0)
     z, labels, domains = rng.normal(size=(50, 3)), rng.choice([0, 4], 50), rng.integers(3, size=50)
     own = [z[(labels == c) & (domains == d)].mean(0) for c, d in zip(labels, domains, strict=True)]
@@ -60,5 +60,5 @@ def test_residuals_and_moments_are_the_same_in_blocks(monkeypatch):
 
 
 def test_a_constant_column_has_no_variance_at_all(monkeypatch):
-    monkeypatch.setattr(cells, "CACHED", 42)
+    monkeypatch.setattr(cells, "BLOCK", 42)
     assert not cells.moments(np.tile(np.float32([0.1, 1e30, -2020.7]), (1000, 1)))[1].any()

@@ -37,7 +37,7 @@ def test_blocks_of_rows_change_nothing(monkeypatch):
     rng = np.random.default_rng(0)
     options = {"weights": rng.random(len(DATA)), "offsets": rng.normal(size=(len(DATA), 3))}
     whole = logistic.fit(DATA.inputs, DATA.labels, 3, decay=0.05, **options)
-    monkeypatch.setattr(logistic.cells, "CACHED", 1)
+    monkeypatch.setattr(logistic.cells, "BLOCK", 1)
     pieces = logistic.fit(DATA.inputs, DATA.labels, 3, decay=0.05, **options)
     np.testing.assert_allclose(pieces(DATA.inputs), whole(DATA.inputs), atol=0.01)
 
