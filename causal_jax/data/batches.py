@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +12,21 @@ from causal_jax.data import augment
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
 
+_tables: weakref.WeakKeyDictionary[Dataset, Any] = weakref.WeakKeyDictionary()
+"""Few features go to the devices once, for all the runs that train on them."""
+
 
 class Loaded(NamedTuple):
-    """Arrays `[..., examples, ...]`, with any `changes` from `augment.draw` and any `offsets`."""
+    """Arrays `[..., examples, ...]`, with any `changes` from `augment.draw` and any `offsets`.
+
+    For features, `inputs` are the numbers of rows in a `table`, which is on every device.
+    """
 
     inputs: Any
     labels: Any
     changes: Any = None
     offsets: Any = None
+    table: Any = None
 
 
 @dataclasses.dataclass(eq=False)
@@ -61,13 +69,22 @@ class Batches:
         slots = devices.pad(np.arange(whole.shape[1]), devices.round_up(whole.shape[1]))
         slots = slots[devices.local_rows(len(slots))]
         rows = whole[:, slots]
-        inputs = self.data.inputs[rows.ravel()]
+        if self.data.holds_images:
+            table, inputs = None, self.data.inputs[rows.ravel()]
+        elif len(self.data) <= whole.size:
+            if len(_tables.get(self.data, ())) != whole.size:
+                _tables[self.data] = _on_devices(self.data.inputs, whole.size)
+            table, inputs = _tables[self.data], rows.ravel()
+        else:  # This table has the same shape, so one compiled step serves data of any size.
+            table = _on_devices(self.data.inputs[whole.ravel()], whole.size)
+            inputs = np.arange(whole.size).reshape(whole.shape)[:, slots].ravel()
         changes = [self._changes(b, step + i)[slots] for i, b in enumerate(whole) if self.augmented]
         return Loaded(
             inputs.reshape(*rows.shape, *inputs.shape[1:]),
             self.data.labels[rows],
             np.stack(changes) if changes else None,
             None if self._offsets is None else self._offsets[rows],
+            table,
         )
 
     def _shuffle(self, domain: int, epoch: int) -> np.ndarray:
@@ -99,3 +116,10 @@ class Batches:
         rows = rows.copy()
         rows[half : 2 * half] = np.where(counts[cell] > 0, partners, rows[half : 2 * half])
         return rows
+
+
+def _on_devices(features: Any, size: int) -> Any:
+    """With room for `size` rows. Those beyond the features are never read."""
+    table = devices.empty((size, features.shape[1]))
+    table[: len(features)] = features[:]
+    return devices.replicate(table)

@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax.tree_util import Partial
 
 from causal_jax.head import Head
+
+FEW_OUTPUTS = 16
 
 
 class MLP(nnx.Module):
@@ -28,9 +31,8 @@ class MLP(nnx.Module):
         widths = features, *hidden, outputs
         # A small start keeps directions that the sources never exercise from adding noise later.
         small = nnx.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
-        self.layers = nnx.List(
-            [nnx.Linear(a, b, kernel_init=small, rngs=rngs) for a, b in itertools.pairwise(widths)]
-        )
+        layer = functools.partial(nnx.Linear, kernel_init=small, dot_general=_product, rngs=rngs)
+        self.layers = nnx.List(itertools.starmap(layer, itertools.pairwise(widths)))
         self.final_relu = final_relu
         self.width = outputs
 
@@ -55,6 +57,13 @@ class MLP(nnx.Module):
         if not rest and not self.final_relu:
             return Head(*first)
         return Head(*first, Partial(_TAILS[self.final_relu], rest))
+
+
+def _product(x: jax.Array, kernel: jax.Array, *arguments: Any, **options: Any) -> jax.Array:
+    """`x @ kernel`. With few outputs, XLA's gradient is twice as fast if each has a row."""
+    if kernel.shape[1] > FEW_OUTPUTS:
+        return jax.lax.dot_general(x, kernel, *arguments, **options)
+    return jnp.inner(x, jax.lax.optimization_barrier(kernel.T))
 
 
 @functools.cache

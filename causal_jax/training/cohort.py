@@ -128,7 +128,9 @@ class Cohort:
         def shard(*seeds: np.ndarray) -> jax.Array:
             return devices.shard_local(np.stack(seeds) if seeds[1:] else seeds[0][None], axis=2)
 
-        return jax.tree.map(shard, *(batches.load(step, steps) for batches in self.batches))
+        each = [batches.load(step, steps) for batches in self.batches]
+        loaded = jax.tree.map(shard, *(own._replace(table=None) for own in each))
+        return loaded._replace(table=[own.table for own in each])
 
     def advance(self, step: int, loaded: Loaded) -> Terms:
         """Takes a step for each loaded batch, and returns the terms `[seeds, settings, steps]`."""
@@ -154,11 +156,13 @@ def take_steps(
 ) -> tuple[list[jax.Array], Terms]:
     """Advances every run. A batch's padding is cut off here, so no loss ever sees it."""
     start, steps, period = clock
+    tables = jax.tree.map(lambda *seeds: jnp.stack(seeds), *loaded.table)
 
-    def run(leaves: Any, method: GradientMethod, seed: jax.Array, data: Loaded) -> Any:
+    def run(leaves: Any, method: GradientMethod, seed: jax.Array, data: Loaded, table: Any) -> Any:
         def one_step(leaves: Any, given: tuple[jax.Array, Loaded]) -> tuple[Any, Terms]:
             step, own = given[0], jax.tree.map(lambda part: part[: layout.batch], given[1])
-            x = own.inputs if own.changes is None else augment.apply(own.inputs, own.changes)
+            x = own.inputs if table is None else table[own.inputs]
+            x = x if own.changes is None else augment.apply(x, own.changes)
             state, mean = layout.with_keys(leaves)
             batch = Batch(x, own.labels, step, steps, layout.sources, own.offsets, layout.pace)
             key = jax.random.fold_in(jax.random.key(seed + 1), step)
@@ -174,5 +178,6 @@ def take_steps(
         return leaves, jax.tree.map(lambda term: term[None], terms)
 
     seed_count, setting_count = leaves[0].shape[:2]
-    settings = over_runs(run, setting_count, (0, 0, None, None))
-    return over_runs(settings, seed_count, (0, 0, 0, 0))(leaves, methods, seeds, loaded)
+    settings = over_runs(run, setting_count, (0, 0, None, None, None))
+    every = over_runs(settings, seed_count, (0, 0, 0, 0, 0))
+    return every(leaves, methods, seeds, loaded._replace(table=None), tables)

@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import numpy as np
 import pytest
@@ -23,6 +25,16 @@ def test_a_batch_depends_only_on_the_seed_and_the_step(seed):
     for part, alone in zip(whole[:3], later[:3], strict=True):
         np.testing.assert_array_equal(alone, part[25:26])
     assert len(np.unique(whole[2].reshape(180, -1), axis=0)) == 180
+
+
+def test_a_table_of_features_gives_each_batch_its_rows_and_has_one_shape_for_any_data():
+    for size, steps in itertools.product((40, 360), (1, 10, 30)):
+        data = synthetic.features().take(np.random.default_rng(0).permutation(360)[:size])
+        for batches in (Batches(data, 4, seed) for seed in range(2)):
+            loaded, rows = batches.load(3, steps), batches.rows(3, steps)
+            assert loaded.table.shape == (rows.size, data.inputs.shape[1])
+            found = np.asarray(loaded.table)[loaded.inputs[:, : rows.shape[1]]]
+            np.testing.assert_array_equal(found, data.inputs[rows])
 
 
 def test_files_that_fit_in_memory_are_decoded_once(tmp_path, monkeypatch):
