@@ -53,11 +53,11 @@ def local_rows(size: int) -> slice:
     return slice(jax.process_index() * share, (jax.process_index() + 1) * share)
 
 
-def empty(shape: tuple[int, ...]) -> np.ndarray:
-    """A float32 array that starts on a cache line, which a CPU device reads without copying it."""
-    size = math.prod(shape)
-    memory = np.empty(size + 16, np.float32)
-    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
+def empty(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
+    """An array that starts on a cache line, which a CPU device reads without copying it."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 def shard_local(rows: np.ndarray, axis: int = 0) -> jax.Array:

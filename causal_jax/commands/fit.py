@@ -124,6 +124,7 @@ def fit(
         labels: Any = {label: run.model for label, run in done.labels.items()}
         model = done.model or ManyLabels(labels, done.result.summary.to_json())
         output.save(plan.request, done.write, model.write, log.write)
+        del plan, done  # The report is drawn from the files, and may need the features' memory.
     return model
 
 

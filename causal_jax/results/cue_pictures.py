@@ -17,7 +17,7 @@ from causal_jax.suspects.pasting import enlarged
 from causal_jax.suspects.protocol import Context
 from causal_jax.suspects.trait import Trait
 
-IN_A_ROW, SIDE = 6, 176
+IN_A_ROW, SIDE, MASK_SIDE = 6, 176, 112
 SMALLEST_CROP, ROOM = 0.4, 1.5
 """A crop's side is at least this share of the image's, and this many times its suspect's."""
 
@@ -80,12 +80,11 @@ def _crops(data: Dataset, rows: np.ndarray, masks: np.ndarray, usual: np.ndarray
     images = images.resized(2 * images.size) if isinstance(images, Images) else images
 
     def crop(at: int) -> tuple[np.ndarray, np.ndarray]:
-        pixels = pixels_at(images, rows[at])
-        box = _box(masks[at] if masks[at].any() else usual[at % len(usual)], pixels.shape)
-        smooth = ndimage.gaussian_filter(enlarged(masks[at], pixels.shape), len(pixels) / 60)
+        shown = masks[at] if masks[at].any() else usual[at % len(usual)]
+        smooth = ndimage.gaussian_filter(enlarged(masks[at], (MASK_SIDE,) * 2), MASK_SIDE / 60)
         picture, mask = (
-            np.asarray(each.resize((SIDE, SIDE), Image.Resampling.BICUBIC, box))
-            for each in (to_pillow(pixels), Image.fromarray(smooth))
+            np.asarray(each.resize((SIDE, SIDE), Image.Resampling.BICUBIC, _box(shown, each)))
+            for each in (to_pillow(pixels_at(images, rows[at])), Image.fromarray(smooth))
         )
         return np.atleast_3d(picture), mask > 0.4
 
@@ -93,12 +92,12 @@ def _crops(data: Dataset, rows: np.ndarray, masks: np.ndarray, usual: np.ndarray
     return {"images": np.stack(pictures), "masks": np.stack(outlines)}
 
 
-def _box(mask: np.ndarray, shape: tuple[int, ...]) -> tuple[float, float, float, float]:
-    """A square round the mask, as its left, top, right and bottom in an image of that shape."""
-    places = np.argwhere(mask)
+def _box(mask: np.ndarray, image: Image.Image) -> tuple[float, float, float, float]:
+    """A square round the mask, as its left, top, right and bottom in that image."""
+    places, shape = np.argwhere(mask), image.size[::-1]
     start, end = places.min(axis=0) / mask.shape, (places.max(axis=0) + 1) / mask.shape
     side = np.clip(ROOM * (end - start).max(), SMALLEST_CROP, 1)
-    top, left = ((start + end - side) / 2).clip(0, 1 - side) * shape[:2]
+    top, left = ((start + end - side) / 2).clip(0, 1 - side) * shape
     return left, top, min(left + side * shape[1], shape[1]), min(top + side * shape[0], shape[0])
 
 

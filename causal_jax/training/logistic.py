@@ -1,6 +1,7 @@
 """Logistic regression, solved to its optimum. Models on the same inputs share one copy of them."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -12,9 +13,9 @@ from causal_jax._internal import cells, devices, meshes
 
 SMALLEST_CELL = 0.05
 """A (domain, class) cell counts as at least this share of its class's largest."""
-BUCKETS = {2**22: 1, 2**27: 4, math.inf: 32}
-"""Up to each size of input, the padded sizes in an octave. A small input takes longer to trace than
-to solve, and a large one's padding takes memory."""
+SMALL, LARGE, BLOCKS = 2**22, 2**27, 256
+"""Sizes of input, in values. A small one is padded most, as it takes longer to trace than to solve.
+A large one is kept in float16, in so many blocks, which are widened one at a time."""
 
 MOST_STEPS, TOLERANCE = 300, 1e-6
 """L-BFGS stops at a step that gains less than this."""
@@ -75,7 +76,7 @@ def fit(
     """Minimises the weighted mean cross-entropy plus `decay` / 2 × the squared kernel.
 
     Args:
-        x: `[n, features]`.
+        x: `[n, features]`, standardised.
         weights: `[n]`, or `[models, n]` for a model on each weighting, such as folds.
         offsets: `[n, classes]`, added to the logits in training alone.
         reads: `[models, features]`, a mask of the columns that each model may use.
@@ -84,14 +85,22 @@ def fit(
     >>> fit(x, y, 2, decay=0.1, weights=np.ones(2))(x).argmax(axis=-1).tolist()
     [[0, 1]]
     """
-    per_octave = next(n for most, n in BUCKETS.items() if math.prod(x.shape) <= most)
-    size = devices.round_up(_bucket(max(len(x), 256), per_octave))
+    is_large = (values := math.prod(x.shape)) > LARGE
+    blocks, per_octave = (BLOCKS, 32) if is_large else (1, 4 if values > SMALL else 1)
+    height = devices.round_up(_bucket(max(-(-len(x) // blocks), 256), per_octave))
 
-    def placed(rows: Any) -> jax.Array:
-        return devices.shard(_padded(rows, size))
+    def placed(rows: Any, dtype: Any = np.float32) -> jax.Array:
+        padded = devices.empty((blocks * height, rows.shape[1]), dtype)
+        cells.copy_into(padded[: len(rows)], rows)
+        padded[len(rows) :] = 0
+        return devices.shard(padded.reshape(blocks, height, -1), axis=1)
 
     added = np.zeros((len(x), classes), "f4") if offsets is None else offsets
-    rows = placed(x), devices.shard(devices.pad(labels.astype("i4"), size)), placed(added)
+    rows = (
+        placed(x, "f2" if is_large else "f4"),
+        placed(labels[:, None], "i4"),
+        placed(added),
+    )
     shares = [placed(w[:, None] / max(w.sum(), 1e-30)) for w in np.atleast_2d(weights)]
     masks = np.ones((1, x.shape[1]), "f4") if reads is None else reads.astype("f4")
     with meshes.only(None):
@@ -113,13 +122,6 @@ def _bucket(size: int, per_octave: int) -> int:
     return -(-size // step) * step
 
 
-def _padded(rows: Any, size: int) -> np.ndarray:
-    padded = devices.empty((size, rows.shape[1]))
-    cells.copy_into(padded[: len(rows)], rows)
-    padded[len(rows) :] = 0
-    return padded
-
-
 @jax.jit
 def _solved(
     x: jax.Array,
@@ -129,9 +131,16 @@ def _solved(
     reads: jax.Array,
     decay: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
-    """One model's kernel `[features, classes]` and bias. `weights` is a column."""
+    """One model's kernel `[features, classes]` and bias, from arrays `[blocks, rows, columns]`."""
+
+    def of_blocks(function: Callable[[jax.Array], jax.Array]) -> jax.Array:
+        if len(x) == 1:
+            return function(x[0])[None]
+        return jax.lax.map(jax.checkpoint(lambda block: function(block.astype("f4"))), x)
+
     # On inputs of small variance the bias would otherwise be far stiffer than the kernel.
-    unit = jnp.sqrt(16 * weights[:, 0] @ jnp.square(x).mean(axis=1)).clip(1e-6, 1)
+    squares = of_blocks(lambda rows: jnp.square(rows).mean(axis=1, keepdims=True))
+    unit = jnp.sqrt(16 * (weights * squares).sum()).clip(1e-6, 1)
 
     def unpacked(point: jax.Array) -> tuple[jax.Array, jax.Array]:
         # A row for each class: the other way round, XLA's gradient takes three times as long.
@@ -139,9 +148,9 @@ def _solved(
 
     def loss(point: jax.Array) -> jax.Array:
         kernel, bias = unpacked(point)
-        logits = jnp.einsum("nf,cf->nc", x, kernel, precision="highest") + bias[None] + offsets
-        errors = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
-        return (errors * weights[:, 0]).sum() + decay / 2 * jnp.square(kernel).sum()
+        logits = of_blocks(lambda rows: jnp.inner(rows, kernel, precision="highest") + bias[None])
+        errors = optax.softmax_cross_entropy_with_integer_labels(logits + offsets, labels[..., 0])
+        return (errors * weights[..., 0]).sum() + decay / 2 * jnp.square(kernel).sum()
 
     search = optax.scale_by_backtracking_linesearch(
         20, decrease_factor=0.5, increase_factor=1e6, store_grad=True
@@ -155,7 +164,7 @@ def _solved(
         change *= jnp.abs(slope).max() > TOLERANCE  # Rounding must not give a blank model answers.
         return point + change, state, value - optax.tree.get(state, "value"), taken + 1
 
-    start = jnp.zeros((offsets.shape[1], x.shape[1] + 1))
+    start = jnp.zeros((offsets.shape[2], x.shape[2] + 1))
     point, *_ = jax.lax.while_loop(
         lambda carry: (carry[2] > TOLERANCE) & (carry[3] < MOST_STEPS),
         step,

@@ -33,13 +33,14 @@ def test_balancing_makes_the_domain_say_nothing_of_the_class():
     np.testing.assert_allclose(totals, 1 / 6)
 
 
-def test_blocks_of_rows_change_nothing(monkeypatch):
-    rng = np.random.default_rng(0)
-    options = {"weights": rng.random(len(DATA)), "offsets": rng.normal(size=(len(DATA), 3))}
-    whole = logistic.fit(DATA.inputs, DATA.labels, 3, decay=0.05, **options)
-    monkeypatch.setattr(logistic.cells, "BLOCK", 1)
-    pieces = logistic.fit(DATA.inputs, DATA.labels, 3, decay=0.05, **options)
-    np.testing.assert_allclose(pieces(DATA.inputs), whole(DATA.inputs), atol=0.01)
+def test_blocks_of_rows_in_half_precision_change_nothing(monkeypatch):
+    rng, data = np.random.default_rng(0), synthetic.features("ab", each=200, noise=2.0)
+    options = {"weights": rng.random(len(data)), "offsets": rng.normal(size=(len(data), 3))}
+    whole = logistic.fit(data.inputs, data.labels, 3, decay=0.05, **options)
+    monkeypatch.setattr(logistic.cells, "BLOCK", 100)
+    monkeypatch.setattr(logistic, "LARGE", 1)
+    pieces = logistic.fit(data.inputs, data.labels, 3, decay=0.05, **options)
+    np.testing.assert_allclose(pieces(data.inputs), whole(data.inputs), atol=0.01)
 
 
 def test_models_that_read_some_columns_are_those_of_the_columns_alone():
