@@ -70,7 +70,7 @@ def flag(name: str, value: object) -> str:
 
 def printable(text: str) -> str:
     """`text` with a space for each character that would steer a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def printable_lines(text: str) -> str:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, ndimage
 
+from causal_jax.data.workers import workers
+
 REACH, CORNERS = 6, 32
 """A window reaches this many pixels from its middle. Each image gives so many."""
 
@@ -116,15 +118,17 @@ def _threshold(matches: np.ndarray) -> float | None:
     return float(middle) if gap >= max(MIN_MATCH_GAP, MIN_DEVIATIONS * spread) else None
 
 
-def _corners(details: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The image and the place of each one's strongest corners, where detail runs both ways."""
-    down, across = (np.gradient(details, axis=axis) for axis in (1, 2))
-    a, b, c = (
-        ndimage.uniform_filter(x, (0, 5, 5)) for x in (down * down, across * across, down * across)
-    )
+def _corner_strength(detail: np.ndarray) -> np.ndarray:
+    """Of one image's pixels. It is above zero only where it peaks and detail runs both ways."""
+    down, across = np.gradient(detail)
+    a, b, c = (ndimage.uniform_filter(x, 5) for x in (down * down, across * across, down * across))
     strength = (a + b) / 2 - np.hypot((a - b) / 2, c)
-    strength *= strength == ndimage.maximum_filter(strength, (1, 7, 7))
-    flat = strength.reshape(len(details), -1)
+    return np.ravel(strength * (strength == ndimage.maximum_filter(strength, 7)))
+
+
+def _corners(details: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The image and the place of each one's strongest corners."""
+    flat = np.stack(list(workers().map(_corner_strength, details)))
     top = np.argpartition(-flat, CORNERS, axis=1)[:, :CORNERS]
     images, turn = np.nonzero(np.take_along_axis(flat, top, axis=1) > 0.01)
     return images, np.column_stack(divmod(top[images, turn], details.shape[2]))

@@ -6,6 +6,7 @@ suspect. One with two modes, in both of which every class is seen, is.
 """
 
 import re
+import weakref
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,8 @@ EXACT_FROM_GAP = 3.5
 
 RECOGNISED = 0.6
 """The correlation within classes from which a trait is that of another run."""
+
+_modes: weakref.WeakKeyDictionary[Context, list[Modes]] = weakref.WeakKeyDictionary()
 
 
 class Trait(Suspect):
@@ -81,8 +84,9 @@ class Trait(Suspect):
     def every(cls, context: Context) -> list[Self]:
         if (traits := context.traits) is None:
             return []
-        each = enumerate(_modes_of(traits, context.data))
-        return [cls(traits, at, modes, context.data) for at, modes in each]
+        if context not in _modes:
+            _modes[context] = _modes_of(traits, context.data)
+        return [cls(traits, at, modes, context.data) for at, modes in enumerate(_modes[context])]
 
     @classmethod
     def find(cls, context: Context) -> list[Self]:
