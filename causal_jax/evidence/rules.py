@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from causal_jax.evidence.cases import Case, Finding, Status
+from causal_jax.evidence.costs import TrialRemoval
 from causal_jax.evidence.estimates import Mean
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.links import Link
@@ -137,18 +138,28 @@ def needs_trial_removal(case: Case) -> bool:
 
 
 def is_safe_to_remove(case: Case) -> bool:
-    """Whether the domains show that a model without it is no worse, and less misled.
+    """Whether the domains show that a model without it is less misled, and no worse."""
+    trial = case.trial
+    return trial is not None and _is_over(trial.gain, MIN_RELIANCE) and loses_little(case, trial)
+
+
+def loses_little(case: Case, trial: TrialRemoval) -> bool:
+    """Whether a removal keeps the accuracy that does not rest on a shortcut.
 
     A domain with many wrong labels has little to lose, and makes a true cause look unsteady. So the
     suspect must fade in some domain by more than all else does.
     """
-    if not (case.trial and _is_over(case.trial.gain, MIN_RELIANCE)):
-        return False
-    if case.suspect.reason and case.trial.loss.difference().low <= FREE_LOSS:
+    if case.suspect.reason and trial.loss.difference().low <= FREE_LOSS:
         return True
-    loss, fading = case.trial.worst_loss.difference(), case.trial.fading
-    fades = is_unstable(case.link) and fading is not None and fading.p <= SIGNIFICANCE
+    fades = is_unstable(case.link) and not fades_with_all_else(case)
+    loss = trial.worst_loss.difference()
     return fades and loss.low <= FREE_LOSS and loss.high < MAX_LOSS
+
+
+def fades_with_all_else(case: Case) -> bool:
+    """Whether it is weaker in some domain only as everything is, as where many labels are wrong."""
+    fading = case.trial and case.trial.fading
+    return is_unstable(case.link) and (fading is None or fading.p > SIGNIFICANCE)
 
 
 def reason_against(case: Case) -> str | None:

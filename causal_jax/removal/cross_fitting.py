@@ -13,6 +13,7 @@ from causal_jax.evidence.audit import AuditedModel
 from causal_jax.evidence.examples import Examples
 from causal_jax.removal.debiasing import DebiasedSources, Prepare
 from causal_jax.rule import Rule
+from causal_jax.suspects.expert import offsets_for
 from causal_jax.training.fitted import Fitted
 from causal_jax.training.method import Method
 from causal_jax.training.preparation import prepared
@@ -40,10 +41,14 @@ def cross_fitted(
     folds, rows = deal(data, FOLDS, workspace.seed), stratified(taught, TAUGHT, workspace.seed)
     taught, trains = taught.take(rows), folds[debiased.hosts[rows]] != np.arange(FOLDS)[:, None]
     sources = Sources(taught, debiased.sources.validation)
-    if isinstance(method, BalancedLinear):
-        models = method.fit_each(sources, trains, embedded=workspace.setup.backbone is not None)
+    pairs = [(own, _with_offsets_from(own, sources, debiased)) for own in trains]
+    embedded = workspace.setup.backbone is not None
+    if not isinstance(method, BalancedLinear):
+        models = [_fitted_on(own, its, method, workspace) for own, its in pairs]
+    elif all(its is sources for _, its in pairs):
+        models = method.fit_each(sources, trains, embedded=embedded)
     else:
-        models = [_fitted_on(own, sources, method, workspace) for own in trains]
+        models = [method.fit_each(its, own[None], embedded=embedded)[0] for own, its in pairs]
     models = [dataclasses.replace(each.alone, backbone=debiased.backbone) for each in models]
 
     def chances(examples: Dataset, hosts: np.ndarray) -> np.ndarray:
@@ -69,6 +74,17 @@ def on_unseen(fitted: Fitted, data: Dataset, workspace: Workspace, rule: Rule) -
 
     can_ask = workspace.setup.frozen is not None or data.holds_images
     return AuditedModel(Examples.answered_by(fitted, data, rule), ask if can_ask else None)
+
+
+def _with_offsets_from(rows: np.ndarray, sources: Sources, debiased: DebiasedSources) -> Sources:
+    """A suspect that was learnt from all labels would pass the other rows' on to the model."""
+    if debiased.crossed or not debiased.suspects:
+        return sources
+    own = sources.train.take(rows)
+    if (again := [each.refitted(own) for each in debiased.suspects]) == list(debiased.suspects):
+        return sources
+    train = dataclasses.replace(sources.train, offsets=offsets_for(again, own)(sources.train))
+    return dataclasses.replace(sources, train=train)
 
 
 def _fitted_on(rows: np.ndarray, sources: Sources, method: Method, workspace: Workspace) -> Fitted:

@@ -1,5 +1,6 @@
 """The loop over a classifier of ours: audit → remove, until nothing more goes, and a last audit."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from causal_jax.data.splits import to_describe
 from causal_jax.errors import DivergedError, InputError
 from causal_jax.evidence import rules
 from causal_jax.evidence.audit import DRAWS, Audit, AuditedModel, Suspects, audit_of
+from causal_jax.evidence.costs import trial_removal
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.interventions import IMAGES
 from causal_jax.evidence.links import link_of
@@ -75,7 +77,7 @@ def cleaned(
         ignored, maps = registry.answered(context)[0], context.parts
     asked = len(ignored)
     if removes and context:
-        ignored, kept = workspace.once("unasked", lambda: _unasked(ignored, context, workspace))
+        ignored, kept = _unasked(ignored, fitted, method, context, workspace)
         fitted = fitted if ignored else _less_reliant_head(fitted, kept, method, workspace)
     controls = {**fitted.controls, "before": [fitted.alone]}
     if not ignored:
@@ -83,9 +85,10 @@ def cleaned(
         return Cleaned(final, fitted, method, with_offsets((), sources, None))
 
     again = method.without_shortcuts(sources.train.holds_images)
+    names = [suspect.name for suspect in ignored]
 
     def fit(debiased: DebiasedSources) -> Fitted:
-        labels: dict[str, object] = {"without": [suspect.name for suspect in ignored]}
+        labels: dict[str, object] = {"without": names}
         labels |= {"crossed": True} if debiased.crossed else {}
         place = workspace.on(debiased.sources, **labels)
         return dataclasses.replace(fit_best([again], place)[0], backbone=debiased.backbone)
@@ -94,7 +97,7 @@ def cleaned(
         return Examples.answered_by(model.alone, data).answers
 
     final, debiased = workspace.once(
-        ("without", again),
+        ("without", again, *names),
         lambda: fitted_without(
             ignored, sources, maps, preparing(workspace), fit, answer, workspace.seed
         ),
@@ -126,12 +129,18 @@ def _on_training_examples(
     if workspace.sources.train.holds_images:
         raise InputError("a network takes too long to train five more times")
     ignored = model.debiased.suspects
-    first = BalancedLinear() if model.plain.is_balanced_head else model.method
-    plain = cross_fitted(with_offsets((), workspace.sources, None), first, workspace, rule)
+    plain = _in_folds(model.plain, model.method, workspace, rule)
     final = plain = plain._replace(without=_trial_of((), context, workspace, rule))
     if ignored:
         final = cross_fitted(model.debiased, model.method.without_shortcuts(False), workspace, rule)
     return plain, final._replace(without=_trial_of(ignored, context, workspace, rule))
+
+
+def _in_folds(
+    plain: Fitted, method: Method, workspace: Workspace, rule: Rule = Rule()
+) -> AuditedModel:
+    method = BalancedLinear() if plain.is_balanced_head else method
+    return cross_fitted(with_offsets((), workspace.sources, None), method, workspace, rule)
 
 
 def _trial_of(
@@ -147,9 +156,16 @@ def _trial_of(
 
 
 def _unasked(
-    ignored: Sequence[Suspect], context: Context, workspace: Workspace
+    ignored: Sequence[Suspect],
+    fitted: Fitted,
+    method: Method,
+    context: Context,
+    workspace: Workspace,
 ) -> tuple[list[Suspect], list[Suspect]]:
-    """All that is to be removed, and the suspects that stay though a linear head relies on them."""
+    """All that is to be removed, and the suspects that stay though a linear head relies on them.
+
+    None of the second are given if labels seem wrong, as counter-examples then show nothing.
+    """
     answered = {each.name for each in (*ignored, *registry.answered(context)[1])}
     left = [s for s in registry.usual(context, removable=True) if s.name not in answered]
     left = [s for s in left if rules.is_linked(link_of(s, workspace.sources.train))]
@@ -158,12 +174,21 @@ def _unasked(
         without = _trial_of(tuple(gone), context, workspace)
         found = audit_of(AuditedModel(without(), without=without), Suspects(left), workspace.seed)
         relied = [case for case in found.cases if rules.relies(case)]
-        if not (safe := [case.suspect for case in relied if rules.is_safe_to_remove(case)]):
+        safe = [case for case in relied if rules.is_safe_to_remove(case)]
+        if safe and not (gone or fitted.is_balanced_head):
+            # The first removal also gives up the kept segments, which wrong labels harm far less.
+            with contextlib.suppress(InputError, DivergedError):  # Four fifths may be too few.
+                now = _in_folds(fitted, method, workspace).examples
+                trials = {
+                    case: trial_removal(case.link, now, without(case.suspect)) for case in safe
+                }
+                safe = [case for case in safe if rules.loses_little(case, trials[case])]
+        if not safe:
             break
         # The plainest goes first, as whatever differs between sites could be taken for the site.
-        gone.append(max(safe, key=lambda suspect: suspect.plainness))
+        gone.append(max((case.suspect for case in safe), key=lambda suspect: suspect.plainness))
         left.remove(gone[-1])
-    return gone, [case.suspect for case in relied]
+    return gone, [] if any(map(rules.fades_with_all_else, relied)) else [c.suspect for c in relied]
 
 
 def _less_reliant_head(

@@ -65,6 +65,9 @@ class DomainCue(Suspect):
         each = self.along(data.vectors).reshape(len(data), FOLDS + 1, -1)
         return each[np.arange(len(data)), [self.folds.get(n, FOLDS) for n in _numbers(data)]]
 
+    def refitted(self, data: Dataset) -> Self:
+        return type(self)(data, self.along.unit_length)
+
 
 def _numbers(data: Dataset) -> list[int]:
     return list(range(len(data))) if data.numbers is None else data.numbers.tolist()

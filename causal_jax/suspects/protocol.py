@@ -198,6 +198,10 @@ class Suspect:
     def removal(self) -> Removal:
         return Removal(self.values)
 
+    def refitted(self, data: Dataset) -> Self:
+        """The same, from these examples alone, if its values were learnt from labels."""
+        return self
+
     def signature(self) -> dict[str, Any] | None:
         """JSON by which `named` knows it again on other data, if its name is not enough."""
         return None

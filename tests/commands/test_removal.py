@@ -18,7 +18,7 @@ from causal_jax.backbones import extraction
 from causal_jax.commands import stages
 from causal_jax.errors import DataWarning, InputError
 from causal_jax.models import Classifier
-from causal_jax.removal.loop import _less_reliant_head
+from causal_jax.removal.loop import _less_reliant_head, _unasked, context_of
 from causal_jax.suspects import Context
 from causal_jax.suspects.column import Column
 from causal_jax.training import presets
@@ -143,3 +143,12 @@ def test_kept_segments_give_way_to_the_linear_head_where_a_shortcut_sways_them_m
     assert _less_reliant_head(cheat, cue, method, place).network is plain.network
     fair = dataclasses.replace(cheat, network=plain.network)
     assert _less_reliant_head(fair, cue, method, place).applied
+
+
+def test_a_cue_that_only_wrong_labels_speak_against_does_not_choose_the_head():
+    data = dataclasses.replace(synthetic.cued((0.5, 0.5), 1000, signal=1.5), columns={})
+    wrong = np.random.default_rng(99).random(len(data)) < 0.4 * data.domains
+    data = stages.check(dataclasses.replace(data, labels=data.labels ^ wrong), False).data
+    place = stages.split(data, data.domain_names, presets.choose(data, trials=1), 0)
+    fitted, method = stages.fit("pns-balanced", place)
+    assert _unasked([], fitted, method, context_of(place), place) == ([], [])

@@ -38,6 +38,25 @@ def test_a_true_cause_is_not_accused_because_one_source_has_wrong_labels(seed):
     assert settled(Dataset.from_arrays(z, given, site)) == []
 
 
+@pytest.mark.parametrize(
+    ("width", "usual", "wrong"), [(200, (0.95, 0.7), 0.2), (300, (0.9, 0.9), 0.3)]
+)
+def test_no_unasked_removal_harms_a_new_domain_when_features_are_many_and_labels_wrong(
+    width, usual, wrong
+):
+    rng = np.random.default_rng(1)
+    y, site = rng.integers(2, size=2400), np.arange(2400) % 3
+    cue = y ^ (rng.random(2400) > np.array([*usual, 0.5])[site])
+    z = rng.normal(size=(2400, width))
+    z[:, :2] += 3 * np.c_[y, cue] - 1.5
+    data = Dataset.from_arrays(z, y ^ (rng.random(2400) < wrong * (site == 1)), site)
+    kept, default = (
+        causal_jax.fit(data, targets=["2"], trials=1, settings={"remove": remove}).summary
+        for remove in ("never", "auto")
+    )
+    assert default["unseen"]["2"]["accuracy"] > kept["unseen"]["2"]["accuracy"] - 0.02
+
+
 def test_skewed_class_shares_and_shifted_domains_raise_at_most_one_alarm_in_twenty():
     alarms = 0
     for seed in range(20):

@@ -82,7 +82,7 @@ class BalancedPNS(SegmentPNS):
     remove: Literal["auto", "never"] = "auto"
     takes = "features"
     heads_type = BalancedHeads
-    version = 2
+    version = 3
 
     def check(self, name: str, sources: int, images: bool) -> None:
         Method.check(self, name, sources, images)
