@@ -59,11 +59,19 @@ class MLP(nnx.Module):
         return Head(*first, Partial(_TAILS[self.final_relu], rest))
 
 
-def _product(x: jax.Array, kernel: jax.Array, *arguments: Any, **options: Any) -> jax.Array:
-    """`x @ kernel`. With few outputs, XLA's gradient is twice as fast if each has a row."""
-    if kernel.shape[1] > FEW_OUTPUTS:
-        return jax.lax.dot_general(x, kernel, *arguments, **options)
-    return jnp.inner(x, jax.lax.optimization_barrier(kernel.T))
+def _product(x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
+    return _onto_few(x, kernel) if kernel.shape[1] <= FEW_OUTPUTS else x @ kernel
+
+
+@jax.custom_jvp
+def _onto_few(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    return x @ kernel
+
+
+@_onto_few.defjvp
+def _by_rows(primals: Any, tangents: Any) -> Any:
+    """With a row for each output, XLA's gradient is twice as fast. The barrier keeps them rows."""
+    return jax.jvp(lambda x, k: jnp.inner(x, jax.lax.optimization_barrier(k.T)), primals, tangents)
 
 
 @functools.cache
