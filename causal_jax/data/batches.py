@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from causal_jax._internal import devices
+from causal_jax._internal import cells, devices
 from causal_jax.data import augment
 from causal_jax.data.images import Images
 from causal_jax.data.record import Dataset
@@ -121,5 +121,5 @@ class Batches:
 def _on_devices(features: Any, size: int) -> Any:
     """With room for `size` rows. Those beyond the features are never read."""
     table = devices.empty((size, features.shape[1]))
-    table[: len(features)] = features[:]
+    cells.copy_into(table[: len(features)], features)
     return devices.replicate(table)

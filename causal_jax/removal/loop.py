@@ -16,6 +16,7 @@ from causal_jax.data.splits import to_describe
 from causal_jax.errors import DivergedError, InputError
 from causal_jax.evidence import rules
 from causal_jax.evidence.audit import DRAWS, Audit, AuditedModel, Suspects, audit_of
+from causal_jax.evidence.cases import Case
 from causal_jax.evidence.costs import trial_removal
 from causal_jax.evidence.examples import Examples
 from causal_jax.evidence.interventions import IMAGES
@@ -176,19 +177,28 @@ def _unasked(
         relied = [case for case in found.cases if rules.relies(case)]
         safe = [case for case in relied if rules.is_safe_to_remove(case)]
         if safe and not (gone or fitted.is_balanced_head):
-            # The first removal also gives up the kept segments, which wrong labels harm far less.
-            with contextlib.suppress(InputError, DivergedError):  # Four fifths may be too few.
-                now = _in_folds(fitted, method, workspace).examples
-                trials = {
-                    case: trial_removal(case.link, now, without(case.suspect)) for case in safe
-                }
-                safe = [case for case in safe if rules.loses_little(case, trials[case])]
+            safe = _worth_the_segments(safe, without, fitted, method, workspace)
         if not safe:
             break
         # The plainest goes first, as whatever differs between sites could be taken for the site.
         gone.append(max((case.suspect for case in safe), key=lambda suspect: suspect.plainness))
         left.remove(gone[-1])
     return gone, [] if any(map(rules.fades_with_all_else, relied)) else [c.suspect for c in relied]
+
+
+def _worth_the_segments(
+    cases: list[Case],
+    without: Callable[[Suspect], Examples],
+    fitted: Fitted,
+    method: Method,
+    workspace: Workspace,
+) -> list[Case]:
+    """The first removal also gives up the kept segments, which wrong labels harm far less."""
+    with contextlib.suppress(InputError, DivergedError):  # Four fifths may be too few.
+        now = _in_folds(fitted, method, workspace).examples
+        trials = {case: trial_removal(case.link, now, without(case.suspect)) for case in cases}
+        return [case for case in cases if rules.loses_little(case, trials[case])]
+    return cases
 
 
 def _less_reliant_head(
